@@ -1,0 +1,7 @@
+// Package all registers every adapter that ships with Tiffin. Import it for that
+// effect, or import only the adapters that you use for a smaller program.
+package all
+
+import (
+	_ "github.com/tiffin-sandbox/tiffin/adapters/local" // Linux namespaces
+)

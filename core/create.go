@@ -1,0 +1,157 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"strings"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/core/internal/link"
+	"github.com/tiffin-sandbox/tiffin/core/internal/store"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+const (
+	idLength = 12
+	// ownerGrace is how long an ephemeral sandbox waits for its owner to dial
+	// again, on a backend whose streams can drop.
+	ownerGrace = 10 * time.Second
+)
+
+// Create starts a sandbox. The caller must kill it or close the handle. If
+// Create fails, it leaves nothing behind.
+func (c *Client) Create(ctx context.Context, spec Spec) (*Sandbox, error) {
+	if err := spec.Validate(); err != nil {
+		return nil, err
+	}
+	if limit := c.opts.MaxLifetime; limit > 0 && (spec.TTL == NoExpiry || spec.TTL > limit) {
+		return nil, fault.Invalid.Errorf("Spec.TTL: sandboxes here live for at most %s", limit)
+	}
+	c.sweepIfDue()
+
+	id := newID()
+	unlock, err := c.store.Lock(ctx, id)
+	if err != nil {
+		return nil, fmt.Errorf("record a new sandbox: %w", err)
+	}
+	defer unlock()
+	sb, err := c.boot(ctx, id, spec)
+	if err != nil {
+		ctx, cancel := detached(ctx)
+		defer cancel()
+		return nil, errors.Join(fmt.Errorf("create sandbox: %w", err), c.primary.Destroy(ctx, id), c.store.Delete(id))
+	}
+	return sb, nil
+}
+
+// boot makes and records a sandbox. The caller holds its lock.
+func (c *Client) boot(ctx context.Context, id string, spec Spec) (*Sandbox, error) {
+	request, err := spec.forDriver(id)
+	if err != nil {
+		return nil, err
+	}
+	machine, err := c.primary.Create(ctx, request)
+	if err != nil {
+		return nil, err
+	}
+	record := c.newRecord(spec, request, machine)
+	sb, err := c.newHandle(c.primary, record, machine.Conn, spec.Ephemeral)
+	if err != nil {
+		return nil, errors.Join(err, machine.Conn.Close())
+	}
+
+	init := wire.InitRequest{
+		Env:         append(wire.Convert[wire.Text](machine.Env), envList(spec.Env)...),
+		User:        record.User,
+		Workdir:     wire.Text(record.Workdir),
+		TTL:         remaining(record),
+		IdleTimeout: spec.IdleTimeout,
+		Ephemeral:   spec.Ephemeral,
+	}
+	if !machine.Steady {
+		init.OwnerGrace = ownerGrace
+	}
+	if _, err = link.Do(ctx, sb.link, wire.Init, init); err == nil {
+		err = checkEnforced(spec.Limits, machine.Enforced)
+	}
+	if err == nil {
+		err = c.store.Write(record)
+	}
+	if err == nil {
+		err = sb.audit(Event{Kind: EventCreate, Detail: record.Image})
+	}
+	if err != nil {
+		sb.release(errHandleClosed)
+		return nil, err
+	}
+	sb.hold(record)
+	return sb, nil
+}
+
+func (c *Client) newRecord(spec Spec, request driver.Spec, machine *driver.Machine) *store.Record {
+	record := &store.Record{
+		ID:          request.ID,
+		Backend:     c.primary.name,
+		Image:       machine.Image,
+		Workdir:     path.Join("/", cmp.Or(spec.Workdir, machine.Workdir, defaultWorkdir)),
+		User:        cmp.Or(spec.User, machine.User),
+		Labels:      maps.Clone(spec.Labels),
+		Mounts:      request.Mounts,
+		Isolation:   machine.Isolation,
+		Limits:      request.Limits,
+		Enforced:    machine.Enforced,
+		CreatedAt:   time.Now(),
+		TTL:         max(cmp.Or(spec.TTL, c.opts.DefaultTTL), 0),
+		AutoRenew:   spec.TTL == 0,
+		IdleTimeout: spec.IdleTimeout,
+	}
+	if c.opts.MaxLifetime > 0 {
+		record.NotAfter = record.CreatedAt.Add(c.opts.MaxLifetime)
+	}
+	record.ExpiresAt = deadline(record, record.CreatedAt)
+	return record
+}
+
+// checkEnforced is the backstop for a driver that overlooks a required limit.
+func checkEnforced(want, got Limits) error {
+	for name, missed := range map[string]bool{
+		"Memory": want.Memory != 0 && got.Memory == 0,
+		"CPUs":   want.CPUs != 0 && got.CPUs == 0,
+		"PIDs":   want.PIDs != 0 && got.PIDs == 0,
+		"Disk":   want.Disk != 0 && got.Disk == 0,
+	} {
+		if missed {
+			return fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced on this backend: leave it unset or use another", name)
+		}
+	}
+	return nil
+}
+
+// newID returns an id that is also a DNS label.
+func newID() string {
+	return "s" + strings.ToLower(rand.Text()[:idLength-1])
+}
+
+// checkID keeps what is not an id away from file names and runtimes.
+func checkID(id string) error {
+	if len(id) != idLength || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789") != "" {
+		return errNoSandbox(id)
+	}
+	return nil
+}
+
+func errNoSandbox(id string) error {
+	return fault.NotFound.Errorf("there is no sandbox %q (`tiffin ls` lists them)", id)
+}
+
+// detached returns a context for clean-up, which must run even if ctx is done.
+func detached(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeout(context.WithoutCancel(ctx), 2*time.Minute)
+}

@@ -1,0 +1,144 @@
+// Package driver is the contract between core and a runtime.
+//
+// An adapter does one thing: it boots an isolated Linux environment with
+// Tiffin's guest program inside, and hands back a byte stream to it. Package
+// core builds commands, files and lifecycle on that stream. To check an adapter,
+// call Run in package drivertest.
+package driver
+
+import (
+	"context"
+	"io"
+	"log/slog"
+	"time"
+)
+
+// An Adapter is the settings of one kind of runtime.
+type Adapter interface {
+	// Name is what users call the backend, such as "local".
+	Name() string
+
+	// Open probes the runtime and returns a driver for it. If the runtime cannot
+	// work on this machine, the error is of class ErrUnavailable and names the
+	// cause and the fix. Open is on the path of every command, so it is quick.
+	Open(ctx context.Context, host Host) (Driver, error)
+}
+
+// Host is what core lends to an adapter.
+type Host struct {
+	// Home is the absolute path of Tiffin's state folder. An adapter keeps its
+	// files in the subfolder of its own name. Other processes share it.
+	Home string
+
+	// Guest returns the path of the guest program for a Linux architecture, as
+	// GOARCH spells it. The first call on a machine may take a minute to build it.
+	Guest func(ctx context.Context, arch string) (string, error)
+
+	// Logger is never nil.
+	Logger *slog.Logger
+}
+
+// A Driver makes and ends sandboxes. Its methods are called concurrently, and
+// by several processes that share a Home.
+type Driver interface {
+	// Create boots a sandbox, which outlives both ctx and the calling process.
+	// From the first thing that Create makes, List must report the sandbox and
+	// Destroy must remove it: core calls Destroy if Create fails, and a sweep
+	// does if the process dies. What the runtime cannot do is an error of class
+	// ErrUnsupported, never ignored.
+	Create(ctx context.Context, spec Spec) (*Machine, error)
+
+	// Dial opens a further stream to the guest, which outlives ctx. If the guest
+	// has ended, the error is of class ErrLost and gives the cause where it is
+	// known; if nothing of the sandbox is left, ErrNotFound.
+	Dial(ctx context.Context, id string) (io.ReadWriteCloser, error)
+
+	// List reports every sandbox of this Home of which anything is left.
+	List(ctx context.Context) ([]Status, error)
+
+	// Destroy ends a sandbox's processes, waits until they are gone, and removes
+	// all that Create made. A sandbox that does not exist is no error.
+	Destroy(ctx context.Context, id string) error
+
+	// Close releases the driver's connections. Sandboxes keep running.
+	Close() error
+}
+
+// Spec is what a driver needs to know to boot a sandbox. Core has validated it.
+type Spec struct {
+	// ID is lower-case letters and digits, and starts with a letter.
+	ID string
+	// Image is empty for the backend's default.
+	Image string
+	// Mounts have clean, absolute paths.
+	Mounts []Mount
+	// Toolchains asks for the compilers and interpreters in the user's home.
+	Toolchains bool
+	// Limits are to be applied as far as the runtime can.
+	Limits Limits
+	// Required holds those of Limits that the caller asked for. If one cannot be
+	// enforced, Create fails with ErrUnsupported and says why.
+	Required Limits
+}
+
+// A Machine is a sandbox that has booted.
+type Machine struct {
+	// Conn is a stream to the guest. Core closes it, and Close must interrupt a
+	// blocked Read or Write.
+	Conn io.ReadWriteCloser
+	// Steady says that streams to this guest end only when a side closes them or
+	// dies, so the guest need not wait for an owner to dial again.
+	Steady bool
+
+	// Image is the reference that was booted, with the default filled in.
+	Image string
+	// Env (NAME=value), User and Workdir are the image's own settings, if any.
+	Env     []string
+	User    string
+	Workdir string
+
+	Isolation Isolation
+	// Enforced holds the limits that the workload really cannot exceed.
+	Enforced Limits
+}
+
+// Status is a sandbox as the runtime sees it.
+type Status struct {
+	ID string
+	// Running is false once the guest has ended, and may be before it starts.
+	Running   bool
+	CreatedAt time.Time
+}
+
+// A Mount shows a file or folder of the host inside a sandbox.
+type Mount struct {
+	// Source is the path on the host.
+	Source string `json:"source"`
+	// Target is the absolute path in the sandbox.
+	Target string `json:"target"`
+	// Writable lets the sandbox change the host's files.
+	Writable bool `json:"writable,omitempty"`
+}
+
+// Limits bound what a workload may use. A zero field is no limit.
+type Limits struct {
+	// Memory is in bytes.
+	Memory int64 `json:"memory,omitempty"`
+	// CPUs is CPU time per second: 0.5 is half of one core.
+	CPUs float64 `json:"cpus,omitempty"`
+	// PIDs counts processes and threads.
+	PIDs int `json:"pids,omitempty"`
+	// Disk is in bytes, and covers all that the sandbox writes outside its mounts.
+	Disk int64 `json:"disk,omitempty"`
+}
+
+// Isolation is the kind of boundary between a sandbox and its host.
+type Isolation string
+
+// The kinds of isolation.
+const (
+	// SharedKernel is namespaces and seccomp on the host's own kernel.
+	SharedKernel Isolation = "shared-kernel"
+	// VirtualMachine is a kernel of the sandbox's own.
+	VirtualMachine Isolation = "vm"
+)

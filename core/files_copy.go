@@ -1,0 +1,73 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"io"
+	"os"
+
+	"github.com/tiffin-sandbox/tiffin/core/internal/link"
+	"github.com/tiffin-sandbox/tiffin/core/internal/tree"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// CopyOptions adjust CopyIn and CopyOut.
+type CopyOptions struct {
+	// Skip, if not nil, leaves out each entry for which it is true, with all
+	// beneath it. The path has slashes and is relative to the source.
+	Skip func(path string) bool
+	// MaxBytes bounds what CopyOut writes to the host. The default is 10 GiB.
+	MaxBytes int64
+}
+
+// CopyResult is what a copy did.
+type CopyResult struct {
+	// Files counts regular files and links, and Bytes their contents.
+	Files int
+	Bytes int64
+	// Refused lists, relative to the source, up to 1,000 entries that were left
+	// out: sockets, pipes and devices, and for CopyOut links that lead out of the
+	// destination.
+	Refused []string
+}
+
+// CopyIn makes dst in the sandbox a copy of the host's file or folder src, with
+// its permissions and times, owned by the sandbox's user. A folder is merged into
+// an existing one. Links beneath src are copied as links.
+func (f *Files) CopyIn(ctx context.Context, src, dst string, opts CopyOptions) (CopyResult, error) {
+	if err := f.check("copy", dst); err != nil {
+		return CopyResult{}, err
+	}
+	if _, err := os.Stat(src); os.IsNotExist(err) {
+		return CopyResult{}, pathError("copy", src, ErrNotFound)
+	}
+	var summary tree.Summary
+	send := func(w io.Writer) (err error) {
+		summary, err = tree.Pack(w, src, opts.Skip)
+		return err
+	}
+	err := link.Upload(ctx, f.sb.link, wire.Unpack, wire.UnpackRequest{Target: f.target(dst)}, send, restartable)
+	return CopyResult(summary), f.changed(pathError("copy to", dst, err), EventCopy, dst, src)
+}
+
+// CopyOut makes dst on the host a copy of the sandbox's file or folder src. A
+// folder is merged into an existing one. Whatever the sandbox sends, nothing is
+// written outside dst, and no file is setuid or writable by others.
+func (f *Files) CopyOut(ctx context.Context, src, dst string, opts CopyOptions) (CopyResult, error) {
+	if err := f.check("copy", src); err != nil {
+		return CopyResult{}, err
+	}
+	var summary tree.Summary
+	err := link.Retry(ctx, func() (bool, error) {
+		call, err := link.Open(ctx, f.sb.link, wire.Pack, f.target(src), link.Options{})
+		if err != nil {
+			return false, err
+		}
+		defer call.Close()
+		if err = call.Flush(); err == nil {
+			summary, err = tree.Unpack(call.Body(), dst, opts.Skip, cmp.Or(opts.MaxBytes, defaultLimits.Disk))
+		}
+		return false, call.Err(err)
+	})
+	return CopyResult(summary), pathError("copy from", src, err)
+}

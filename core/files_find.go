@@ -1,0 +1,106 @@
+package core
+
+import (
+	"cmp"
+	"context"
+	"regexp"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+const (
+	defaultFindLimit = 1000
+	maxFindLimit     = 100_000
+)
+
+// GlobOptions adjust Glob.
+type GlobOptions struct {
+	// Dir is where a relative pattern starts. The default is the working directory.
+	Dir string
+	// Limit is the most files to return: 1,000 by default, and at most 100,000.
+	Limit int
+}
+
+// GlobResult is what Glob found, in the order of a walk by name.
+type GlobResult struct {
+	Files []FileInfo
+	// Truncated says that there were more.
+	Truncated bool
+}
+
+// SearchOptions adjust Search.
+type SearchOptions struct {
+	// Path is the file or folder to search. The default is the working directory.
+	Path string
+	// Include is a glob that files must match: by their name, or if it holds a
+	// slash by their path from Path.
+	Include string
+	// Literal takes the pattern as plain text.
+	Literal    bool
+	IgnoreCase bool
+	// Limit is the most lines to return: 1,000 by default, and at most 100,000.
+	Limit int
+}
+
+// SearchResult is what Search found, in the order of a walk by name.
+type SearchResult struct {
+	Matches []Match
+	// Truncated says that there were more.
+	Truncated bool
+}
+
+// A Match is a line that Search found.
+type Match struct {
+	// Path is absolute.
+	Path string `json:"path"`
+	// Line counts from 1, as grep -n does.
+	Line int `json:"line"`
+	// Text is the line without its ending, or 2 KiB of it around the match.
+	Text string `json:"text"`
+}
+
+// Glob finds the files and folders that match a pattern, in which * and ? stay
+// within a name, ** spans folders, and [a-z] and {a,b} offer choices. It includes
+// hidden files, and does not follow links or enter /proc, /sys and /dev.
+func (f *Files) Glob(ctx context.Context, pattern string, opts GlobOptions) (GlobResult, error) {
+	limit, err := findLimit(opts.Limit)
+	if err != nil {
+		return GlobResult{}, err
+	}
+	reply, err := fileCall(ctx, f, wire.Glob, wire.GlobRequest{
+		Target: f.target(cmp.Or(opts.Dir, ".")), Pattern: wire.Text(pattern), Limit: limit,
+	})
+	return GlobResult{Files: fileInfosOf(reply.Files), Truncated: reply.Truncated}, err
+}
+
+// Search finds the lines that match a regular expression in Go's syntax. It
+// walks as Glob does, and skips .git folders, binary files and files that the
+// user may not read.
+func (f *Files) Search(ctx context.Context, pattern string, opts SearchOptions) (SearchResult, error) {
+	limit, err := findLimit(opts.Limit)
+	if err != nil {
+		return SearchResult{}, err
+	}
+	if opts.Literal {
+		pattern = regexp.QuoteMeta(pattern)
+	}
+	if opts.IgnoreCase {
+		pattern = "(?i)" + pattern
+	}
+	reply, err := fileCall(ctx, f, wire.Search, wire.SearchRequest{
+		Target: f.target(cmp.Or(opts.Path, ".")), Pattern: wire.Text(pattern), Include: wire.Text(opts.Include), Limit: limit,
+	})
+	result := SearchResult{Matches: make([]Match, len(reply.Matches)), Truncated: reply.Truncated}
+	for i, m := range reply.Matches {
+		result.Matches[i] = Match{Path: string(m.Path), Line: m.Line, Text: string(m.Text)}
+	}
+	return result, err
+}
+
+func findLimit(limit int) (int, error) {
+	if limit < 0 || limit > maxFindLimit {
+		return 0, fault.Invalid.Errorf("Limit: %d is not between 1 and %d", limit, maxFindLimit)
+	}
+	return cmp.Or(limit, defaultFindLimit), nil
+}

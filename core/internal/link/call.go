@@ -1,0 +1,195 @@
+package link
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// CallTimeout is the longest that a guest may take over one answer, unless the
+// call waits on the workload.
+const CallTimeout = 5 * time.Minute
+
+var errStalled = fault.Unavailable.Errorf("the guest did not answer within %s", CallTimeout)
+
+// A Call is one stream to the guest. Its owner must close it.
+type Call struct {
+	*wire.Stream
+	pipe  *pipe
+	close func()
+}
+
+// Options adjust a call.
+type Options struct {
+	// Patient lifts CallTimeout, for a call that waits on the workload.
+	Patient bool
+	// Token is the same for each attempt at a call that changes something.
+	Token string
+}
+
+// Open starts a call. The request goes out with the stream's first Flush.
+func Open[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req Req, opts Options) (*Call, error) {
+	if ctx.Err() != nil {
+		return nil, context.Cause(ctx)
+	}
+	session, err := l.connect(ctx)
+	if err != nil {
+		return nil, err
+	}
+	l.active.Add(1)
+	stream, err := session.OpenStream()
+	if err != nil {
+		l.active.Add(-1)
+		_ = session.Close()
+		return nil, fmt.Errorf("%w: %s", wire.ErrDropped, err.Error())
+	}
+
+	ctx, cancel := l.bind(ctx)
+	stop := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
+	p := &pipe{stream: stream, ctx: ctx, cancel: cancel, patient: opts.Patient}
+	call := &Call{Stream: wire.NewStream(p), pipe: p}
+	call.close = sync.OnceFunc(func() {
+		stop()
+		_ = stream.SetDeadline(time.Unix(1, 0))
+		_ = stream.Close()
+		cancel(nil)
+		l.active.Add(-1)
+	})
+	call.Queue(wire.KindCall, []byte(op.Name+" "+opts.Token))
+	if err := call.QueueJSON(wire.KindMessage, req); err != nil {
+		call.Close()
+		return nil, err
+	}
+	return call, nil
+}
+
+// Close releases the call, and cancels it if it is not over.
+func (c *Call) Close() { c.close() }
+
+// Err returns why the call was cut short, if it was, and otherwise err. Pass it
+// each error from the stream.
+func (c *Call) Err(err error) error {
+	if errors.Is(err, wire.ErrDropped) && c.pipe.ctx.Err() != nil {
+		return context.Cause(c.pipe.ctx)
+	}
+	return err
+}
+
+// Do makes a call with one reply. It takes effect at most once, however often
+// the connection drops.
+func Do[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req Req) (Rep, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, CallTimeout, errStalled)
+	defer cancel()
+	return Wait(ctx, l, op, req)
+}
+
+// Wait is Do with no deadline but that of ctx.
+func Wait[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req Req) (Rep, error) {
+	opts := Options{Patient: true}
+	if op.Changes {
+		opts.Token = rand.Text()
+	}
+	var reply Rep
+	err := Retry(ctx, func() (bool, error) {
+		call, err := Open(ctx, l, op, req, opts)
+		if err != nil {
+			return false, err
+		}
+		defer call.Close()
+		if err = call.Flush(); err == nil {
+			err = call.Receive(wire.KindReply, &reply)
+		}
+		return false, call.Err(err)
+	})
+	return reply, err
+}
+
+// Upload makes a call whose body send writes. If the connection drops, Upload
+// calls rewind and, unless that fails, sends the body again.
+func Upload[Req any](ctx context.Context, l *Link, op wire.Op[Req, wire.None], req Req,
+	send func(io.Writer) error, rewind func() error,
+) error {
+	opts := Options{Patient: true, Token: rand.Text()}
+	started := false
+	return Retry(ctx, func() (bool, error) {
+		call, err := Open(ctx, l, op, req, opts)
+		if err != nil {
+			return false, err
+		}
+		defer call.Close()
+		if started {
+			if err := rewind(); err != nil {
+				return false, fault.Unavailable.Errorf("%s, and %w", wire.ErrDropped.Error(), err)
+			}
+		}
+		started = true
+		return false, call.upload(send)
+	})
+}
+
+func (c *Call) upload(send func(io.Writer) error) error {
+	// The guest may refuse before the body is all sent.
+	replied := make(chan error, 1)
+	go func() {
+		err := c.Receive(wire.KindReply, &wire.None{})
+		_ = c.pipe.stream.SetWriteDeadline(time.Unix(1, 0))
+		replied <- err
+	}()
+	err := send(c.Stream)
+	if err == nil {
+		c.Queue(wire.KindEnd, nil)
+		err = c.Flush()
+	}
+	if err != nil && !errors.Is(err, wire.ErrDropped) {
+		// The source failed. Tell the guest, and let it undo its work.
+		c.QueueError(errors.New("the upload was abandoned"))
+		_ = c.Flush()
+	} else {
+		err = nil
+	}
+	timer := time.AfterFunc(CallTimeout, func() { c.pipe.cancel(errStalled) })
+	defer timer.Stop()
+	if reply := c.Err(<-replied); err == nil {
+		return reply
+	}
+	return err
+}
+
+// pipe is a stream whose reads and writes each have CallTimeout to finish.
+type pipe struct {
+	stream  *yamux.Stream
+	ctx     context.Context
+	cancel  context.CancelCauseFunc
+	patient bool // reads have no limit
+}
+
+func (p *pipe) Read(b []byte) (int, error) {
+	if err := p.ctx.Err(); err != nil {
+		return 0, err // even though a flood may have left data to read
+	}
+	if !p.patient {
+		defer p.arm().Stop()
+	}
+	return p.stream.Read(b)
+}
+
+func (p *pipe) Write(b []byte) (int, error) {
+	if err := p.ctx.Err(); err != nil {
+		return 0, err
+	}
+	defer p.arm().Stop()
+	return p.stream.Write(b)
+}
+
+func (p *pipe) arm() *time.Timer {
+	return time.AfterFunc(CallTimeout, func() { p.cancel(errStalled) })
+}

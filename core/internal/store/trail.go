@@ -1,0 +1,96 @@
+package store
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// trailVersion is the format of a trail's line. Adding a field or a kind of
+// event does not change it.
+const trailVersion = 1
+
+type trailLine[E any] struct {
+	Version int `json:"version"`
+	Event   E   `json:"event"`
+}
+
+// Append adds events to a sandbox's trail in one write, so that lines from
+// several processes never mix.
+func Append[E any](s *Store, id string, events ...E) error {
+	// The leading newline fences off a line that a crash cut short.
+	buf := bytes.NewBufferString("\n")
+	for _, event := range events {
+		if err := json.NewEncoder(buf).Encode(trailLine[E]{trailVersion, event}); err != nil {
+			return err
+		}
+	}
+	file, err := os.OpenFile(s.trail(id), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+	if err != nil {
+		return err
+	}
+	_, err = file.Write(bytes.TrimSuffix(buf.Bytes(), []byte("\n")))
+	return errors.Join(err, file.Close())
+}
+
+// Trail returns a sandbox's events, oldest first, without lines cut short.
+func Trail[E any](s *Store, id string) ([]E, error) {
+	data, err := os.ReadFile(s.trail(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, fault.NotFound
+	}
+	if err != nil {
+		return nil, err
+	}
+	var events []E
+	for text := range bytes.Lines(data) {
+		var line trailLine[E]
+		err := json.Unmarshal(text, &line)
+		if line.Version > trailVersion {
+			return nil, fault.Unsupported.Errorf("the trail has format %d and this Tiffin reads up to %d: upgrade Tiffin",
+				line.Version, trailVersion)
+		}
+		if err == nil && line.Version > 0 {
+			events = append(events, line.Event)
+		}
+	}
+	return events, nil
+}
+
+// TrimTrails removes the trails of the sandboxes that are not live, but for the
+// newest keep of those written within maxAge.
+func (s *Store) TrimTrails(live func(id string) bool, keep int, maxAge time.Duration) error {
+	entries, err := os.ReadDir(s.audit)
+	if err != nil {
+		return err
+	}
+	var ended []fs.FileInfo
+	for _, entry := range entries {
+		if id, ok := strings.CutSuffix(entry.Name(), ".jsonl"); ok && !live(id) {
+			if info, err := entry.Info(); err == nil {
+				ended = append(ended, info)
+			}
+		}
+	}
+	slices.SortFunc(ended, func(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) })
+	var errs []error
+	for i, info := range ended {
+		if i < keep && time.Since(info.ModTime()) < maxAge {
+			continue
+		}
+		if err := os.Remove(filepath.Join(s.audit, info.Name())); !errors.Is(err, fs.ErrNotExist) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (s *Store) trail(id string) string { return filepath.Join(s.audit, id+".jsonl") }

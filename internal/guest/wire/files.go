@@ -1,0 +1,184 @@
+package wire
+
+import "io/fs"
+
+// Calls on files. Read and Pack download Data frames; Write and Unpack upload
+// them; Watch sends a WatchEvent with no Op once it is ready, then the events.
+var (
+	Read   = Op[ReadRequest, None]{"read", false}
+	Write  = Op[WriteRequest, None]{"write", true}
+	Stat   = Op[StatRequest, FileInfo]{"stat", false}
+	List   = Op[Target, []FileInfo]{"list", false}
+	Mkdir  = Op[Target, None]{"mkdir", true}
+	Move   = Op[MoveRequest, None]{"move", true}
+	Remove = Op[RemoveRequest, None]{"remove", true}
+	Chmod  = Op[ChmodRequest, None]{"chmod", true}
+	Glob   = Op[GlobRequest, GlobReply]{"glob", false}
+	Search = Op[SearchRequest, SearchReply]{"search", false}
+	Edit   = Op[EditRequest, EditReply]{"edit", true}
+	Watch  = Op[WatchRequest, None]{"watch", false}
+	Pack   = Op[Target, None]{"pack", false}
+	Unpack = Op[UnpackRequest, None]{"unpack", true}
+)
+
+// Target is the file that a call concerns, and the user who acts on it. A
+// relative path starts at the working directory.
+type Target struct {
+	Path Text   `json:"path"`
+	User string `json:"user,omitempty"`
+}
+
+// Subject returns t, and so finds the Target in a request that embeds one.
+func (t Target) Subject() Target { return t }
+
+// ReadRequest reads Length bytes from Offset; a negative Length reads the rest.
+type ReadRequest struct {
+	Target
+	Offset int64 `json:"offset,omitempty"`
+	Length int64 `json:"length"`
+}
+
+// WriteRequest writes a file. A zero Mode keeps that of an existing file.
+type WriteRequest struct {
+	Target
+	Mode   fs.FileMode `json:"mode,omitempty"`
+	Append bool        `json:"append,omitempty"`
+}
+
+// StatRequest describes a file, or with Follow what a link leads to.
+type StatRequest struct {
+	Target
+	Follow bool `json:"follow,omitempty"`
+}
+
+// FileInfo describes a file.
+type FileInfo struct {
+	Path    Text        `json:"path"` // absolute
+	Size    int64       `json:"size"`
+	Mode    fs.FileMode `json:"mode"`
+	ModTime int64       `json:"mtime"` // nanoseconds since 1970
+	UID     int         `json:"uid,omitempty"`
+	GID     int         `json:"gid,omitempty"`
+	Link    Text        `json:"link,omitempty"`
+}
+
+// MoveRequest moves a file or a tree.
+type MoveRequest struct {
+	Target
+	To Text `json:"to"`
+}
+
+// RemoveRequest removes a file or an empty folder, or with All a tree.
+type RemoveRequest struct {
+	Target
+	All bool `json:"all,omitempty"`
+}
+
+// ChmodRequest changes a file's mode.
+type ChmodRequest struct {
+	Target
+	Mode fs.FileMode `json:"mode"`
+}
+
+// GlobRequest finds the paths beneath a folder that match Pattern.
+type GlobRequest struct {
+	Target
+	Pattern Text `json:"pattern"`
+	Limit   int  `json:"limit"`
+}
+
+// GlobReply holds what a GlobRequest found.
+type GlobReply struct {
+	Files     []FileInfo `json:"files"`
+	Truncated bool       `json:"truncated,omitempty"`
+}
+
+// SearchRequest finds the lines that match a regular expression.
+type SearchRequest struct {
+	Target
+	Pattern Text `json:"pattern"`
+	Include Text `json:"include,omitempty"`
+	Limit   int  `json:"limit"`
+}
+
+// SearchReply holds what a SearchRequest found.
+type SearchReply struct {
+	Matches   []Match `json:"matches"`
+	Truncated bool    `json:"truncated,omitempty"`
+}
+
+// Match is a line that a search found.
+type Match struct {
+	Path Text `json:"path"`
+	Line int  `json:"line"`
+	Text Text `json:"text"`
+}
+
+// EditRequest replaces text in a file.
+type EditRequest struct {
+	Target
+	Old Text `json:"old"`
+	New Text `json:"new"`
+	All bool `json:"all,omitempty"`
+}
+
+// EditReply counts the replacements made.
+type EditReply struct {
+	Count int `json:"count"`
+}
+
+// WatchRequest reports changes in a folder.
+type WatchRequest struct {
+	Target
+	Recursive bool `json:"recursive,omitempty"`
+}
+
+// WatchEvent is a change to a file.
+type WatchEvent struct {
+	Op   string `json:"op,omitempty"`
+	Path Text   `json:"path,omitempty"`
+}
+
+// The values of WatchEvent.Op.
+const (
+	Created  = "create"
+	Written  = "write"
+	Removed  = "remove"
+	Renamed  = "rename"
+	Chmodded = "chmod"
+	Overflow = "overflow"
+)
+
+// UnpackRequest unpacks a tar archive. Its names are relative to the target,
+// which the entry named "." stands for. With Batch they are paths of their own,
+// and an entry with no mode keeps that of an existing file.
+type UnpackRequest struct {
+	Target
+	Batch bool `json:"batch,omitempty"`
+}
+
+// specialBits pairs the bits that Go and Unix put in different places.
+var specialBits = map[fs.FileMode]uint32{fs.ModeSetuid: 0o4000, fs.ModeSetgid: 0o2000, fs.ModeSticky: 0o1000}
+
+// UnixMode returns mode as chmod and tar take it. It accepts the special bits in
+// either place, so that 0o1777 means what it looks like.
+func UnixMode(mode fs.FileMode) uint32 {
+	bits := uint32(mode) & 0o7777
+	for goBit, unixBit := range specialBits {
+		if mode&goBit != 0 {
+			bits |= unixBit
+		}
+	}
+	return bits
+}
+
+// GoMode reverses UnixMode.
+func GoMode(bits uint32) fs.FileMode {
+	mode := fs.FileMode(bits).Perm()
+	for goBit, unixBit := range specialBits {
+		if bits&unixBit != 0 {
+			mode |= goBit
+		}
+	}
+	return mode
+}

@@ -1,0 +1,108 @@
+package wire
+
+import "time"
+
+// Calls on processes. Start and Attach send an OutputEvent, then output frames
+// with a further OutputEvent at each gap, and then their reply.
+var (
+	Start      = Op[StartRequest, ProcessState]{"start", false} // the process id is its token
+	Attach     = Op[AttachRequest, ProcessState]{"attach", false}
+	Processes  = Op[None, []ProcessInfo]{"processes", false}
+	Input      = Op[InputRequest, None]{"input", true}
+	Signal     = Op[SignalRequest, None]{"signal", true}
+	Resize     = Op[ResizeRequest, None]{"resize", false}
+	EndSession = Op[EndSessionRequest, None]{"end-session", true}
+)
+
+// MaxInput is the most that one Input call carries.
+const MaxInput = 256 << 10
+
+// StartRequest starts a process, unless one with this id was started before.
+type StartRequest struct {
+	ID      string        `json:"id"`
+	Args    []Text        `json:"args,omitempty"`
+	Script  Text          `json:"script,omitempty"`
+	Session string        `json:"session,omitempty"`
+	Dir     Text          `json:"dir,omitempty"`
+	Env     []Text        `json:"env,omitempty"`
+	User    string        `json:"user,omitempty"`
+	Timeout time.Duration `json:"timeout,omitempty"`
+	Stdin   bool          `json:"stdin,omitempty"`   // keep standard input open for Input
+	Combine bool          `json:"combine,omitempty"` // send standard error to standard output
+	Cols    uint16        `json:"cols,omitempty"`    // not zero for a terminal
+	Rows    uint16        `json:"rows,omitempty"`
+
+	// Background makes the call return once the process has started. Otherwise
+	// the call follows the process to its end, no output is ever dropped, and
+	// the process is killed if the host leaves and does not come back.
+	Background bool `json:"background,omitempty"`
+	// Hold keeps a background process's output for a reader about to attach.
+	Hold bool `json:"hold,omitempty"`
+}
+
+// AttachRequest reads a process's output from Offset, which counts the bytes of
+// both streams in the order that the guest read them.
+type AttachRequest struct {
+	ID     string `json:"id"`
+	Offset int64  `json:"offset"`
+	Follow bool   `json:"follow,omitempty"` // until the process ends, not just what is there
+	Quiet  bool   `json:"quiet,omitempty"`  // send no output
+}
+
+// OutputEvent gives the offset of the next byte of output.
+type OutputEvent struct {
+	Offset int64 `json:"offset"`
+}
+
+// ProcessState is how a process stands. Exit is nil while it runs.
+type ProcessState struct {
+	PID  int   `json:"pid"`
+	Exit *Exit `json:"exit,omitempty"`
+}
+
+// Exit is how a process ended.
+type Exit struct {
+	Code         int           `json:"code"`
+	Signal       int           `json:"signal,omitempty"`
+	TimedOut     bool          `json:"timedOut,omitempty"`
+	OutOfMemory  bool          `json:"oom,omitempty"`
+	SessionEnded bool          `json:"sessionEnded,omitempty"`
+	Duration     time.Duration `json:"duration"`
+}
+
+// ProcessInfo describes a process that the host started.
+type ProcessInfo struct {
+	ProcessState
+	ID         string        `json:"id"`
+	Args       []Text        `json:"args,omitempty"`
+	Script     Text          `json:"script,omitempty"`
+	Background bool          `json:"background,omitempty"`
+	Terminal   bool          `json:"terminal,omitempty"`
+	Age        time.Duration `json:"age"`
+}
+
+// InputRequest writes to a process's standard input, and may then close it.
+type InputRequest struct {
+	ID    string `json:"id"`
+	Data  []byte `json:"data,omitempty"`
+	Close bool   `json:"close,omitempty"`
+}
+
+// SignalRequest signals a process's group. SIGKILL takes all its descendants
+// and is answered once they are gone.
+type SignalRequest struct {
+	ID     string `json:"id"`
+	Signal int    `json:"signal"`
+}
+
+// ResizeRequest resizes a process's terminal.
+type ResizeRequest struct {
+	ID   string `json:"id"`
+	Cols uint16 `json:"cols"`
+	Rows uint16 `json:"rows"`
+}
+
+// EndSessionRequest kills a lasting shell and all that it started.
+type EndSessionRequest struct {
+	Session string `json:"session"`
+}

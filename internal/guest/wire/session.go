@@ -1,0 +1,88 @@
+// Package wire is the protocol between the host and the guest.
+//
+// A connection opens with a greeting from each side and then carries a yamux
+// session. The host opens one yamux stream for each call:
+//
+//	host:  Call, Message (the request), then for an upload Data... End
+//	guest: for a download Data, Stderr and Message frames, then Reply or Error
+//
+// The host closes the stream when it has what it needs. Closing it earlier
+// cancels the call.
+package wire
+
+import (
+	"fmt"
+	"io"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// Version changes only when an older peer could misread a newer one. A new
+// call or a new optional field does not change it.
+const Version = 1
+
+// Window is the most that one stream has in flight. It bounds the memory that
+// a stalled call holds, and the output that a dropped connection can swallow.
+const Window = 1 << 20
+
+const magic = "\x00tiffin\n"
+
+// A Role is what a side declares itself to be in its greeting.
+type Role byte
+
+// The roles. An ephemeral sandbox ends when its owner's connection does.
+const (
+	RoleGuest  Role = 'g'
+	RoleClient Role = 'c'
+	RoleOwner  Role = 'o'
+)
+
+// Greet sends this side's greeting.
+func Greet(w io.Writer, role Role) error {
+	_, err := w.Write(append([]byte(magic), Version, byte(role)))
+	return err
+}
+
+// ReadGreeting reads the other side's greeting and returns its role.
+func ReadGreeting(r io.Reader) (Role, error) {
+	var buf [len(magic) + 2]byte
+	if _, err := io.ReadFull(r, buf[:]); err != nil {
+		return 0, fmt.Errorf("read greeting: %w", err)
+	}
+	if string(buf[:len(magic)]) != magic {
+		return 0, fault.Protocol.Errorf("expected Tiffin's greeting, got %q", buf[:])
+	}
+	if v := buf[len(magic)]; v != Version {
+		return 0, fault.Protocol.Errorf("the other side speaks protocol %d and this one %d: "+
+			"use a guest from the same release of Tiffin (check TIFFIN_GUEST)", v, Version)
+	}
+	return Role(buf[len(magic)+1]), nil
+}
+
+// HostSession starts the host's end of a connection that has been greeted.
+func HostSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
+	cfg := sessionConfig()
+	cfg.ConnectionWriteTimeout = 30 * time.Second
+	cfg.StreamCloseTimeout = 30 * time.Second
+	return yamux.Client(conn, cfg)
+}
+
+// GuestSession starts the guest's end of a connection that has been greeted.
+func GuestSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
+	cfg := sessionConfig()
+	// A host may stop reading for as long as it likes: under Ctrl-Z, say.
+	cfg.ConnectionWriteTimeout = 365 * 24 * time.Hour
+	return yamux.Server(conn, cfg)
+}
+
+func sessionConfig() *yamux.Config {
+	return &yamux.Config{
+		AcceptBacklog:       64,
+		KeepAliveInterval:   time.Hour, // must be set, though keep-alives are off
+		MaxStreamWindowSize: Window,
+		LogOutput:           io.Discard,
+	}
+}
