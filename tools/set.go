@@ -1,0 +1,112 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+const (
+	defaultTimeout    = 2 * time.Minute
+	defaultMaxTimeout = 10 * time.Minute
+	defaultMaxOutput  = 16 << 10
+	defaultMaxSaved   = 64 << 20
+	minOutput         = 1 << 10
+)
+
+// Options are the operator's limits. No argument of a tool can widen them.
+type Options struct {
+	// Timeout is for a command that names none. The default is 2 minutes, or
+	// MaxTimeout if that is less.
+	Timeout time.Duration
+	// MaxTimeout is the longest that a model can wait for a command. The default
+	// is 10 minutes, or Timeout if that is more. Nothing waits for a background
+	// command, which may run for as long as the sandbox lives.
+	MaxTimeout time.Duration
+
+	// MaxOutput is how many bytes of output, of a file or of a listing one result
+	// shows. The default is 16 KiB, and the least 1 KiB.
+	MaxOutput int
+	// MaxSaved is how many bytes of a longer output are saved in the sandbox for
+	// the model to page through. The default is 64 MiB.
+	MaxSaved int64
+}
+
+// A set is what the standard tools share.
+type set struct {
+	Options
+	cursors cursors
+}
+
+// For returns the standard tools, with descriptions that fit sb.
+func For(ctx context.Context, sb *core.Sandbox, opts Options) ([]Tool, error) {
+	info, err := sb.Info(ctx)
+	if err != nil {
+		return nil, fmt.Errorf("describe the sandbox: %w", err)
+	}
+	return New(info, opts)
+}
+
+// New is For without a sandbox at hand. The descriptions tell the model of the
+// Workdir and Mounts in info, which may be empty. It fails only if opts make no
+// sense, with core.ErrInvalid.
+func New(info core.Info, opts Options) ([]Tool, error) {
+	if err := opts.resolve(); err != nil {
+		return nil, err
+	}
+	s, layout := &set{Options: opts}, describeLayout(info)
+	return []Tool{
+		s.runCommandTool(layout), s.processOutputTool(), s.killProcessTool(),
+		s.readFileTool(), writeFileTool(), editFileTool(), s.listFilesTool(layout), s.searchFilesTool(),
+	}, nil
+}
+
+// resolve checks the options and fills in their defaults.
+func (o *Options) resolve() error {
+	o.MaxTimeout = cmp.Or(o.MaxTimeout, max(o.Timeout, defaultMaxTimeout))
+	o.Timeout = cmp.Or(o.Timeout, min(o.MaxTimeout, defaultTimeout))
+	o.MaxOutput = cmp.Or(o.MaxOutput, defaultMaxOutput)
+	o.MaxSaved = cmp.Or(o.MaxSaved, defaultMaxSaved)
+
+	var problem string
+	switch {
+	case o.MaxTimeout < time.Millisecond:
+		problem = fmt.Sprintf("MaxTimeout is %s: give a duration such as 10m", o.MaxTimeout)
+	case o.Timeout < time.Millisecond:
+		problem = fmt.Sprintf("Timeout is %s: give a duration such as 30s", o.Timeout)
+	case o.Timeout > o.MaxTimeout:
+		problem = fmt.Sprintf("Timeout is %s, which is over the MaxTimeout of %s", o.Timeout, o.MaxTimeout)
+	case o.MaxOutput < minOutput:
+		problem = fmt.Sprintf("MaxOutput is %d bytes, and the least is %d", o.MaxOutput, minOutput)
+	case o.MaxSaved < 0:
+		problem = "MaxSaved is negative"
+	default:
+		return nil
+	}
+	return fmt.Errorf("%w: Options.%s", core.ErrInvalid, problem)
+}
+
+// describeLayout tells a model where things are. It leaves out the host's paths,
+// which are of no use inside and none of a model provider's business.
+func describeLayout(info core.Info) string {
+	var text string
+	if info.Workdir != "" {
+		text = fmt.Sprintf(" The working directory is %s.", escape(info.Workdir))
+	}
+	if len(info.Mounts) == 0 {
+		return text
+	}
+	mounts := make([]string, len(info.Mounts))
+	for i, m := range info.Mounts {
+		access := " (read-only)"
+		if m.Writable {
+			access = " (writable: changes reach the user's real files)"
+		}
+		mounts[i] = escape(m.Target) + access
+	}
+	return text + " Mounted from the user's machine: " + strings.Join(mounts, ", ") + "."
+}

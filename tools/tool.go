@@ -1,0 +1,104 @@
+package tools
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+// A Tool is something that a model can ask for. It is not tied to a sandbox, and
+// is safe for concurrent use. Make one with [New], [For] or [Define].
+type Tool struct {
+	Name        string
+	Description string
+	// Schema is the JSON schema of the arguments: an object with no references,
+	// made of plain maps and slices. Copy it before you change it.
+	Schema map[string]any
+	Hints  Hints
+
+	// Example, if not empty, is valid arguments, for a model that sees no schema.
+	Example string
+	// Shorthand, if not empty, names the argument that a bare string stands for.
+	Shorthand string
+
+	run func(context.Context, *core.Sandbox, []byte) (Result, error)
+}
+
+// Hints say what a call may do to the sandbox, for a client that asks before it
+// acts. They enforce nothing.
+type Hints struct {
+	// ReadOnly tools leave the workload's files and processes as they are.
+	ReadOnly bool
+	// Destructive tools may overwrite or remove something.
+	Destructive bool
+	// Idempotent tools do nothing more when a call is repeated.
+	Idempotent bool
+}
+
+// A Result is what the model is told.
+type Result struct {
+	// Text is valid UTF-8, and never empty.
+	Text string
+	// Failed says that the call did not do what was asked, or that its command
+	// failed. Text says so as well.
+	Failed bool
+}
+
+// Define returns a tool whose arguments are the fields of the struct Args. A
+// field is required unless its json tag says omitempty, and is described by its
+// jsonschema_description tag. Args must not refer to itself. An error from run is
+// shown to the model, unless it is one of those that [Tool.Call] returns.
+//
+// Define panics if Args is not a struct.
+func Define[Args any](name, description string, run func(context.Context, *core.Sandbox, Args) (Result, error)) Tool {
+	params := parametersOf[Args]()
+	return Tool{
+		Name: name, Description: description, Schema: params.plain(),
+		run: func(ctx context.Context, sb *core.Sandbox, data []byte) (Result, error) {
+			var args Args
+			if err := params.decode(data, &args); err != nil {
+				return failure(fmt.Errorf("%w. %s takes %s", err, name, params)), nil
+			}
+			return run(ctx, sb, args)
+		},
+	}
+}
+
+// Call runs the tool in sb, with a JSON object of arguments.
+//
+// Whatever the model could put right, such as bad arguments, a missing file or a
+// command that fails, is a Result. An error means that there is no use in going
+// on: ctx has ended, or the sandbox is gone, closed or does not answer.
+func (t Tool) Call(ctx context.Context, sb *core.Sandbox, args []byte) (Result, error) {
+	if t.run == nil {
+		return Result{}, fmt.Errorf("tool %q was not made by Define: %w", t.Name, core.ErrInvalid)
+	}
+	res, err := t.run(ctx, sb, args)
+	if err != nil {
+		if cause := hopeless(ctx, sb, err); cause != nil {
+			return Result{}, fmt.Errorf("%s: %w", t.Name, cause)
+		}
+		res = failure(err)
+	}
+	res.Text = cmp.Or(strings.ToValidUTF8(res.Text, replacement), "[no output]")
+	return res, nil
+}
+
+// hopeless returns why no call can follow the one that failed with err, or nil.
+func hopeless(ctx context.Context, sb *core.Sandbox, err error) error {
+	switch {
+	case ctx.Err() != nil:
+		return context.Cause(ctx)
+	case errors.Is(err, core.ErrLost), errors.Is(err, core.ErrUnavailable), errors.Is(err, core.ErrProtocol):
+		return err
+	case errors.Is(err, core.ErrInvalid) && sb != nil:
+		// A closed handle has the same class as a bad argument.
+		_, err := sb.Info(ctx)
+		return err
+	}
+	return nil
+}
