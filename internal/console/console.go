@@ -1,0 +1,90 @@
+// Package console joins a command in a sandbox to this process's streams,
+// terminal and signals, so that it behaves like a child process.
+package console
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"os/signal"
+	"sync/atomic"
+	"syscall"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+// ErrBrokenPipe is the error of a write to Stdout or Stderr that nothing reads
+// any more.
+var ErrBrokenPipe = errors.New("broken pipe")
+
+// Interrupted is the error of work that a signal to this process cut short.
+type Interrupted struct {
+	Signal core.Signal
+}
+
+func (i Interrupted) Error() string { return "interrupted by " + i.Signal.String() }
+
+// A Console is this process's standard streams and signals.
+type Console struct {
+	Stdout, Stderr io.Writer
+
+	signals   chan os.Signal
+	diverted  atomic.Bool      // set while a command takes the signals
+	forwarded chan core.Signal // where they go meanwhile
+}
+
+// Open takes over the process's signals for the rest of its life. Outside
+// [Console.Run], the first signal that asks the process to end cancels the
+// returned context with an [Interrupted], and a second one does end it.
+func Open(ctx context.Context) (context.Context, *Console) {
+	c := &Console{
+		Stdout:    output{os.Stdout},
+		Stderr:    output{os.Stderr},
+		signals:   make(chan os.Signal, 16),
+		forwarded: make(chan core.Signal, 16),
+	}
+	// A broken pipe must be an error that leaves time to clean up. Ignoring
+	// SIGPIPE would do that too, but child processes would inherit it.
+	signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+	for sig := range linuxSignals {
+		if !signal.Ignored(sig) { // as under nohup
+			signal.Notify(c.signals, sig)
+		}
+	}
+	ctx, cancel := context.WithCancelCause(ctx)
+	go c.dispatch(cancel)
+	return ctx, c
+}
+
+func (c *Console) dispatch(cancel context.CancelCauseFunc) {
+	for received := range c.signals {
+		switch sig := linuxSignals[received]; {
+		case c.diverted.Load():
+			select {
+			case c.forwarded <- sig:
+			default: // pending signals merge, as they do in the kernel
+			}
+		case asksToEnd(sig):
+			signal.Stop(c.signals)
+			cancel(Interrupted{sig})
+			return
+		}
+	}
+}
+
+func asksToEnd(sig core.Signal) bool { return sig != core.SIGUSR1 && sig != core.SIGUSR2 }
+
+// output tells a broken pipe on a standard stream from one to a sandbox.
+type output struct {
+	file *os.File
+}
+
+func (o output) Write(p []byte) (int, error) {
+	n, err := o.file.Write(p)
+	if isBrokenPipe(err) {
+		err = fmt.Errorf("write %s: %w", o.file.Name(), ErrBrokenPipe)
+	}
+	return n, err
+}

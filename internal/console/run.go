@@ -1,0 +1,126 @@
+package console
+
+import (
+	"context"
+	"os"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+const (
+	// This many interrupts, each within insistGap of the last, kill a command
+	// that would otherwise hold the user's terminal for ever.
+	insistCount = 3
+	insistGap   = time.Second
+
+	// drainGrace is how long the output of a command that a forwarded signal
+	// killed may wait for a reader.
+	drainGrace = 2 * time.Second
+
+	killTimeout = 5 * time.Second
+)
+
+// Options say what a command gets besides this process's output streams.
+type Options struct {
+	// Input passes standard input on. Otherwise the command's input is empty.
+	Input bool
+	// Terminal gives the command a terminal, which follows the size of this
+	// process's. With Input, keys such as Ctrl-C go to it as they are typed.
+	Terminal bool
+}
+
+// Run runs cmd in sb, streams its output and forwards signals to it. If Run
+// fails once the command has started, it kills the command.
+func (c *Console) Run(ctx context.Context, sb *core.Sandbox, cmd core.Command, opts Options) (core.Exit, error) {
+	ctx, cancel := context.WithCancelCause(ctx)
+	defer cancel(nil)
+
+	cmd.Stdout, cmd.Stderr = c.Stdout, c.Stderr
+	switch {
+	case opts.Input:
+		cmd.Stdin = os.Stdin
+	case opts.Terminal:
+		cmd.Stdin = strings.NewReader("") // or a terminal's input would stay open
+	}
+	var resized <-chan os.Signal
+	if opts.Terminal {
+		restore, err := prepareTerminal(opts.Input)
+		if err != nil {
+			return core.Exit{}, err
+		}
+		defer restore()
+		resized = watchSize(ctx)
+		cmd.Terminal = new(terminalSize())
+	}
+
+	c.diverted.Store(true)
+	defer c.diverted.Store(false)
+	p, err := sb.Commands.Start(ctx, cmd)
+	if err != nil {
+		return core.Exit{}, err
+	}
+	go c.forward(ctx, cancel, sb, p)
+	if opts.Terminal {
+		go followSize(ctx, p, *cmd.Terminal, resized)
+	}
+
+	result, err := p.Wait(ctx)
+	if err != nil {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
+		defer cancel()
+		_ = p.Kill(ctx) // it fails if the sandbox is gone, which err already says
+		return core.Exit{}, err
+	}
+	return result.Exit, nil
+}
+
+// forward passes signals to p until ctx ends. It calls giveUp when waiting for
+// p would keep this process alive against its user's wish.
+func (c *Console) forward(ctx context.Context, giveUp context.CancelCauseFunc, sb *core.Sandbox, p *core.Process) {
+	var (
+		interrupts    int
+		lastInterrupt time.Time
+	)
+	for {
+		var sig core.Signal
+		select {
+		case sig = <-c.forwarded:
+		case <-ctx.Done():
+			return
+		}
+		if sig == core.SIGINT {
+			if time.Since(lastInterrupt) > insistGap {
+				interrupts = 0
+			}
+			lastInterrupt = time.Now()
+			if interrupts++; interrupts == insistCount {
+				giveUp(Interrupted{sig})
+				return
+			}
+		}
+		// In the background, since a guest that is slow to answer must not
+		// hold up the next signal. If it is gone, Wait reports that.
+		go func() {
+			if p.Signal(ctx, sig) == nil && diedOf(ctx, sb, p, sig) {
+				giveUp(Interrupted{sig})
+			}
+		}()
+	}
+}
+
+// diedOf reports whether, after drainGrace, sig has killed p while ctx still
+// runs. That means that p's last output is stuck behind a stalled reader.
+func diedOf(ctx context.Context, sb *core.Sandbox, p *core.Process, sig core.Signal) bool {
+	select {
+	case <-time.After(drainGrace):
+	case <-ctx.Done():
+		return false
+	}
+	list, err := sb.Commands.List(ctx)
+	return err == nil && slices.ContainsFunc(list, func(info core.ProcessInfo) bool {
+		return info.ID == p.ID() && info.Exit != nil && info.Exit.Signal == sig
+	})
+}

@@ -1,0 +1,37 @@
+package transfer
+
+import (
+	"errors"
+	"path/filepath"
+	"strings"
+)
+
+// A Location is a path on the host or in a sandbox.
+type Location struct {
+	// Sandbox is an id, or empty for the host.
+	Sandbox string
+	Path    string
+}
+
+// ParseLocation reads ID:PATH or a host's path. A colon after a drive letter,
+// or after anything with a dot or slash in it, is part of a host's path. "ID:"
+// is the sandbox's working directory.
+func ParseLocation(arg string) Location {
+	id, path, found := strings.Cut(arg, ":")
+	switch {
+	case !found || len(id) < 2 || strings.ContainsAny(id, `./\`):
+		return Location{Path: arg}
+	case path == "":
+		path = "."
+	}
+	return Location{Sandbox: id, Path: path}
+}
+
+// SplitPair splits HOST:GUEST at its last colon, so HOST may hold colons.
+func SplitPair(arg string) (host, guest string, err error) {
+	i := strings.LastIndexByte(arg, ':')
+	if i < max(len(filepath.VolumeName(arg)), 1) || i == len(arg)-1 {
+		return "", "", errors.New("give HOST:GUEST, such as ./data:/data")
+	}
+	return arg[:i], arg[i+1:], nil
+}
