@@ -1,0 +1,154 @@
+package drivertest
+
+import (
+	"context"
+	"errors"
+	"slices"
+	"strconv"
+	"strings"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+var backgroundChecks = []check{
+	{"list and get", checkListAndGet},
+	{"reattach", checkReattach},
+	{"outlives its contexts", checkOutlivesContext},
+	{"signal", checkSignal},
+	{"kill takes the tree", checkKillTree},
+	{"timeout", checkBackgroundTimeout},
+	{"input", checkOpenStdin},
+}
+
+func checkListAndGet(t *trial) {
+	b := t.shared()
+	script := "echo $$; " + awaitGo + "exit 7"
+	p := b.start(core.Shell(script))
+	later := b.start(core.Exec("sleep", "600"))
+	b.awaitOutput(p, strconv.Itoa(p.PID())+"\n")
+	find := func(p *core.Process) (int, core.ProcessInfo) {
+		list, err := b.Commands.List(t.ctx)
+		t.ok(err)
+		list = slices.DeleteFunc(list, func(info core.ProcessInfo) bool { return info.PID != later.PID() && info.Script != script })
+		i := slices.IndexFunc(list, func(info core.ProcessInfo) bool { return info.ID == p.ID() })
+		if i < 0 {
+			t.Fatalf("process %s is not listed", p.ID())
+		}
+		return i, list[i]
+	}
+	i, info := find(p)
+	if age := time.Since(info.StartedAt); age < 0 || age > patience {
+		t.Errorf("the process started %s ago", age)
+	}
+	t.equal("a script", info, core.ProcessInfo{ID: p.ID(), PID: p.PID(), Script: script, Background: true, StartedAt: info.StartedAt})
+	j, info := find(later)
+	t.equal("Args", info.Args, []string{"sleep", "600"})
+	t.equal("oldest first", i < j, true)
+
+	b.write("go", "")
+	t.equal("Wait", b.wait(p).ExitCode, 7)
+	if _, info = find(p); info.Exit == nil || info.Exit.ExitCode != 7 {
+		t.Errorf("a process that ended is listed with the exit %v", info.Exit)
+	}
+	again, err := b.Commands.Get(t.ctx, p.ID())
+	t.ok(err)
+	t.equal("Wait after the end", b.wait(again).Stdout, strconv.Itoa(p.PID())+"\n")
+	t.fails("Get", errOf(b.Commands.Get(t.ctx, "nope")), core.ErrNotFound)
+}
+
+func checkReattach(t *trial) {
+	b := t.shared()
+	p := b.start(core.Shell("printf 12345; " + awaitGo + "printf err >&2; exit 2"))
+	t.equal("Output", *b.awaitOutput(p, "12345"), core.Output{Stdout: "12345", Next: 5})
+	out, err := p.Output(t.ctx, 5)
+	t.ok(err)
+	t.equal("Output with nothing new", *out, core.Output{Next: 5})
+	t.fails("a negative offset", errOf(p.Output(t.ctx, -1)), core.ErrInvalid)
+
+	enough := errors.New("enough")
+	t.fails("Attach", errOf(p.Attach(t.ctx, 0, func(core.Chunk) error { return enough })), enough)
+
+	next, streams := int64(3), map[bool]string{}
+	exit, err := p.Attach(t.ctx, next, func(c core.Chunk) error {
+		t.equal("Offset", c.Offset, next)
+		next += int64(len(c.Data))
+		streams[c.Stderr] += string(c.Data)
+		return b.Files.Write(t.ctx, b.path("go"), nil)
+	})
+	t.ok(err)
+	t.equal("chunks", streams, map[bool]string{false: "45", true: "err"})
+	t.equal("ExitCode", exit.ExitCode, 2)
+	out, err = p.Output(t.ctx, 5)
+	t.ok(err)
+	t.equal("Output after the end", *out, core.Output{Stderr: "err", Next: 8, Exit: &exit})
+}
+
+func checkOutlivesContext(t *trial) {
+	b := t.shared()
+	ctx, cancel := context.WithCancel(t.ctx)
+	p, err := b.Commands.Start(ctx, core.Command{Script: awaitGo + "echo alive", Dir: b.dir})
+	cancel()
+	t.ok(err)
+	ctx, cancel = context.WithTimeout(t.ctx, 200*time.Millisecond)
+	defer cancel()
+	t.fails("Wait", errOf(p.Wait(ctx)), context.DeadlineExceeded)
+	b.write("go", "")
+	t.equal("stdout", b.wait(p).Stdout, "alive\n")
+}
+
+func checkSignal(t *trial) {
+	b := t.shared()
+	p := b.start(core.Shell(`trap 'echo caught; exit 5' USR1; echo ready; while :; do sleep 0.05; done`))
+	b.awaitOutput(p, "ready")
+	t.ok(p.Signal(t.ctx, core.SIGUSR1))
+	res := b.wait(p)
+	t.equal("a trap", res.Stdout, "ready\ncaught\n")
+	t.equal("its exit", exitOf(res), core.Exit{ExitCode: 5})
+	t.ok(p.Signal(t.ctx, core.SIGTERM)) // it has ended
+	t.fails("signal 0", p.Signal(t.ctx, 0), core.ErrInvalid)
+
+	p = b.start(core.Shell("sleep 600 & echo $!; wait"))
+	child := b.awaitOutput(p, "\n").Stdout
+	t.ok(p.Signal(t.ctx, core.SIGTERM))
+	t.equal("SIGTERM", exitOf(b.wait(p)), core.Exit{ExitCode: 143, Signal: core.SIGTERM})
+	t.eventually("the rest of the group to end", func() bool { return len(b.living(child)) == 0 })
+}
+
+func checkKillTree(t *trial) {
+	b := t.shared()
+	p := b.start(core.Shell(scatter + "wait"))
+	b.awaitFile("pids")
+	pids := b.read("pids")
+	t.equal("processes before the kill", len(b.living(pids)), 4)
+	t.ok(p.Kill(t.ctx))
+	b.gone(pids)
+	t.equal("exit", exitOf(b.wait(p)), core.Exit{ExitCode: 137, Signal: core.SIGKILL})
+}
+
+func checkBackgroundTimeout(t *trial) {
+	b := t.shared()
+	res := b.wait(b.start(core.Command{Args: []string{"sleep", "600"}, Timeout: 200 * time.Millisecond}))
+	if !res.TimedOut || res.ExitCode != 124 {
+		t.Errorf("got %#v, want a timeout", res.Exit)
+	}
+}
+
+func checkOpenStdin(t *trial) {
+	b := t.shared()
+	p := b.start(core.Command{Args: []string{"cat"}, OpenStdin: true})
+	t.ok(p.Write(t.ctx, []byte("one\n")))
+	b.awaitOutput(p, "one\n")
+	rest := noise(600 << 10)
+	t.ok(p.Write(t.ctx, []byte(rest)))
+	t.ok(p.CloseStdin(t.ctx))
+	t.equal("stdout", b.wait(p).Stdout, "one\n"+rest)
+	if p.Write(t.ctx, []byte("late")) == nil {
+		t.Error("wrote to a process that has ended")
+	}
+
+	t.equal("Stdin", b.wait(b.start(core.Command{Args: []string{"cat"}, Stdin: strings.NewReader("given")})).Stdout, "given")
+	if b.start(core.Exec("sleep", "600")).Write(t.ctx, []byte("x")) == nil {
+		t.Error("wrote to a process with no input")
+	}
+}

@@ -1,0 +1,177 @@
+// Package drivertest is the conformance suite for adapters. One call checks that
+// a runtime keeps every promise of package core, isolates its sandboxes and
+// leaves nothing behind:
+//
+//	func TestConformance(t *testing.T) {
+//		drivertest.Run(t, mine.Adapter{}, drivertest.Options{Image: "busybox"})
+//	}
+//
+// Each check is a subtest named topic/check, for go test's -run flag.
+package drivertest
+
+import (
+	"cmp"
+	"context"
+	"os"
+	"sync"
+	"testing"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+)
+
+// Options adjust Run.
+type Options struct {
+	// Image is what the sandboxes boot. It needs a POSIX sh, the common tools that
+	// BusyBox has, either nc or bash, and root as its user. The default is the
+	// backend's.
+	Image string
+	// ImageEnv holds variables that Image sets, which commands must then see.
+	ImageEnv map[string]string
+
+	// Require holds the features that must work here. A backend may refuse any
+	// other with ErrUnsupported, and its checks are then skipped.
+	Require Feature
+
+	// Parallel is how many checks run at once. The default is 8.
+	Parallel int
+}
+
+// A Feature is something that a backend or a machine may lack. Combine them with |.
+type Feature uint
+
+// The features.
+const (
+	MemoryLimit Feature = 1 << iota
+	CPULimit
+	PIDLimit
+	DiskLimit
+	// Users is acting as someone other than the sandbox's root.
+	Users
+	// Mounts is showing the host's files read-only.
+	Mounts
+	// WritableMounts is letting a sandbox change the host's files.
+	WritableMounts
+
+	// AllFeatures includes those that later releases add.
+	AllFeatures = ^Feature(0)
+)
+
+const (
+	// patience bounds one check. Only a check that fails waits this long.
+	patience = 3 * time.Minute
+	// brief is the TTL or idle timeout of a sandbox whose end a check waits for.
+	// It leaves room for a few calls on a busy machine.
+	brief = 4 * time.Second
+)
+
+// A check is one subtest.
+type check struct {
+	name string
+	run  func(*trial)
+}
+
+// topics starts with those that spend the most time waiting.
+var topics = []struct {
+	name   string
+	checks []check
+}{
+	{"lifetime", lifetimeChecks},
+	{"sweep", sweepChecks},
+	{"limits", limitChecks},
+	{"lifecycle", lifecycleChecks},
+	{"isolation", isolationChecks},
+	{"drops", dropChecks},
+	{"commands", commandChecks},
+	{"output", outputChecks},
+	{"background", backgroundChecks},
+	{"shells", shellChecks},
+	{"files", fileChecks},
+	{"edit", editChecks},
+	{"find", findChecks},
+	{"trees", treeChecks},
+	{"access", accessChecks},
+	{"audit", auditChecks},
+}
+
+// A suite is one call of Run.
+type suite struct {
+	adapter driver.Adapter
+	opts    Options
+	test    string // the name of the test that called Run
+
+	home   *home         // for checks that can share a state folder
+	client *core.Client  // of home
+	shared *core.Sandbox // for checks that can share a sandbox
+	slots  chan struct{} // holds a value for each running check
+}
+
+// Run checks an adapter against its real runtime, and returns when all checks
+// are done. It works in state folders of its own, and fails if the driver lists
+// a sandbox or a folder holds anything of one at the end.
+//
+// Some checks need a client in another process. For those, Run starts the test
+// binary again with only the calling test selected, and kills it once it has
+// reached Run and made a sandbox. So a test that starts a runtime must put its
+// address in the environment, and use that address when it is already there.
+func Run(t *testing.T, adapter driver.Adapter, opts Options) {
+	t.Helper()
+	if order := os.Getenv(orderVariable); order != "" {
+		serveOrder(t, adapter, order)
+		return
+	}
+	s := &suite{adapter: adapter, opts: opts, test: t.Name(), slots: make(chan struct{}, cmp.Or(max(opts.Parallel, 0), 8))}
+	s.home = newHome(t, adapter)
+	defer s.home.close(t)
+
+	var err error
+	if s.client, err = core.Open(t.Context(), core.Options{Adapter: adapter, Home: s.home.dir}); err != nil {
+		t.Fatal(err)
+	}
+	defer s.client.Close()
+
+	// The first sandbox may have to build the guest and fetch the image, which is
+	// not to count against any check's patience.
+	if s.shared, err = s.client.Create(t.Context(), core.Spec{Image: opts.Image}); err != nil {
+		t.Fatal(err)
+	}
+	s.home.add(s.shared.ID())
+	defer func() {
+		if err := s.shared.Kill(t.Context()); err != nil {
+			t.Error(err)
+		}
+	}()
+
+	// Most checks wait rather than work, so they do not use t.Parallel, which
+	// would run only as many as there are cores.
+	var running sync.WaitGroup
+	for _, topic := range topics {
+		started := make(chan struct{})
+		allStarted := sync.OnceFunc(func() { close(started) })
+		running.Go(func() {
+			defer allStarted() // -run may leave the topic out
+			t.Run(topic.name, func(t *testing.T) { s.runChecks(t, topic.checks, allStarted) })
+		})
+		<-started
+	}
+	running.Wait()
+}
+
+// runChecks starts each check as a slot comes free, and waits for them all.
+func (s *suite) runChecks(t *testing.T, checks []check, allStarted func()) {
+	var running sync.WaitGroup
+	for _, c := range checks {
+		s.slots <- struct{}{}
+		running.Go(func() {
+			defer func() { <-s.slots }()
+			t.Run(c.name, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(context.Background(), patience)
+				t.Cleanup(cancel)
+				c.run(&trial{T: t, ctx: ctx, suite: s, client: s.client, home: s.home})
+			})
+		})
+	}
+	allStarted()
+	running.Wait()
+}

@@ -1,0 +1,82 @@
+package drivertest
+
+import (
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+)
+
+var sweepChecks = []check{
+	{"killed owner", checkKilledOwner},
+	{"killed client", checkKilledClient},
+	{"half made", checkHalfMade},
+	{"removed behind its back", checkRemoved},
+}
+
+// sweeps checks that a sweep removes exactly one sandbox.
+func (t *trial) sweeps(id string) {
+	t.Helper()
+	swept, err := t.client.Sweep(t.ctx)
+	t.ok(err)
+	t.equal("Sweep", swept, []string{id})
+	if _, listed := t.status(id); listed {
+		t.Error("the driver lists a sandbox that was swept")
+	}
+}
+
+func checkKilledClient(t *trial) {
+	t.ownHome()
+	c := t.createInChild(core.Spec{})
+	c.kill()
+	b := t.connect(c.id)
+	b.answers()
+	b.start(core.Exec("sleep", "600"))
+	deadline, err := b.Renew(t.ctx, time.Second)
+	t.ok(err)
+	t.ok(b.Close())
+
+	t.endsAt(c.id, deadline) // by itself, with no client left
+	t.fails("Connect", errOf(t.client.Connect(t.ctx, c.id)), core.ErrLost, "expired")
+	t.sweeps(c.id)
+	t.fails("Connect after the sweep", errOf(t.client.Connect(t.ctx, c.id)), core.ErrNotFound, "expired")
+	t.create(core.Spec{}).answers()
+}
+
+func checkKilledOwner(t *trial) {
+	t.ownHome()
+	c := t.createInChild(core.Spec{Ephemeral: true, TTL: core.NoExpiry})
+	b := t.connect(c.id)
+	b.start(core.Exec("sleep", "600"))
+	c.kill()
+	t.awaitEnd(c.id)
+	t.fails("Run", errOf(b.Commands.Run(t.ctx, core.Exec("true"))), core.ErrLost)
+	t.sweeps(c.id)
+}
+
+// A client that dies inside Create leaves a machine with no record.
+func checkHalfMade(t *trial) {
+	t.ownHome()
+	id := unique()[:12]
+	t.home.add(id)
+	m, err := t.home.driver.Create(t.ctx, driver.Spec{ID: id, Image: t.suite.opts.Image})
+	t.ok(err)
+	_ = m.Conn.Close()
+	t.sweeps(id)
+}
+
+func checkRemoved(t *trial) {
+	t.ownHome()
+	removed, bystander := t.create(core.Spec{}), t.create(core.Spec{})
+	t.ok(t.home.driver.Destroy(t.ctx, removed.ID()))
+	t.fails("Run", errOf(removed.Commands.Run(t.ctx, core.Exec("true"))), core.ErrLost)
+	infos, err := t.client.List(t.ctx, nil)
+	t.ok(err)
+	if len(infos) != 1 || infos[0].ID != bystander.ID() {
+		t.Errorf("List gives %+v, want only %s", infos, bystander.ID())
+	}
+	_, err = t.client.Sweep(t.ctx) // the first Create's own sweep may have got there first
+	t.ok(err)
+	t.fails("Connect", errOf(t.client.Connect(t.ctx, removed.ID())), core.ErrNotFound, "has ended")
+	bystander.answers()
+}
