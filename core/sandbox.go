@@ -91,13 +91,7 @@ func (c *Client) newHandle(b *backend, record *store.Record, first io.ReadWriteC
 	if ephemeral {
 		role = wire.RoleOwner
 	}
-	sb.link = link.New(func(ctx context.Context) (io.ReadWriteCloser, error) {
-		if conn := first; conn != nil { // the link never dials twice at once
-			first = nil
-			return conn, nil
-		}
-		return sb.dial(ctx)
-	}, role)
+	sb.link = link.New(first, sb.dial, role)
 	sb.life, sb.end = context.WithCancel(context.Background())
 
 	c.mu.Lock()

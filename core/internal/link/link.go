@@ -42,14 +42,16 @@ type Link struct {
 	active atomic.Int64 // calls in flight
 	tasks  sync.WaitGroup
 
-	turn    chan struct{} // a lock that can be abandoned; guards session
+	turn    chan struct{}      // a lock that can be abandoned; guards the fields below
+	first   io.ReadWriteCloser // nil once it has been used
 	session *yamux.Session
 }
 
-// New returns a link that dials on first use. An owner's link also dials as soon
-// as its connection drops, because its guest will not wait long.
-func New(dial Dialer, role wire.Role) *Link {
-	l := &Link{dial: dial, role: role, turn: make(chan struct{}, 1)}
+// New returns a link that connects on first use: through first, which it then
+// owns, or if that is nil by dialling. An owner's link also dials as soon as its
+// connection drops, because its guest will not wait long.
+func New(first io.ReadWriteCloser, dial Dialer, role wire.Role) *Link {
+	l := &Link{first: first, dial: dial, role: role, turn: make(chan struct{}, 1)}
 	l.life, l.end = context.WithCancelCause(context.Background())
 	return l
 }
@@ -58,6 +60,10 @@ func New(dial Dialer, role wire.Role) *Link {
 func (l *Link) Close(cause error) {
 	l.end(cause)
 	l.turn <- struct{}{}
+	if l.first != nil {
+		_ = l.first.Close()
+		l.first = nil
+	}
 	if l.session != nil {
 		_ = l.session.Close()
 	}
@@ -132,7 +138,7 @@ func (l *Link) connect(ctx context.Context) (*yamux.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := wire.HostSession(conn)
+	session, err := wire.HostSession(&pingGuard{ReadWriteCloser: conn})
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -145,7 +151,7 @@ func (l *Link) connect(ctx context.Context) (*yamux.Session, error) {
 func (l *Link) greet(ctx context.Context) (io.ReadWriteCloser, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
-	conn, err := l.dial(ctx)
+	conn, err := l.open(ctx)
 	if errors.Is(err, fault.Unavailable) {
 		return nil, fmt.Errorf("%w: %w", wire.ErrDropped, err)
 	}
@@ -167,6 +173,15 @@ func (l *Link) greet(ctx context.Context) (io.ReadWriteCloser, error) {
 		return nil, err
 	}
 	return conn, nil
+}
+
+// open returns a stream that has not been used. The caller holds turn.
+func (l *Link) open(ctx context.Context) (io.ReadWriteCloser, error) {
+	if conn := l.first; conn != nil {
+		l.first = nil
+		return conn, nil
+	}
+	return l.dial(ctx)
 }
 
 // watch looks after a session until it ends.

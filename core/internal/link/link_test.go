@@ -1,0 +1,134 @@
+package link
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"runtime"
+	"sync"
+	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// withGuest runs test on a fake clock, with a link whose connections go to guest.
+func withGuest(t *testing.T, guest func(conn net.Conn, over <-chan struct{}), test func(*testing.T, *Link)) {
+	// yamux pools its timers, and one from another clock must not come back.
+	runtime.GC()
+	runtime.GC()
+	synctest.Test(t, func(t *testing.T) {
+		l := New(nil, func(context.Context) (io.ReadWriteCloser, error) {
+			host, conn := net.Pipe()
+			go func() {
+				defer conn.Close()
+				guest(conn, t.Context().Done())
+			}()
+			return host, nil
+		}, wire.RoleClient)
+		defer l.Close(errors.New("the test is over"))
+		test(t, l)
+	})
+}
+
+func greet(conn net.Conn) {
+	_, _ = wire.ReadGreeting(conn)
+	_ = wire.Greet(conn, wire.RoleGuest)
+}
+
+// serving returns a guest that answers pings, and gives each call to handle.
+func serving(handle func(*yamux.Session, *wire.Stream)) func(net.Conn, <-chan struct{}) {
+	return func(conn net.Conn, _ <-chan struct{}) {
+		greet(conn)
+		session, _ := wire.GuestSession(conn)
+		defer session.Close()
+		for {
+			stream, err := session.AcceptStream()
+			if err != nil {
+				return
+			}
+			go handle(session, wire.NewStream(stream))
+		}
+	}
+}
+
+// No caller's deadline is needed to get away from a guest.
+func TestEveryWaitIsBounded(t *testing.T) {
+	guests := map[string]func(net.Conn, <-chan struct{}){
+		"hangs up":       func(net.Conn, <-chan struct{}) {},
+		"never greets":   func(_ net.Conn, over <-chan struct{}) { <-over },
+		"stops reading":  func(conn net.Conn, over <-chan struct{}) { greet(conn); <-over },
+		"only reads":     func(conn net.Conn, _ <-chan struct{}) { greet(conn); _, _ = io.Copy(io.Discard, conn) },
+		"ignores a call": serving(func(*yamux.Session, *wire.Stream) {}),
+	}
+	calls := map[string]func(context.Context, *Link) error{
+		"call": func(ctx context.Context, l *Link) error {
+			_, err := Do(ctx, l, wire.Measure, wire.None{})
+			return err
+		},
+		"upload": func(ctx context.Context, l *Link) error {
+			return Upload(ctx, l, wire.Write, wire.WriteRequest{}, func(w io.Writer) error {
+				_, err := w.Write(make([]byte, 2*wire.Window))
+				return err
+			}, func() error { return nil })
+		},
+	}
+	for guestName, guest := range guests {
+		for callName, call := range calls {
+			t.Run(guestName+"/"+callName, func(t *testing.T) {
+				withGuest(t, guest, func(t *testing.T, l *Link) {
+					ctx, cancel := context.WithTimeout(t.Context(), 2*CallTimeout)
+					defer cancel()
+					if err := call(ctx, l); !errors.Is(err, fault.Unavailable) {
+						t.Errorf("got %v, want the guest found unavailable", err)
+					}
+				})
+			})
+		}
+	}
+}
+
+func TestQuietCallStaysAlive(t *testing.T) {
+	guest := serving(func(_ *yamux.Session, s *wire.Stream) {
+		time.Sleep(3 * CallTimeout)
+		s.Queue(wire.KindReply, []byte(`{"processes":7}`))
+		_ = s.Flush()
+	})
+	withGuest(t, guest, func(t *testing.T, l *Link) {
+		if m, err := Wait(t.Context(), l, wire.Measure, wire.None{}); err != nil || m.Processes != 7 {
+			t.Errorf("got %+v, %v", m, err)
+		}
+	})
+}
+
+func TestRepeatsKeepTheirToken(t *testing.T) {
+	var mu sync.Mutex
+	var calls []string
+	guest := serving(func(session *yamux.Session, s *wire.Stream) {
+		_, call, _ := s.Next()
+		mu.Lock()
+		calls = append(calls, string(call))
+		first := len(calls) == 1
+		mu.Unlock()
+		if first {
+			_ = session.Close()
+		}
+		s.Queue(wire.KindReply, []byte("{}"))
+		_ = s.Flush()
+	})
+	withGuest(t, guest, func(t *testing.T, l *Link) {
+		for range 2 {
+			if _, err := Do(t.Context(), l, wire.Mkdir, wire.Target{}); err != nil {
+				t.Fatal(err)
+			}
+		}
+		if len(calls) != 3 || calls[0] != calls[1] || calls[1] == calls[2] {
+			t.Errorf("the guest got %q, want one token twice and then another", calls)
+		}
+	})
+}
