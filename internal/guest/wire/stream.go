@@ -37,6 +37,10 @@ const (
 
 const headerSize = 5
 
+// maxElements bounds the lists in a message, since two bytes of JSON can become
+// a hundred of memory.
+const maxElements = 1 << 18
+
 // ErrDropped reports that a stream broke before the call was over. The call may
 // or may not have taken effect.
 var ErrDropped = errors.New("the connection to the guest dropped")
@@ -180,10 +184,39 @@ func (b *body) Read(p []byte) (int, error) {
 
 // Decode parses the payload of a Message or Reply frame.
 func Decode(payload []byte, v any) error {
+	if len(payload) > maxElements && elements(payload) > maxElements {
+		return fault.Protocol.Errorf("received a message with over %d list elements", maxElements)
+	}
 	if err := json.Unmarshal(payload, v); err != nil {
 		return fault.Protocol.Errorf("received a malformed message: %s", Printable(err.Error()))
 	}
 	return nil
+}
+
+// elements counts the elements of all the lists in a JSON text, and each empty
+// list as one.
+func elements(text []byte) (n int) {
+	var open []byte // the brackets that have not been closed
+	quoted := false
+	for i := 0; i < len(text); i++ {
+		switch c := text[i]; {
+		case c == '\\':
+			i++
+		case c == '"':
+			quoted = !quoted
+		case quoted:
+		case c == '[' || c == '{':
+			if open = append(open, c); c == '[' {
+				n++
+			}
+		case len(open) == 0:
+		case c == ']' || c == '}':
+			open = open[:len(open)-1]
+		case c == ',' && open[len(open)-1] == '[':
+			n++
+		}
+	}
+	return n
 }
 
 // Unexpected is the error for a frame that has no place where it came.
