@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
 const (
@@ -24,36 +25,22 @@ const (
 // before, so no link, old or new, is ever written through. skip may be nil.
 func Unpack(r io.Reader, dst string, skip func(string) bool, maxBytes int64) (Summary, error) {
 	u := unpacker{archive: tar.NewReader(r), skip: skip, room: maxBytes}
-	first, err := u.next()
-	if errors.Is(err, io.EOF) || err == nil && first.Name != "." {
-		err = fault.Protocol.Errorf("the archive does not start with its root")
+	err := u.unpack(dst)
+	if errors.Is(err, tar.ErrHeader) || errors.Is(err, tar.ErrFieldTooLong) || errors.Is(err, io.ErrUnexpectedEOF) {
+		err = fault.Protocol.Errorf("the archive is damaged: %w", err)
 	}
 	if err != nil {
-		return u.Summary, err
+		return u.Summary, printableError{err}
 	}
-
-	dir, name := dst, "."
-	if first.Typeflag != tar.TypeDir {
-		dir, name = filepath.Dir(dst), filepath.Base(dst)
-	}
-	if err := os.MkdirAll(dir, 0o755); err != nil {
-		return u.Summary, err
-	}
-	if u.root, err = os.OpenRoot(dir); err != nil {
-		return u.Summary, err
-	}
-	defer u.root.Close()
-
-	switch first.Typeflag {
-	case tar.TypeDir:
-		err = u.tree()
-	case tar.TypeReg:
-		err = u.file(name, first)
-	default:
-		err = fault.Invalid.Errorf("it is not a regular file or a folder")
-	}
-	return u.Summary, err
+	return u.Summary, nil
 }
+
+// A printableError is safe to print, though the host's system calls repeat the
+// archive's names in their errors.
+type printableError struct{ error }
+
+func (e printableError) Error() string { return wire.Printable(e.error.Error()) }
+func (e printableError) Unwrap() error { return e.error }
 
 type unpacker struct {
 	Summary
@@ -63,19 +50,41 @@ type unpacker struct {
 	room    int64 // bytes that may still be written
 }
 
-func (u *unpacker) next() (*tar.Header, error) {
-	header, err := u.archive.Next()
-	if errors.Is(err, tar.ErrHeader) {
-		err = fault.Mark(fault.Protocol, err)
+func (u *unpacker) unpack(dst string) error {
+	first, err := u.archive.Next()
+	if errors.Is(err, io.EOF) || err == nil && first.Name != "." {
+		err = fault.Protocol.Errorf("the archive does not start with its root")
 	}
-	return header, err
+	if err != nil {
+		return err
+	}
+
+	dir, name := dst, "."
+	if first.Typeflag != tar.TypeDir {
+		dir, name = filepath.Dir(dst), filepath.Base(dst)
+	}
+	if err := os.MkdirAll(dir, 0o755); err != nil {
+		return err
+	}
+	if u.root, err = os.OpenRoot(dir); err != nil {
+		return err
+	}
+	defer u.root.Close()
+
+	switch first.Typeflag {
+	case tar.TypeDir:
+		return u.tree()
+	case tar.TypeReg:
+		return u.file(name, first)
+	}
+	return fault.Invalid.Errorf("it is not a regular file or a folder")
 }
 
 // tree unpacks the entries beneath the root, which come depth first.
 func (u *unpacker) tree() error {
 	current, skipped := ".", ""
 	for range maxEntries {
-		header, err := u.next()
+		header, err := u.archive.Next()
 		if errors.Is(err, io.EOF) {
 			return nil
 		}
