@@ -57,13 +57,13 @@ func (r *Record) Encode() ([]byte, error) {
 // Decode parses the stored form of a record. One that is damaged is of class
 // Invalid, and one from a later release Unsupported.
 func Decode(data []byte) (*Record, error) {
-	var r Record
-	err := json.Unmarshal(data, &r)
-	if r.Version > recordVersion {
+	var format struct{ Version int } // alone, since the rest may have another shape
+	if json.Unmarshal(data, &format) == nil && format.Version > recordVersion {
 		return nil, fault.Unsupported.Errorf("its record has format %d and this Tiffin reads up to %d: upgrade Tiffin",
-			r.Version, recordVersion)
+			format.Version, recordVersion)
 	}
-	if err != nil || r.Version < 1 || r.Backend == "" {
+	var r Record
+	if err := json.Unmarshal(data, &r); err != nil || r.Version < 1 || r.Backend == "" {
 		return nil, fault.Invalid.Errorf("its record is damaged: run `tiffin prune`")
 	}
 	return &r, nil
