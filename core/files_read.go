@@ -48,7 +48,8 @@ func (f *Files) OpenRange(ctx context.Context, name string, offset, length int64
 	r := &fileReader{ctx: ctx, link: f.sb.link, want: wire.ReadRequest{Target: f.target(name), Offset: offset, Length: length}}
 	// An empty read brings the first frame, and so any error, now.
 	if _, err := r.Read(nil); err != nil && !errors.Is(err, io.EOF) {
-		return nil, errors.Join(err, r.Close())
+		_ = r.Close()
+		return nil, err
 	}
 	return r, nil
 }
