@@ -34,7 +34,7 @@ func TestBodyRoundTrip(t *testing.T) {
 
 func TestCutBodyIsNoCleanEnd(t *testing.T) {
 	whole := append(append(header(KindData, 3), "abc"...), header(KindEnd, 0)...)
-	for n := range len(whole) {
+	for n := range whole {
 		_, err := io.ReadAll(NewStream(bytes.NewBuffer(whole[:n])).Body())
 		if !errors.Is(err, ErrDropped) || errors.Is(err, io.EOF) {
 			t.Errorf("cut after %d bytes: %v", n, err)
