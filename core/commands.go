@@ -51,7 +51,7 @@ func (c *Commands) Run(ctx context.Context, cmd Command) (*Result, error) {
 	defer p.enforceTimeout(cmd.Timeout, cancel)()
 
 	out := newCollector(&cmd)
-	f := follower{process: p, start: &req, follow: true, deliver: out.add}
+	f := follower{process: p, name: p.id, start: &req, follow: true, deliver: out.add}
 	if cmd.Stdin != nil {
 		f.started = func() { go p.feed(ctx, cmd.Stdin, cancel) }
 	}

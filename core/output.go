@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"crypto/rand"
 	"fmt"
 	"io"
 	"strings"
@@ -19,6 +20,7 @@ const maxCollected = 16 << 20
 // dropped connection.
 type follower struct {
 	process *Process
+	name    string             // see wire.AttachRequest.Reader; the default is random
 	start   *wire.StartRequest // if not nil, start the process too
 	follow  bool               // until the process ends
 	deliver func(Chunk) error  // nil asks for no output
@@ -33,6 +35,9 @@ type follower struct {
 func (f *follower) run(ctx context.Context) (state wire.ProcessState, err error) {
 	if f.offset < 0 {
 		return state, fault.Invalid.Errorf("the offset %d is negative", f.offset)
+	}
+	if f.name == "" {
+		f.name = rand.Text()
 	}
 	err = link.Retry(ctx, func() (bool, error) {
 		call, err := f.open(ctx)
@@ -54,7 +59,7 @@ func (f *follower) open(ctx context.Context) (*link.Call, error) {
 	if f.start != nil && !f.running {
 		return link.Open(ctx, l, wire.Start, *f.start, opts)
 	}
-	req := wire.AttachRequest{ID: f.process.id, Offset: f.offset, Follow: f.follow, Quiet: f.deliver == nil}
+	req := wire.AttachRequest{ID: f.process.id, Reader: f.name, Offset: f.offset, Follow: f.follow, Quiet: f.deliver == nil}
 	return link.Open(ctx, l, wire.Attach, req, opts)
 }
 

@@ -179,6 +179,9 @@ func (p *Process) supervise(cmd *Command) {
 func (p *Process) collect(ctx context.Context, cmd *Command) (*Result, error) {
 	out := newCollector(cmd)
 	f := follower{process: p, follow: true, deliver: out.add}
+	if cmd.streams() {
+		f.name = p.id
+	}
 	state, err := f.run(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("wait for process %s: %w", p.id, err)

@@ -1,3 +1,5 @@
+//go:build !linux
+
 package local
 
 import (
@@ -11,3 +13,5 @@ import (
 var errNotLinux = fault.Unavailable.Errorf("it needs Linux, and this is %s: use another backend", runtime.GOOS)
 
 func open(context.Context, driver.Host) (driver.Driver, error) { return nil, errNotLinux }
+
+func installGuest(context.Context, string) ([]string, error) { return nil, errNotLinux }

@@ -47,6 +47,10 @@ type AttachRequest struct {
 	Offset int64  `json:"offset"`
 	Follow bool   `json:"follow,omitempty"` // until the process ends, not just what is there
 	Quiet  bool   `json:"quiet,omitempty"`  // send no output
+
+	// Reader stays the same when a reader comes back after a drop. That of whoever
+	// started the process is the process's id.
+	Reader string `json:"reader"`
 }
 
 // OutputEvent gives the offset of the next byte of output.

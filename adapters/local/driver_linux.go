@@ -1,0 +1,142 @@
+package local
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+)
+
+// localDriver keeps its state in two folders under Home/local: "sandboxes", with
+// one folder for each, and "layers", for what it generates of images.
+type localDriver struct {
+	host              driver.Host
+	ids               jail.IDs
+	sandboxes, layers string
+	// installed is the guest that AppArmor lets make namespaces, if it takes one.
+	installed string
+}
+
+func open(ctx context.Context, host driver.Host) (driver.Driver, error) {
+	dir := filepath.Join(host.Home, name)
+	d := &localDriver{host: host, sandboxes: filepath.Join(dir, "sandboxes"), layers: filepath.Join(dir, "layers")}
+	err := d.probe(ctx)
+	if err == nil {
+		d.ids, err = jail.FindIDs()
+	}
+	if err == nil {
+		err = errors.Join(os.MkdirAll(d.sandboxes, 0o700), os.MkdirAll(d.layers, 0o700))
+	}
+	if err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machine, error) {
+	guest, err := d.guest(ctx)
+	if err != nil {
+		return nil, err
+	}
+	img, err := d.image(spec)
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := bindsOf(ctx, spec.Mounts, d.host.Home)
+	if err != nil {
+		return nil, err
+	}
+
+	limits := spec.Limits
+	// Only files in memory can be bounded without root, and they count as memory.
+	inMemory := spec.Required.Disk != 0
+	if inMemory && spec.Required.Memory == 0 && limits.Disk > limits.Memory/2 {
+		limits.Memory += limits.Disk
+	}
+	conn, report, err := jail.Launch(ctx, guest, jail.Plan{
+		ID: spec.ID, Dir: d.dir(spec.ID), Layers: img.layers, Binds: append(img.binds, mounts...),
+		Limits: cgroup.Limits{Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs},
+		Disk:   limits.Disk, InMemory: inMemory,
+	})
+	if errors.Is(err, driver.ErrUnavailable) {
+		if cause := d.tryNamespaces(ctx); cause != nil {
+			err = cause
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	enforced, err := enforcedOf(limits, spec.Required, report)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &driver.Machine{
+		Conn: conn, Steady: true, Image: img.name, Env: img.env, Isolation: driver.SharedKernel, Enforced: enforced,
+	}, nil
+}
+
+// enforcedOf returns the limits that hold, or why a required one does not.
+func enforcedOf(limits, required driver.Limits, report jail.Report) (driver.Limits, error) {
+	var err error
+	missing := func(controller, field string, isRequired bool) bool {
+		reason := report.Missing[controller]
+		if reason != "" && isRequired && err == nil {
+			err = fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: %s", field, reason)
+		}
+		return reason != ""
+	}
+	if missing(cgroup.Memory, "Memory", required.Memory != 0) {
+		limits.Memory = 0
+	}
+	if missing(cgroup.CPU, "CPUs", required.CPUs != 0) {
+		limits.CPUs = 0
+	}
+	if missing(cgroup.PIDs, "PIDs", required.PIDs != 0) {
+		limits.PIDs = 0
+	}
+	if !report.InMemory {
+		limits.Disk = 0
+	}
+	return limits, err
+}
+
+func (d *localDriver) Dial(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	return jail.Dial(ctx, d.dir(id))
+}
+
+func (d *localDriver) List(context.Context) ([]driver.Status, error) {
+	entries, err := os.ReadDir(d.sandboxes)
+	if err != nil {
+		return nil, err
+	}
+	var statuses []driver.Status
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.IsDir() {
+			statuses = append(statuses, driver.Status{ID: entry.Name(), Running: jail.Running(d.dir(entry.Name())), CreatedAt: info.ModTime()})
+		}
+	}
+	return statuses, nil
+}
+
+func (d *localDriver) Destroy(ctx context.Context, id string) error {
+	return jail.Destroy(ctx, d.dir(id), func() (jail.Guest, error) { return d.guest(ctx) })
+}
+
+func (d *localDriver) Close() error { return nil }
+
+func (d *localDriver) dir(id string) string { return filepath.Join(d.sandboxes, id) }
+
+func (d *localDriver) guest(ctx context.Context) (jail.Guest, error) {
+	if d.installed != "" {
+		return jail.Guest{Path: d.installed, Launcher: true}, nil
+	}
+	path, err := d.host.Guest(ctx, runtime.GOARCH)
+	return jail.Guest{Path: path}, err
+}

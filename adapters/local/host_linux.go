@@ -1,0 +1,99 @@
+package local
+
+import (
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"sync"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+)
+
+// systemDirs are the host's folders that the host image shows, read-only.
+var systemDirs = []string{"/usr", "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32", "/nix/store"}
+
+// etcFiles are copied from the host's /etc, since programs need them. None says
+// who uses the machine or holds a credential.
+var etcFiles = []string{
+	"alternatives", "ld.so.cache", "ld.so.conf", "ld.so.conf.d", "ld-musl-*.path",
+	"os-release", "debian_version", "mime.types", "magic", "protocols", "services", "locale.alias", "terminfo",
+	"ssl/certs", "ssl/cert.pem", "ssl/openssl.cnf", "ca-certificates/extracted", "crypto-policies",
+	"pki/ca-trust/extracted", "pki/tls/certs", "pki/tls/cert.pem", "pki/tls/openssl.cnf",
+	"fonts", "groff", "matplotlibrc", "chromium.d", "ImageMagick-*", "texmf",
+	"python3*", "perl", "java", "java-*", "maven/m2.conf", "maven/logging", "R/Makeconf", "R/ldpaths",
+}
+
+// etcSources are the paths that etcFiles stand for.
+var etcSources = sync.OnceValue(func() []string {
+	top, _ := os.ReadDir("/etc")
+	var sources []string
+	for _, pattern := range etcFiles {
+		if !strings.Contains(pattern, "*") {
+			sources = append(sources, "/etc/"+pattern)
+			continue
+		}
+		for _, entry := range top {
+			if ok, _ := filepath.Match(pattern, entry.Name()); ok {
+				sources = append(sources, "/etc/"+entry.Name())
+			}
+		}
+	}
+	return sources
+})
+
+var systemPath = []string{"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin"}
+
+func (d *localDriver) hostImage(withToolchains bool) (*image, error) {
+	layer, err := d.layer(hostImage, etcSources(), writeHostLayer)
+	if err != nil {
+		return nil, err
+	}
+	img := &image{name: hostImage, layers: []jail.Source{{Path: layer}}, env: []string{"LANG=C.UTF-8"}}
+	for _, dir := range systemDirs {
+		if info, err := os.Lstat(dir); err != nil || !info.IsDir() {
+			continue
+		}
+		bind := jail.Bind{Source: jail.Source{Path: dir}, Target: dir}
+		if rel, ok := beneath(dir, d.host.Home); ok {
+			bind.Hidden = []string{rel}
+		}
+		img.binds = append(img.binds, bind)
+	}
+	path := systemPath
+	if withToolchains {
+		found := findToolchains(os.Getenv, d.host.Home)
+		img.binds, img.env, path = append(img.binds, found.binds...), append(img.env, found.env...), slices.Concat(found.path, path)
+	}
+	img.env = append(img.env, "PATH="+strings.Join(path, ":"))
+	return img, nil
+}
+
+// writeHostLayer writes all of the host image that is not a mount.
+func writeHostLayer(w *layerWriter) {
+	writeScaffold(w)
+	for _, dir := range []string{"home", "mnt", "opt", "run", "var/cache", "var/lib", "var/log"} {
+		w.dir(dir, 0o755)
+	}
+	w.dir("root", 0o700)
+	w.dir("var/tmp", 0o777|fs.ModeSticky)
+	w.link("var/run", "../run")
+	for _, dir := range systemDirs {
+		if target, err := os.Readlink(dir); err == nil {
+			w.link(dir[1:], target)
+		} else if _, err := os.Stat(dir); err == nil {
+			w.dir(dir[1:], 0o755)
+		}
+	}
+
+	w.file("etc/passwd", "root:x:0:0:root:/root:/bin/sh\n"+
+		"user:x:1000:1000:user:/tmp:/bin/sh\n"+
+		"nobody:x:65534:65534:nobody:/nonexistent:/bin/false\n")
+	w.file("etc/group", "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n")
+	w.file("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
+	w.link("etc/mtab", "../proc/self/mounts")
+	for _, source := range etcSources() {
+		w.copyPublic(source)
+	}
+}

@@ -1,0 +1,67 @@
+package local
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+)
+
+const hostImage = "host"
+
+// An image is what a sandbox's file system starts as.
+type image struct {
+	name   string
+	layers []jail.Source // topmost first
+	binds  []jail.Bind
+	env    []string
+}
+
+func (d *localDriver) image(spec driver.Spec) (*image, error) {
+	if spec.Image == "" || spec.Image == hostImage {
+		return d.hostImage(spec.Toolchains)
+	}
+	if spec.Toolchains {
+		return nil, fault.Invalid.Errorf("Spec.Toolchains: they fit only the %q image", hostImage)
+	}
+	if dir, ok := strings.CutPrefix(spec.Image, "dir:"); ok {
+		return d.dirImage(dir)
+	}
+	return nil, fault.Unsupported.Errorf(`Spec.Image: the local backend takes "host" or "dir:PATH", not %q`, spec.Image)
+}
+
+func (d *localDriver) dirImage(dir string) (*image, error) {
+	switch info, err := os.Stat(dir); {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fault.NotFound.Errorf("Spec.Image: there is no folder %q", dir)
+	case err != nil:
+		return nil, fault.Classify(err)
+	case !info.IsDir():
+		return nil, fault.Invalid.Errorf("Spec.Image: %q is not a folder", dir)
+	}
+	dir, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, err
+	}
+	top, err := d.layer("scaffold", nil, writeScaffold)
+	if err != nil {
+		return nil, err
+	}
+	return &image{name: "dir:" + dir, layers: []jail.Source{{Path: top}, {Path: dir, Callers: true}}}, nil
+}
+
+// writeScaffold writes what every sandbox has, whatever its image holds.
+func writeScaffold(w *layerWriter) {
+	for _, dir := range []string{"dev", "etc", "proc", "sys"} {
+		w.dir(dir, 0o755)
+	}
+	w.dir("tmp", 0o777|fs.ModeSticky)
+	w.file("etc/hostname", jail.Hostname+"\n")
+	w.file("etc/hosts", "127.0.0.1\tlocalhost "+jail.Hostname+"\n::1\tlocalhost ip6-localhost ip6-loopback\n")
+	w.file("etc/resolv.conf", "nameserver 127.0.0.1\n")
+}

@@ -1,0 +1,155 @@
+package files
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"path"
+	"slices"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// Pack writes a file or a tree to w as a tar archive whose root is named ".". It
+// follows name if that is a link, and no other. Any special file shows as a FIFO.
+func (f *FS) Pack(ctx context.Context, w io.Writer, name string) error {
+	name = f.abs(name)
+	if err := f.withPath(name, func(int) error { return nil }); err != nil {
+		return err
+	}
+	root, err := f.folder(name)
+	if errors.Is(err, unix.ENOTDIR) {
+		root, err = f.destination(name)
+	}
+	if err != nil {
+		return err
+	}
+	defer root.close()
+
+	archive := tar.NewWriter(w)
+	err = f.archive(ctx, root, func(header *tar.Header, data io.Reader) error {
+		if err := archive.WriteHeader(header); err != nil || data == nil {
+			return err
+		}
+		_, err := io.CopyN(archive, data, header.Size)
+		if errors.Is(err, io.EOF) {
+			return errors.New("the file shrank while it was being copied")
+		}
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	return archive.Close()
+}
+
+// archive passes each entry of the tree at root to add, with its data if it has any.
+func (f *FS) archive(ctx context.Context, root entry, add func(*tar.Header, io.Reader) error) error {
+	visit := func(e entry, rel string, info wire.FileInfo) error {
+		header := &tar.Header{
+			Name: rel, Mode: int64(wire.UnixMode(info.Mode)), ModTime: time.Unix(0, info.ModTime), Format: tar.FormatPAX,
+		}
+		switch info.Mode.Type() {
+		case fs.ModeDir:
+			header.Typeflag = tar.TypeDir
+		case fs.ModeSymlink:
+			header.Typeflag, header.Linkname = tar.TypeSymlink, string(info.Link)
+		case 0:
+			file, stat, err := f.openFile(e.dir, e.name, unix.O_RDONLY|unix.O_NOFOLLOW)
+			if err != nil {
+				return fmt.Errorf("%s: %w", e.path, err)
+			}
+			defer file.Close()
+			header.Typeflag, header.Size = tar.TypeReg, stat.Size
+			return add(header, file)
+		default:
+			header.Typeflag = tar.TypeFifo
+		}
+		return add(header, nil)
+	}
+	info, err := root.describe()
+	if err == nil {
+		err = visit(root, ".", info)
+	}
+	if err != nil || !info.Mode.IsDir() {
+		return err
+	}
+	return walker{fs: f, visit: visit}.walk(ctx, root, "", 0)
+}
+
+// Unpack unpacks the tar archive in r at name. In a batch, each entry's name is a
+// path of its own, and its time is ignored.
+func (f *FS) Unpack(r io.Reader, name string, batch bool) error {
+	u := unpacker{fs: f, root: f.abs(name)}
+	for archive := tar.NewReader(r); ; {
+		header, err := archive.Next()
+		switch {
+		case errors.Is(err, io.EOF):
+			return u.finish()
+		case err != nil:
+			return errors.Join(err, u.finish())
+		case batch:
+			err = f.Write(header.Name, Content{Data: archive, Mode: uint32(header.Mode)})
+		default:
+			err = u.add(header, archive)
+		}
+		if err != nil && header.Name != "." {
+			err = fmt.Errorf("%s: %w", header.Name, err)
+		}
+		if err != nil {
+			return errors.Join(err, u.finish())
+		}
+	}
+}
+
+// An unpacker makes a tree from its entries.
+type unpacker struct {
+	fs   *FS
+	root string
+	made []*tar.Header // the folders, whose modes wait until they are filled
+}
+
+func (u *unpacker) add(header *tar.Header, data io.Reader) error {
+	name := path.Join(u.root, header.Name)
+	switch header.Typeflag {
+	case tar.TypeDir:
+		made, err := u.fs.Mkdir(name)
+		if made {
+			u.made = append(u.made, header)
+		}
+		return err
+	case tar.TypeSymlink:
+		e, err := u.fs.locateNew(name)
+		if err != nil {
+			return err
+		}
+		defer e.close()
+		if err := unix.Unlinkat(e.dir, e.name, 0); err != nil && err != unix.ENOENT {
+			return err
+		}
+		return unix.Symlinkat(header.Linkname, e.dir, e.name)
+	}
+	if err := u.fs.Write(name, Content{Data: data, Mode: uint32(header.Mode), ModTime: header.ModTime}); err != nil || header.Mode != 0 {
+		return err
+	}
+	return u.fs.Chmod(name, 0)
+}
+
+func (u *unpacker) finish() error {
+	for _, header := range slices.Backward(u.made) {
+		at := unix.NsecToTimespec(header.ModTime.UnixNano())
+		err := u.fs.withPath(path.Join(u.root, header.Name), func(fd int) error {
+			return errors.Join(unix.UtimesNano(fdPath(fd), []unix.Timespec{at, at}), unix.Chmod(fdPath(fd), uint32(header.Mode)))
+		})
+		if err != nil {
+			return err
+		}
+	}
+	return nil
+}

@@ -1,0 +1,139 @@
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"strconv"
+	"strings"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/server"
+)
+
+// Hostname is the name of every sandbox.
+const Hostname = "tiffin"
+
+// enter is the whole life of a guest that Launch started. Its error is why it ended.
+func enter() error {
+	if os.Getpid() != 1 {
+		return errors.New("only Tiffin itself runs this command")
+	}
+	if err := unix.FcntlFlock(uintptr(unix.Stderr), unix.F_SETLK, &unix.Flock_t{Type: unix.F_WRLCK}); err != nil {
+		return fmt.Errorf("lock the log: %w", err)
+	}
+	unix.Umask(0o022)
+	closeStrays()
+	conn, err := adopt(fdBoot)
+	if err != nil {
+		return err
+	}
+	listenerFile := os.NewFile(fdListener, "socket")
+	listener, err := net.FileListener(listenerFile)
+	if err = errors.Join(err, listenerFile.Close()); err != nil {
+		return err
+	}
+
+	var message boot
+	fds, err := receive(conn, &message)
+	if err != nil {
+		return errors.New("its creator went away")
+	}
+	cfg, report, err := build(&message, fds)
+	if err := errors.Join(err, send(conn, outcomeOf(report, err))); err != nil {
+		return err
+	}
+	cfg.First = conn
+	cfg.Accept = func() (io.ReadWriteCloser, error) { return listener.Accept() }
+	return errors.New(server.Run(cfg))
+}
+
+// build turns the new namespaces into a sandbox.
+func build(message *boot, fds []int) (cfg server.Config, report Report, err error) {
+	trees := make(map[string]int)
+	cfg.Cgroup = make(cgroup.Workload)
+	for i, fd := range fds {
+		if name := message.Files[i]; strings.HasPrefix(name, "tree:") {
+			trees[name] = fd
+		} else {
+			cfg.Cgroup[name] = fd
+		}
+	}
+
+	networkUp := make(chan error, 1)
+	go func() { networkUp <- errors.Join(unix.Sethostname([]byte(Hostname)), loopbackUp()) }()
+	root := rootBuilder{plan: &message.Plan, trees: trees}
+	defer root.close()
+	// Until becomeRoot, the guest reaches the host's paths as its caller would.
+	err = root.gather()
+	if err == nil {
+		err = becomeRoot()
+	}
+	if err == nil {
+		err = root.assemble()
+	}
+	if err = errors.Join(err, <-networkUp); err != nil {
+		return cfg, report, err
+	}
+	if err := guardSockets(message.Binds); err != nil {
+		return cfg, report, fmt.Errorf("guard the mounts' sockets: %w", err)
+	}
+	cfg.Seal, err = confine.Apply(confine.Options{
+		NoSetuid: message.NoSetuid, MaxProcesses: message.MaxProcesses,
+		CgroupTasks: cfg.Cgroup.Tasks(), CgroupDir: cfg.Cgroup.Dir(), CgroupNamespace: true,
+	})
+	return cfg, Report{InMemory: root.inMemory}, err
+}
+
+// becomeRoot takes on the ids of the sandbox's root. A guest that root launched
+// still has the host's, which the sandbox does not map.
+func becomeRoot() error {
+	if unix.Getuid() == 0 && unix.Getgid() == 0 {
+		return nil
+	}
+	var err error
+	if groups, _ := unix.Getgroups(); len(groups) > 0 {
+		err = syscall.Setgroups(nil)
+	}
+	if err = errors.Join(err, syscall.Setresgid(0, 0, 0), syscall.Setresuid(0, 0, 0)); err != nil {
+		return fmt.Errorf("become the sandbox's root: %w", err)
+	}
+	return nil
+}
+
+// closeStrays closes what the caller let the guest inherit by accident, such as
+// a pipe whose reader would otherwise wait for the sandbox to end.
+func closeStrays() {
+	dir, err := os.Open("/proc/self/fd")
+	if err != nil {
+		return
+	}
+	defer dir.Close()
+	names, _ := dir.Readdirnames(-1)
+	for _, name := range names {
+		fd, _ := strconv.Atoi(name)
+		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > fdListener && err == nil && flags&unix.FD_CLOEXEC == 0 {
+			unix.Close(fd)
+		}
+	}
+}
+
+func loopbackUp() error {
+	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_DGRAM|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("socket", err)
+	}
+	defer unix.Close(fd)
+	request, err := unix.NewIfreq("lo")
+	if err != nil {
+		return err
+	}
+	request.SetUint16(unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING)
+	return os.NewSyscallError("bring up the loopback device", unix.IoctlIfreq(fd, unix.SIOCSIFFLAGS, request))
+}

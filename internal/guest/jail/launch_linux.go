@@ -1,0 +1,242 @@
+package jail
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"slices"
+	"strconv"
+	"strings"
+	"syscall"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+const (
+	bootTimeout = time.Minute
+	namespaces  = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
+		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS // and each command gets a cgroup namespace
+)
+
+// guestCaps are what the guest keeps through its exec, within its namespace.
+var guestCaps = slices.Concat(confine.WorkloadCaps, []uintptr{
+	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE,
+	unix.CAP_SETFCAP, unix.CAP_MKNOD, // the overlay copies files up with the rights of its mounter
+})
+
+// A Guest is the program that a sandbox runs.
+type Guest struct {
+	Path string
+	// Launcher has the program make the namespaces, in place of this process. It
+	// is for a system that allows them only to certain programs.
+	Launcher bool
+}
+
+// Launch starts a sandbox and returns a connection to its guest. If it fails, the
+// caller must Destroy plan.Dir.
+func Launch(ctx context.Context, guest Guest, plan Plan) (*net.UnixConn, Report, error) {
+	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, fault.Unavailable.Errorf("the guest did not start within %s", bootTimeout))
+	defer cancel()
+	if guest.Launcher {
+		return launchThrough(ctx, guest.Path, plan)
+	}
+	ids, err := FindIDs()
+	if err != nil {
+		return nil, Report{}, err
+	}
+	l := launch{plan: plan, ids: ids, group: cgroup.New(plan.ID, plan.Limits, ids.UID, ids.GID)}
+	defer l.group.Close()
+	if err := l.start(guest.Path); err != nil {
+		return nil, Report{}, err
+	}
+	report, err := l.boot(ctx)
+	if err != nil {
+		_ = l.conn.Close()
+		// The guest may not hold its lock yet, so Destroy could miss it.
+		return nil, report, errors.Join(err, l.process.kill(context.WithoutCancel(ctx)))
+	}
+	go l.process.reap()
+	return l.conn, report, nil
+}
+
+// A launch is a sandbox on its way up.
+type launch struct {
+	plan    Plan
+	ids     IDs
+	group   *cgroup.Group
+	pid     int
+	process process
+	conn    *net.UnixConn
+}
+
+// start makes the sandbox's folder and starts its guest.
+func (l *launch) start(guest string) error {
+	dir := l.plan.Dir
+	if err := os.Mkdir(dir, 0o700); err != nil {
+		return err
+	}
+	log, err := os.OpenFile(filepath.Join(dir, logFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
+	if err != nil {
+		return err
+	}
+	defer log.Close()
+	if err := os.WriteFile(filepath.Join(dir, cgroupsFile), []byte(strings.Join(l.group.Paths(), "\n")), 0o600); err != nil {
+		return err
+	}
+	listener, err := listen(dir)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(listener)
+	conn, guestEnd, err := socketPair()
+	if err != nil {
+		return err
+	}
+	defer guestEnd.Close()
+
+	pidfd := -1
+	attr := &syscall.SysProcAttr{Cloneflags: namespaces, AmbientCaps: guestCaps, Setsid: true, PidFD: &pidfd}
+	if birthplace := l.group.Prepare(); birthplace != nil {
+		defer birthplace.Close()
+		attr.UseCgroupFD, attr.CgroupFD = true, int(birthplace.Fd())
+	}
+	l.pid, err = syscall.ForkExec(guest, []string{"tiffin-guest", cmdEnter}, &syscall.ProcAttr{
+		Env: []string{"GOMAXPROCS=2"}, Sys: attr,
+		Files: []uintptr{log.Fd(), log.Fd(), log.Fd(), fdBoot: guestEnd.Fd(), fdListener: uintptr(listener)},
+	})
+	if err != nil {
+		_ = conn.Close()
+		return fault.Unavailable.Errorf("start %s in new namespaces: %w", guest, err)
+	}
+	l.process, l.conn = newProcess(pidfd), conn
+	return nil
+}
+
+// boot gives the starting guest its ids, cgroups and plan, and awaits its answer.
+func (l *launch) boot(ctx context.Context) (Report, error) {
+	if err := l.ids.apply(l.pid); err != nil {
+		return Report{}, fault.Unavailable.Errorf("map the sandbox's ids: %w", err)
+	}
+	l.group.Complete(l.pid)
+	message := boot{Plan: l.plan}
+	missing := make(map[string]string)
+	for controller, err := range l.group.Missing {
+		missing[controller] = err.Error()
+	}
+	if missing[cgroup.PIDs] != "" && countsPerNamespace() {
+		message.MaxProcesses = uint64(l.plan.Limits.PIDs)
+		if l.ids.Single() { // otherwise each of the sandbox's users gets that many
+			delete(missing, cgroup.PIDs)
+		}
+	}
+
+	var fds []int
+	for name, fd := range l.group.Files {
+		message.Files, fds = append(message.Files, name), append(fds, fd)
+	}
+	if l.ids.UID != os.Geteuid() {
+		trees, err := l.shiftOwners()
+		for path, fd := range trees {
+			defer unix.Close(fd)
+			message.Files, fds = append(message.Files, path), append(fds, fd)
+		}
+		if err != nil {
+			return Report{}, err
+		}
+		// What the sandbox writes there belongs to the host's root.
+		message.NoSetuid = slices.ContainsFunc(l.plan.Binds, func(b Bind) bool { return b.Access == Writable })
+	}
+
+	var answer outcome
+	if _, err := exchange(ctx, l.conn, message, fds, &answer); err != nil {
+		if fault.Code(err) == "" && ctx.Err() == nil {
+			err = fault.Unavailable.Errorf("the guest did not start: %s", cmp.Or(lastWords(l.plan.Dir), err.Error()))
+		}
+		return Report{}, err
+	}
+	answer.Missing = missing
+	return answer.Report, answer.err()
+}
+
+// shiftOwners gives the sandbox's root its folder, and returns by path the mounts
+// in which it owns what the host's root does.
+func (l *launch) shiftOwners() (map[string]int, error) {
+	if err := os.Chown(l.plan.Dir, l.ids.UID, l.ids.GID); err != nil {
+		return nil, err
+	}
+	sources := slices.Clone(l.plan.Binds)
+	for _, layer := range l.plan.Layers {
+		sources = append(sources, Bind{Source: layer, Access: CopyOnWrite})
+	}
+	trees := make(map[string]int)
+	for _, b := range sources {
+		if !b.Callers {
+			continue
+		}
+		fd, err := idMapped(b.Path, l.pid)
+		if err == nil {
+			trees[treeName(b)] = fd
+		} else if b.Access == Writable { // the others can do with what anyone may read
+			return trees, fault.Unsupported.Errorf("root cannot mount %s writable, because it takes no id-mapped mount (%w): "+
+				"run as another user, or use a folder on a local disk", b.Path, err)
+		}
+	}
+	return trees, nil
+}
+
+// treeName names the mount for b in boot.Files.
+func treeName(b Bind) string { return "tree:" + b.Target + ":" + b.Path }
+
+// idMapped returns a detached mount of path, through the user namespace of pid.
+func idMapped(path string, pid int) (int, error) {
+	userns, err := unix.Open("/proc/"+strconv.Itoa(pid)+"/ns/user", unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(userns)
+	tree, err := cloneTree(path)
+	if err != nil {
+		return -1, err
+	}
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_IDMAP, Userns_fd: uint64(userns), Propagation: unix.MS_PRIVATE}
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
+		unix.Close(tree)
+		return -1, err
+	}
+	return tree, nil
+}
+
+// exchange sends a request and receives its answer, unless ctx ends first.
+func exchange(ctx context.Context, conn *net.UnixConn, request any, fds []int, answer any) (got []int, err error) {
+	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
+	if err = send(conn, request, fds...); err == nil {
+		got, err = receive(conn, answer)
+	}
+	if !stop() {
+		return got, context.Cause(ctx)
+	}
+	return got, err
+}
+
+// KernelAtLeast reports whether this is that version of Linux or a later one.
+func KernelAtLeast(major, minor int) bool {
+	var name unix.Utsname
+	var gotMajor, gotMinor int
+	if unix.Uname(&name) == nil {
+		_, _ = fmt.Sscanf(unix.ByteSliceToString(name.Release[:]), "%d.%d", &gotMajor, &gotMinor)
+	}
+	return gotMajor > major || gotMajor == major && gotMinor >= minor
+}
+
+// countsPerNamespace reports whether RLIMIT_NPROC counts a sandbox's processes
+// apart from its user's others.
+func countsPerNamespace() bool { return KernelAtLeast(5, 14) }

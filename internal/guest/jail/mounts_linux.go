@@ -1,0 +1,124 @@
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+)
+
+// devices are the host's device files that a sandbox gets.
+var devices = []string{"null", "zero", "full", "random", "urandom", "tty"}
+
+var deviceLinks = map[string]string{
+	"fd": "/proc/self/fd", "stdin": "/proc/self/fd/0", "stdout": "/proc/self/fd/1", "stderr": "/proc/self/fd/2",
+	"ptmx": "pts/ptmx",
+}
+
+// What Docker hides and makes read-only in /proc, and the host's boot arguments.
+var (
+	hiddenInProc = []string{
+		"acpi", "asound", "cmdline", "interrupts", "kcore", "keys", "latency_stats", "sched_debug", "scsi",
+		"timer_list", "timer_stats",
+	}
+	readOnlyInProc = []string{"bus", "fs", "irq", "sys", "sysrq-trigger"}
+)
+
+// maxShared bounds /dev, which is in memory and holds /dev/shm.
+const maxShared = 512 << 20
+
+func (r *rootBuilder) mountDev() error {
+	options := fmt.Sprint("mode=755,nr_inodes=65536,size=", min(maxShared, r.plan.Disk))
+	if err := unix.Mount("tmpfs", "/dev", "tmpfs", unix.MS_NOSUID, options); err != nil {
+		return err
+	}
+	var errs []error
+	for i, name := range devices {
+		errs = append(errs, unix.Mknod("/dev/"+name, unix.S_IFREG, 0), attach(r.devices[i], unix.AT_FDCWD, "/dev/"+name))
+	}
+	for name, target := range deviceLinks {
+		errs = append(errs, unix.Symlink(target, "/dev/"+name))
+	}
+	return errors.Join(append(errs,
+		unix.Mkdir("/dev/shm", 0), unix.Chmod("/dev/shm", 0o1777),
+		unix.Mkdir("/dev/pts", 0o755),
+		unix.Mount("devpts", "/dev/pts", "devpts", unix.MS_NOSUID|unix.MS_NOEXEC, "ptmxmode=666,mode=620,max=256"),
+	)...)
+}
+
+func mountProc(proc int) error {
+	if err := attach(proc, unix.AT_FDCWD, "/proc"); err != nil {
+		return err
+	}
+	// The sandbox's network is its own, so any user there may have any port.
+	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	var errs []error
+	for _, name := range hiddenInProc {
+		errs = append(errs, hide("/proc/"+name))
+	}
+	for _, name := range readOnlyInProc {
+		if err := cover("/proc/"+name, "/proc/"+name); !errors.Is(err, unix.ENOENT) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+// hide covers a file or folder, if it is there, with an empty one.
+func hide(path string) error {
+	var stat unix.Stat_t
+	switch err := unix.Stat(path, &stat); {
+	case err == unix.ENOENT, err == unix.EACCES: // the workload has no more rights
+		return nil
+	case err != nil:
+		return err
+	case stat.Mode&unix.S_IFMT == unix.S_IFDIR:
+		return unix.Mount("tmpfs", path, "tmpfs", unix.MS_RDONLY, "size=1")
+	}
+	return unix.Mount("/dev/null", path, "", unix.MS_BIND, "")
+}
+
+// cover mounts source, read-only, on target.
+func cover(source, target string) error {
+	tree, err := cloneTree(source)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(tree)
+	if err := unix.MountSetattr(tree, "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}); err != nil {
+		return err
+	}
+	return attach(tree, unix.AT_FDCWD, target)
+}
+
+func openPath(path string) (int, error) { return unix.Open(path, unix.O_PATH|unix.O_CLOEXEC, 0) }
+
+// cloneTree returns a detached mount of path and the mounts beneath it.
+func cloneTree(path string) (int, error) {
+	return unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+}
+
+// attach puts a detached mount at path, or with none on dir itself.
+func attach(tree, dir int, path string) error {
+	return unix.MoveMount(tree, "", dir, path, unix.MOVE_MOUNT_F_EMPTY_PATH|unix.MOVE_MOUNT_T_EMPTY_PATH|unix.MOVE_MOUNT_T_SYMLINKS)
+}
+
+// newMount returns a detached mount of a new file system. options are pairs of a
+// name and a value.
+func newMount(kind string, attrs int, options ...string) (int, error) {
+	fs, err := unix.Fsopen(kind, unix.FSOPEN_CLOEXEC)
+	if err != nil {
+		return -1, err
+	}
+	defer unix.Close(fs)
+	for ; len(options) > 0; options = options[2:] {
+		if err := unix.FsconfigSetString(fs, options[0], options[1]); err != nil {
+			return -1, err
+		}
+	}
+	if err := unix.FsconfigCreate(fs); err != nil {
+		return -1, err
+	}
+	return unix.Fsmount(fs, unix.FSMOUNT_CLOEXEC, attrs)
+}

@@ -1,0 +1,177 @@
+// Package jail builds a sandbox out of Linux namespaces.
+//
+// It has two halves. Launch runs on the host: it starts the guest in new
+// namespaces, maps its ids, makes its cgroups and sends it a plan. Enter runs in
+// that guest: it makes the mounts, leaves the host's files behind and confines
+// itself. The halves overlap in time, which is much of why a sandbox starts fast.
+//
+// A sandbox's folder on the host holds:
+//
+//	cgroups   the paths of its cgroups, written before they are made
+//	socket    where the guest listens; it is not in the sandbox's view
+//	log       the guest's last words; the guest holds a lock on it while it lives
+//	upper*/   what the sandbox has written, and work*/ for the overlay's own use
+package jail
+
+import (
+	"encoding/binary"
+	"encoding/json"
+	"errors"
+	"io"
+	"net"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// The guest's subcommands.
+const (
+	cmdEnter  = "jail"
+	cmdLaunch = "launch"
+	cmdUserns = "userns"
+	cmdTask   = "task"
+)
+
+// The files in a sandbox's folder.
+const (
+	cgroupsFile = "cgroups"
+	socketFile  = "socket"
+	logFile     = "log"
+)
+
+// The descriptors that a guest inherits.
+const (
+	fdBoot = 3 + iota
+	fdListener
+)
+
+// A Plan describes a sandbox to launch.
+type Plan struct {
+	ID string
+	// Dir is the sandbox's folder, which Launch makes.
+	Dir string
+	// Layers are the root file system, topmost first. None is ever written to.
+	Layers []Source
+	// Binds are mounted in order.
+	Binds  []Bind
+	Limits cgroup.Limits
+	// Disk bounds the sandbox's files where they are kept in memory: with
+	// InMemory, or if Dir's file system cannot hold an overlay.
+	Disk     int64
+	InMemory bool
+}
+
+// A Source is a file or folder of the host.
+type Source struct {
+	Path string
+	// Callers marks files that the caller owns and the sandbox's root should. When
+	// the caller is root, that takes an id-mapped mount.
+	Callers bool
+}
+
+// Access is what a sandbox may do with a Bind.
+type Access int
+
+// The kinds of access.
+const (
+	ReadOnly Access = iota
+	// Writable changes the host's files.
+	Writable
+	// CopyOnWrite keeps changes in the sandbox.
+	CopyOnWrite
+)
+
+// A Bind shows a Source at Target.
+type Bind struct {
+	Source
+	Target string
+	Access Access
+	// Hidden are paths beneath it, relative to it, that are covered up.
+	Hidden []string
+	// Guarded keeps the sandbox from its sockets, as far as the kernel can.
+	Guarded bool
+}
+
+// A Report says how a sandbox's limits turned out.
+type Report struct {
+	// Missing says, by controller, why a limit is not enforced.
+	Missing map[string]string
+	// InMemory says that the sandbox's files are, so that Plan.Disk is enforced.
+	InMemory bool
+}
+
+// A boot is what the host sends a new guest.
+type boot struct {
+	Plan
+	// Files names the descriptors that come with the message: the cgroup's files,
+	// and mounts under the path of their source.
+	Files        []string
+	MaxProcesses uint64
+	NoSetuid     bool
+}
+
+// An outcome answers a boot, or a request to a launcher.
+type outcome struct {
+	Report
+	Code, Error string
+}
+
+func outcomeOf(report Report, err error) outcome {
+	if err != nil {
+		return outcome{Code: fault.Code(err), Error: err.Error()}
+	}
+	return outcome{Report: report}
+}
+
+func (o outcome) err() error {
+	if o.Error == "" {
+		return nil
+	}
+	return fault.FromCode(o.Code, o.Error)
+}
+
+// maxFiles is the most descriptors that one message can carry.
+const maxFiles = 253
+
+// send writes v, and passes fds along.
+func send(conn *net.UnixConn, v any, fds ...int) error {
+	if len(fds) > maxFiles {
+		return fault.Limit.Errorf("a sandbox cannot have that many mounts: mount a folder that holds them")
+	}
+	body, err := json.Marshal(v)
+	if err != nil {
+		return err
+	}
+	var rights []byte
+	if len(fds) > 0 {
+		rights = unix.UnixRights(fds...)
+	}
+	message := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
+	n, _, err := conn.WriteMsgUnix(message, rights, nil)
+	if err == nil && n < len(message) {
+		_, err = conn.Write(message[n:])
+	}
+	return err
+}
+
+// receive reads what send wrote. No workload has run yet, so the peer is trusted.
+func receive(conn *net.UnixConn, v any) (fds []int, err error) {
+	var size [4]byte
+	rights := make([]byte, unix.CmsgSpace(4*maxFiles))
+	n, rightsLen, _, _, err := conn.ReadMsgUnix(size[:], rights)
+	if err != nil || n < len(size) {
+		return nil, errors.Join(io.ErrUnexpectedEOF, err)
+	}
+	if messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen]); len(messages) > 0 {
+		if fds, err = unix.ParseUnixRights(&messages[0]); err != nil {
+			return nil, err
+		}
+	}
+	body := make([]byte, binary.BigEndian.Uint32(size[:]))
+	if _, err := io.ReadFull(conn, body); err != nil {
+		return fds, err
+	}
+	return fds, json.Unmarshal(body, v)
+}

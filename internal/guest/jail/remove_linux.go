@@ -1,0 +1,95 @@
+package jail
+
+import (
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxRemoveDepth bounds the descriptors that a removal holds.
+const maxRemoveDepth = 64
+
+const taskRemove = "remove"
+
+// RemoveAll removes a tree that a sandbox wrote, whatever its modes, owners and
+// depth. It calls guest only if it needs that program for other users' files.
+func RemoveAll(ctx context.Context, dir string, guest func() (Guest, error)) error {
+	err := removeTree(dir)
+	if !errors.Is(err, fs.ErrPermission) {
+		return err
+	}
+	program, err := guest()
+	if err != nil {
+		return err
+	}
+	return RunTask(ctx, program, nil, taskRemove, dir)
+}
+
+func removeTree(dir string) error {
+	top, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	if err == nil {
+		defer unix.Close(top)
+		r := remover{top: top}
+		for moved := -1; err == nil && moved != r.moved; {
+			moved = r.moved
+			err = r.empty(top, ".", 0)
+		}
+	}
+	if err == nil {
+		err = unix.Rmdir(dir)
+	}
+	if err != nil && !errors.Is(err, unix.ENOENT) {
+		return &fs.PathError{Op: "remove", Path: dir, Err: err}
+	}
+	return nil
+}
+
+// A remover moves what is too deep up to the top, for another pass.
+type remover struct {
+	top   int
+	moved int
+}
+
+// empty removes what is in a folder.
+func (r *remover) empty(parent int, name string, depth int) error {
+	fd, err := unix.Openat(parent, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	dir := os.NewFile(uintptr(fd), name)
+	defer dir.Close()
+	names, err := dir.Readdirnames(-1)
+	if err != nil {
+		return err
+	}
+	for _, child := range names {
+		if err := r.remove(fd, child, depth+1); err != nil && !errors.Is(err, unix.ENOENT) {
+			return err
+		}
+	}
+	return nil
+}
+
+func (r *remover) remove(parent int, name string, depth int) error {
+	if err := unix.Unlinkat(parent, name, 0); err != unix.EISDIR {
+		return err
+	}
+	if err := unix.Unlinkat(parent, name, unix.AT_REMOVEDIR); err != unix.ENOTEMPTY {
+		return err
+	}
+	if unix.Geteuid() != 0 {
+		_ = unix.Fchmodat(parent, name, 0o700, 0) // if it is not ours, the next call says so
+	}
+	if depth > maxRemoveDepth {
+		r.moved++
+		return unix.Renameat(parent, name, r.top, "deep-"+strconv.Itoa(os.Getpid())+"-"+strconv.Itoa(r.moved))
+	}
+	if err := r.empty(parent, name, depth); err != nil {
+		return err
+	}
+	return unix.Unlinkat(parent, name, unix.AT_REMOVEDIR)
+}

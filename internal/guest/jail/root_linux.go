@@ -1,0 +1,236 @@
+package jail
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"strconv"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// A rootBuilder makes the sandbox's file system. It takes hold of all that it
+// needs from the host as descriptors, and puts them in place only once the host's
+// files are out of reach, so that no link in an image can lead a mount astray.
+type rootBuilder struct {
+	plan  *Plan
+	trees map[string]int // mounts that the host made, by treeName
+
+	hostRoot, dir int
+	layers, binds []int
+	devices       []int
+
+	scratch  int // holds what the sandbox writes: dir, or a tmpfs
+	inMemory bool
+	held     []int // to close at the end
+}
+
+// gather takes hold of the host's files.
+func (r *rootBuilder) gather() (err error) {
+	if r.hostRoot, err = r.hold(openPath("/")); err != nil {
+		return err
+	}
+	if r.dir, err = r.hold(openPath(r.plan.Dir)); err != nil {
+		return err
+	}
+	for _, layer := range r.plan.Layers {
+		fd, err := r.source(Bind{Source: layer, Access: CopyOnWrite})
+		if err != nil {
+			return err
+		}
+		r.layers = append(r.layers, fd)
+	}
+	for _, b := range r.plan.Binds {
+		fd, err := r.source(b)
+		if err != nil {
+			return err
+		}
+		r.binds = append(r.binds, fd)
+	}
+	for _, name := range devices {
+		fd, err := r.hold(cloneTree("/dev/" + name))
+		if err != nil {
+			return fmt.Errorf("take /dev/%s: %w", name, err)
+		}
+		r.devices = append(r.devices, fd)
+	}
+	return nil
+}
+
+// source returns a folder to lay an overlay on, or a detached mount to bind.
+func (r *rootBuilder) source(b Bind) (fd int, err error) {
+	fd, mapped := r.trees[treeName(b)]
+	switch {
+	case mapped && b.Access == CopyOnWrite: // an overlay takes only attached mounts
+		err = attach(fd, r.dir, "")
+	case mapped:
+	case b.Access == CopyOnWrite:
+		fd, err = openPath(b.Path)
+	default:
+		fd, err = cloneTree(b.Path)
+	}
+	if _, err = r.hold(fd, err); err != nil {
+		return -1, fault.Classify(fmt.Errorf("mount %s: %w", b.Path, err))
+	}
+	return fd, nil
+}
+
+// assemble makes the new root, and moves the guest into it.
+func (r *rootBuilder) assemble() error {
+	// Descriptors' numbers stand for paths in the overlay's options: they are short,
+	// need no escapes, and tell the sandbox nothing of the host.
+	if err := unix.Chdir("/proc/self/fd"); err != nil {
+		return os.NewSyscallError("chdir", err)
+	}
+	root, err := r.mountRoot()
+	if err != nil {
+		return fault.Unsupported.Errorf("mount the image as an overlay: %w (a dir: image must hold no other mount, nor TIFFIN_HOME)", err)
+	}
+	for i, b := range r.plan.Binds {
+		if r.binds[i], err = r.prepare(r.binds[i], b, strconv.Itoa(i)); err != nil {
+			return fmt.Errorf("mount %s: %w", b.Path, err)
+		}
+	}
+	// The kernel allows a new /proc only while the host's is in view.
+	proc, err := r.hold(newMount("proc", unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV|unix.MOUNT_ATTR_NOEXEC))
+	if err != nil {
+		return fault.Unavailable.Errorf("mount /proc: %w: in Docker, add --security-opt systempaths=unconfined", err)
+	}
+	if err := r.pivot(root); err != nil {
+		return fmt.Errorf("leave the host's root: %w", err)
+	}
+
+	if err := r.mountDev(); err != nil {
+		return fmt.Errorf("mount /dev: %w", err)
+	}
+	for i, b := range r.plan.Binds {
+		if err := place(r.binds[i], b); err != nil {
+			return fault.Classify(fmt.Errorf("mount %s at %s: %w", b.Path, b.Target, err))
+		}
+	}
+	if err := mountProc(proc); err != nil {
+		return fmt.Errorf("mount /proc: %w", err)
+	}
+	return nil
+}
+
+// mountRoot mounts the layers, with changes on disk if that is wanted and works.
+func (r *rootBuilder) mountRoot() (root int, err error) {
+	if r.scratch = r.dir; !r.plan.InMemory {
+		if root, err = r.overlay(r.layers, ""); !errors.Is(err, unix.EINVAL) {
+			return root, err
+		}
+	}
+	const bytesPerFile = 4096 // each costs the kernel memory that size does not count
+	r.scratch, err = r.hold(newMount("tmpfs", 0, "size", strconv.FormatInt(r.plan.Disk, 10),
+		"nr_inodes", strconv.FormatInt(max(r.plan.Disk/bytesPerFile, 1024), 10)))
+	if err == nil {
+		err = attach(r.scratch, r.dir, "")
+	}
+	if err != nil {
+		return -1, err
+	}
+	r.inMemory = true
+	return r.overlay(r.layers, "")
+}
+
+// overlay mounts lower with a writable layer of its own, and returns its root.
+func (r *rootBuilder) overlay(lower []int, suffix string) (int, error) {
+	upper, work := "upper"+suffix, "work"+suffix
+	if err := errors.Join(unix.Mkdirat(r.scratch, upper, 0o755), unix.Mkdirat(r.scratch, work, 0o700)); err != nil {
+		return -1, err
+	}
+	names := make([]string, len(lower))
+	for i, fd := range lower {
+		names[i] = strconv.Itoa(fd)
+	}
+	// Without volatile, the end of each sandbox would sync the host's whole disk.
+	options := fmt.Sprintf("lowerdir=%s,upperdir=%d/%s,workdir=%[2]d/%[4]s,userxattr,volatile,index=off,xino=off",
+		strings.Join(names, ":"), r.scratch, upper, work)
+	if err := unix.Mount("overlay", fmt.Sprint(r.scratch, "/", work), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
+		return -1, err
+	}
+	return r.hold(unix.Openat(r.scratch, work, unix.O_PATH|unix.O_CLOEXEC, 0))
+}
+
+// prepare turns a bind's source into a detached mount with the right flags.
+func (r *rootBuilder) prepare(fd int, b Bind, suffix string) (int, error) {
+	if b.Access == CopyOnWrite {
+		top, err := r.overlay([]int{fd}, suffix)
+		if err != nil {
+			return -1, err
+		}
+		return r.hold(cloneTree(strconv.Itoa(top)))
+	}
+	// Private, or what the host mounts there later would show up, and be writable.
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_NOSUID | unix.MOUNT_ATTR_NODEV, Propagation: unix.MS_PRIVATE}
+	if b.Access == ReadOnly {
+		attr.Attr_set |= unix.MOUNT_ATTR_RDONLY
+	}
+	return fd, unix.MountSetattr(fd, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr)
+}
+
+// pivot makes root the root, and lets go of the host's.
+func (r *rootBuilder) pivot(root int) error {
+	if err := errors.Join(unix.Fchdir(root), unix.PivotRoot(".", ".")); err != nil {
+		return err
+	}
+	// The guest's own file stays on one of the host's mounts. A command could reach
+	// it as /proc/self/exe, and without root it belongs to the sandbox's user.
+	attr := unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY | unix.MOUNT_ATTR_NOEXEC}
+	err := unix.MountSetattr(r.hostRoot, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr)
+	return errors.Join(err, unix.Unmount(".", unix.MNT_DETACH), unix.Chdir("/"))
+}
+
+// place attaches a bind, and covers what it must hide.
+func place(tree int, b Bind) error {
+	var stat unix.Stat_t
+	if err := unix.Fstat(tree, &stat); err != nil {
+		return err
+	}
+	if err := makeMountPoint(b.Target, stat.Mode&unix.S_IFMT == unix.S_IFDIR); err != nil {
+		return err
+	}
+	if err := attach(tree, unix.AT_FDCWD, b.Target); err != nil {
+		return err
+	}
+	for _, name := range b.Hidden {
+		if err := hide(path.Join(b.Target, name)); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func makeMountPoint(target string, isDir bool) error {
+	switch info, err := os.Stat(target); {
+	case err == nil && info.IsDir() != isDir:
+		return fault.Invalid.Errorf("a file and a folder cannot stand for each other: name the whole path in the sandbox")
+	case err == nil:
+		return nil
+	case isDir:
+		return os.MkdirAll(target, 0o755)
+	}
+	if err := os.MkdirAll(path.Dir(target), 0o755); err != nil {
+		return err
+	}
+	return unix.Mknod(target, unix.S_IFREG|0o644, 0)
+}
+
+// hold notes a new descriptor for close.
+func (r *rootBuilder) hold(fd int, err error) (int, error) {
+	if err == nil {
+		r.held = append(r.held, fd)
+	}
+	return fd, err
+}
+
+func (r *rootBuilder) close() {
+	for _, fd := range r.held {
+		unix.Close(fd)
+	}
+}

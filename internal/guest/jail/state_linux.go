@@ -1,0 +1,160 @@
+package jail
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"os"
+	"path/filepath"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// Dial connects to the guest of the sandbox in dir.
+func Dial(ctx context.Context, dir string) (conn net.Conn, err error) {
+	err = withSocket(dir, func(address string) error {
+		conn, err = new(net.Dialer).DialContext(ctx, "unix", address)
+		return err
+	})
+	switch {
+	case errors.Is(err, fs.ErrNotExist):
+		return nil, fault.NotFound
+	case errors.Is(err, unix.ECONNREFUSED):
+		return nil, fault.Lost.Errorf("%s", cmp.Or(lastWords(dir), "its guest was killed, or the machine restarted"))
+	case errors.Is(err, unix.EAGAIN):
+		return nil, fault.Unavailable.Errorf("the guest takes no connections")
+	}
+	return conn, err
+}
+
+// Running reports whether the guest of the sandbox in dir lives.
+func Running(dir string) bool {
+	_, locked := lockHolder(dir)
+	return locked
+}
+
+// Destroy kills the sandbox in dir, if there is one, and removes all of it. It
+// calls guest only if it needs that program to remove other users' files.
+func Destroy(ctx context.Context, dir string, guest func() (Guest, error)) error {
+	list, _ := os.ReadFile(filepath.Join(dir, cgroupsFile)) // without it, none was made
+	cgroups := strings.Split(string(list), "\n")
+	p, err := findGuest(dir)
+	if err != nil {
+		return err
+	}
+	if p != nil {
+		p.signal()
+	}
+	cgroup.Thaw(cgroups)
+	if p != nil {
+		if err := p.kill(ctx); err != nil {
+			return err
+		}
+	}
+	if err := cgroup.Remove(cgroups); err != nil {
+		return err
+	}
+	return RemoveAll(ctx, dir, guest)
+}
+
+// findGuest returns the guest of the sandbox in dir, or nil if it has ended.
+func findGuest(dir string) (*process, error) {
+	pid, locked := lockHolder(dir)
+	if !locked {
+		return nil, nil
+	}
+	if pid <= 0 {
+		return nil, fault.Permission.Errorf("its guest is in another PID namespace: kill it from where it was made")
+	}
+	fd, err := unix.PidfdOpen(pid, 0)
+	if err == unix.ESRCH {
+		return nil, nil
+	}
+	if err != nil {
+		return nil, os.NewSyscallError("pidfd_open", err)
+	}
+	if still, _ := lockHolder(dir); still != pid { // it died, and the pid may be another's now
+		unix.Close(fd)
+		return nil, nil
+	}
+	p := newProcess(fd)
+	return &p, nil
+}
+
+// lockHolder returns the pid of the guest that holds the lock in dir.
+func lockHolder(dir string) (pid int, locked bool) {
+	fd, err := unix.Open(filepath.Join(dir, logFile), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return 0, false
+	}
+	defer unix.Close(fd)
+	lock := unix.Flock_t{Type: unix.F_WRLCK}
+	err = unix.FcntlFlock(uintptr(fd), unix.F_GETLK, &lock)
+	return int(lock.Pid), err == nil && lock.Type != unix.F_UNLCK
+}
+
+// lastWords returns the first line that the guest in dir logged.
+func lastWords(dir string) string {
+	file, err := os.Open(filepath.Join(dir, logFile))
+	if err != nil {
+		return ""
+	}
+	defer file.Close()
+	buf := make([]byte, 512)
+	n, _ := file.Read(buf)
+	line, _, _ := strings.Cut(string(buf[:n]), "\n")
+	return line
+}
+
+// A process is a pidfd. Waiting on it takes no thread.
+type process struct{ file *os.File }
+
+func newProcess(pidfd int) process {
+	_ = unix.SetNonblock(pidfd, true) // cannot fail on an open descriptor
+	return process{os.NewFile(uintptr(pidfd), "pidfd")}
+}
+
+func (p process) signal() {
+	if conn, err := p.file.SyscallConn(); err == nil {
+		_ = conn.Control(func(fd uintptr) { _ = unix.PidfdSendSignal(int(fd), unix.SIGKILL, nil, 0) })
+	}
+}
+
+// kill ends a guest and releases p. The kernel lets PID 1 go only after all the
+// processes in its namespace.
+func (p process) kill(ctx context.Context) error {
+	p.signal()
+	defer context.AfterFunc(ctx, func() { _ = p.file.SetReadDeadline(time.Unix(1, 0)) })()
+	if err := p.reap(); err != nil {
+		return fmt.Errorf("wait for the sandbox's processes to end: %w", cmp.Or(context.Cause(ctx), err))
+	}
+	return nil
+}
+
+// reap waits for the process to end, reaps it if it is a child, and releases p.
+func (p process) reap() error {
+	defer p.file.Close()
+	conn, err := p.file.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return conn.Read(func(fd uintptr) bool {
+		poll := []unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}
+		n, err := unix.Poll(poll, 0)
+		for err == unix.EINTR {
+			n, err = unix.Poll(poll, 0)
+		}
+		if n > 0 {
+			_ = unix.Waitid(unix.P_PIDFD, int(fd), nil, unix.WEXITED|unix.WNOHANG, nil)
+		}
+		return n > 0
+	})
+}

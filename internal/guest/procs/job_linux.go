@@ -1,0 +1,173 @@
+package procs
+
+import (
+	"context"
+	"errors"
+	"os"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+const (
+	timeoutCode = 124
+	ctrlD       = 4
+)
+
+// A Job is a command: a process, or one script in a lasting shell.
+type Job struct {
+	supervisor *Supervisor
+	req        wire.StartRequest
+	log        *log
+	began      time.Time
+	oomKills   int // before it began
+
+	ready chan struct{} // closed once the fields down to err are set
+	child *child
+	tag   confine.Tag
+	io    *stdio
+	err   error // why it did not start
+
+	timeout  timeout
+	timedOut atomic.Bool
+	killing  sync.Mutex // held while its processes are being killed
+	writing  sync.Mutex // held while its input is being written
+
+	done chan struct{} // closed once exit is set and the output is in the log
+	exit wire.Exit
+}
+
+func newJob(s *Supervisor, req wire.StartRequest) *Job {
+	j := &Job{
+		supervisor: s, req: req, log: newLog(), began: time.Now(), oomKills: s.cfg.Cgroup.OOMKills(),
+		ready: make(chan struct{}), done: make(chan struct{}),
+	}
+	if !req.Background || req.Hold {
+		j.reserve()
+	}
+	return j
+}
+
+// begin starts the clocks of a job that is running. finish must follow.
+func (j *Job) begin() {
+	j.supervisor.cfg.Busy(+1)
+	j.timeout.start(j.req.Timeout, func() {
+		j.killing.Lock()
+		defer j.killing.Unlock()
+		j.timedOut.Store(true)
+		j.killAll()
+	})
+}
+
+// finish records the end of a job, whose own process or script has just ended.
+func (j *Job) finish(exit wire.Exit) {
+	j.timeout.stop()
+	exit.Duration = time.Since(j.began)
+	j.killing.Lock() // a kill is reported only once the whole tree is gone
+	if j.timedOut.Load() {
+		exit.Code, exit.TimedOut = timeoutCode, true
+	}
+	j.killing.Unlock()
+	exit.OutOfMemory = exit.Code != 0 && !exit.TimedOut && j.supervisor.cfg.Cgroup.OOMKills() > j.oomKills
+
+	var later *log // what a background job's survivors write can still be read
+	if j.req.Background && j.req.Session == "" {
+		later = j.log
+	}
+	j.io.flush(later)
+	if !j.io.terminal {
+		_ = j.io.input.Close() // a nil file is harmless
+	}
+	j.exit = exit
+	close(j.done)
+	j.log.finish()
+	j.supervisor.cfg.Busy(-1)
+	if j.req.Background {
+		j.supervisor.trim()
+	}
+}
+
+// State returns how the job stands.
+func (j *Job) State() wire.ProcessState {
+	state := wire.ProcessState{PID: j.child.pid}
+	if isClosed(j.done) {
+		state.Exit = &j.exit
+	}
+	return state
+}
+
+// Signal signals the job's process group. SIGKILL takes all that the job started,
+// even if the job itself has ended, and returns once that is gone.
+func (j *Job) Signal(sig unix.Signal) error {
+	switch {
+	case j.supervisor.paused.Load():
+		return errPaused
+	case j.req.Session != "" && isClosed(j.done): // the shell has moved on
+	case sig == unix.SIGKILL:
+		j.kill()
+	case !isClosed(j.child.exited):
+		if err := unix.Kill(-j.child.pid, sig); err != unix.ESRCH {
+			return err
+		}
+	}
+	return nil
+}
+
+func (j *Job) kill() {
+	j.killing.Lock()
+	defer j.killing.Unlock()
+	j.killAll()
+}
+
+// killAll needs j.killing.
+func (j *Job) killAll() {
+	if !isClosed(j.child.exited) {
+		// One call stops the whole group, however fast it forks.
+		_ = unix.Kill(-j.child.pid, unix.SIGSTOP)
+	}
+	killTagged(j.tag)
+}
+
+// Input writes to the job's standard input, and waits while that is full. Once
+// the job has stopped reading, the error is of class Invalid.
+func (j *Job) Input(ctx context.Context, data []byte, thenClose bool) error {
+	in := j.io.input
+	if in == nil {
+		return fault.Invalid.Errorf("the process takes no input: start it with OpenStdin or a Terminal")
+	}
+	if thenClose && j.io.terminal {
+		data = append(data, ctrlD)
+	}
+	j.writing.Lock()
+	defer j.writing.Unlock()
+	_ = in.SetWriteDeadline(time.Time{})
+	defer context.AfterFunc(ctx, func() { _ = in.SetWriteDeadline(time.Unix(1, 0)) })()
+
+	var err error
+	if len(data) > 0 {
+		_, err = in.Write(data)
+	}
+	switch {
+	case errors.Is(err, os.ErrDeadlineExceeded):
+		return err
+	case thenClose && !j.io.terminal:
+		_ = in.Close() // a second close is harmless
+	case err != nil && !thenClose:
+		return fault.Invalid.Errorf("the process's input is closed")
+	}
+	return nil
+}
+
+// Resize changes the size of the job's terminal.
+func (j *Job) Resize(cols, rows uint16) error {
+	if !j.io.terminal {
+		return fault.Invalid.Errorf("the process has no terminal")
+	}
+	return j.io.resize(cols, rows)
+}

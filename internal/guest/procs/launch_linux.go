@@ -1,0 +1,198 @@
+package procs
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+
+// A setting is the user, folder and environment that a process starts with.
+type setting struct {
+	user *account.User
+	dir  string
+	env  []string
+}
+
+// A notRunnable is a program that a shell would give up on with this exit code.
+type notRunnable struct {
+	code    int
+	message string
+}
+
+func (e *notRunnable) Error() string { return e.message }
+
+// settingOf combines the defaults, the sandbox's settings and those of the call.
+func (s *Supervisor) settingOf(req *wire.StartRequest) (setting, error) {
+	user, err := s.cfg.User(req.User)
+	if err != nil {
+		return setting{}, err
+	}
+	dir := string(req.Dir)
+	if !path.IsAbs(dir) {
+		dir = path.Join(s.cfg.Workdir, dir)
+	}
+	env := []string{"PATH=" + defaultPath, "HOME=" + user.Home, "USER=" + user.Name, "LOGNAME=" + user.Name}
+	if req.Cols > 0 {
+		env = append(env, "TERM=xterm-256color")
+	}
+	for _, entry := range slices.Concat(s.cfg.Env, wire.Convert[string](req.Env)) {
+		name, _, _ := strings.Cut(entry, "=")
+		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
+	}
+	return setting{user: user, dir: dir, env: env}, nil
+}
+
+// lookPath finds a program as a shell would.
+func (set setting) lookPath(name string) (string, bool) {
+	if strings.Contains(name, "/") {
+		return name, true
+	}
+	var dirs string
+	for _, entry := range set.env {
+		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
+			dirs = value
+		}
+	}
+	for dir := range strings.SplitSeq(dirs, ":") {
+		if !path.IsAbs(dir) {
+			dir = path.Join(set.dir, dir)
+		}
+		if file := path.Join(dir, name); isProgram(file) {
+			return file, true
+		}
+	}
+	return "", false
+}
+
+func isProgram(file string) bool {
+	var stat unix.Stat_t
+	return unix.Stat(file, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0
+}
+
+// findShell returns the shell that runs scripts, whatever PATH says.
+func findShell() (string, error) {
+	shells := []string{"/bin/bash", "/usr/bin/bash", "/usr/local/bin/bash", "/bin/sh", "/usr/bin/sh"}
+	if i := slices.IndexFunc(shells, isProgram); i >= 0 {
+		return shells[i], nil
+	}
+	return "", fault.Unsupported.Errorf("the image has no shell (/bin/sh) to run a script: give a program and its arguments instead")
+}
+
+// run starts a job as a process of its own.
+func (s *Supervisor) run(j *Job) error {
+	set, err := s.settingOf(&j.req)
+	if err != nil {
+		return err
+	}
+	args := wire.Convert[string](j.req.Args)
+	if len(args) == 0 {
+		shell, err := findShell()
+		if err != nil {
+			return err
+		}
+		args = []string{shell, "-c", "--", string(j.req.Script)}
+	}
+	j.tag, j.io = s.cfg.Seal.NewTag(), new(stdio)
+	if err := j.openStdio(set.user.UID); err != nil {
+		j.io.discard()
+		return err
+	}
+
+	j.child, err = s.spawn(args, set, j.io, j.tag)
+	if failure, ok := errors.AsType[*notRunnable](err); ok {
+		j.child = &child{exited: j.done}
+		j.log.write([]byte("tiffin: "+failure.message+"\n"), !j.req.Combine && !j.io.terminal)
+		j.begin()
+		j.finish(wire.Exit{Code: failure.code})
+		return nil
+	}
+	if err != nil {
+		return err
+	}
+	j.begin()
+	go func() {
+		<-j.child.exited
+		j.finish(exitOf(j.child.status))
+	}()
+	return nil
+}
+
+func (j *Job) openStdio(uid uint32) (err error) {
+	switch {
+	case j.req.Cols > 0:
+		return j.io.addTerminal(j.log, j.req.Cols, j.req.Rows, uid)
+	case j.req.Stdin:
+		j.io.input, err = j.io.addPipe(true, uid)
+	default:
+		err = j.io.addNull()
+	}
+	if err != nil {
+		return err
+	}
+	return j.io.addOutput(j.log, j.req.Combine, uid)
+}
+
+// spawn starts a process and its pumps. If it fails, it closes io.
+func (s *Supervisor) spawn(args []string, set setting, io *stdio, tag confine.Tag) (*child, error) {
+	program, found := set.lookPath(args[0])
+	if !found {
+		io.discard()
+		return nil, &notRunnable{127, args[0] + ": command not found"}
+	}
+	c, err := s.reaper.start(func() (int, error) {
+		return s.cfg.Seal.Start(confine.Process{
+			Path: program, Args: args, Env: set.env, Dir: set.dir,
+			Files: io.child, Terminal: io.terminal, User: set.user.Credential(), Tag: tag,
+		})
+	})
+	if err != nil {
+		io.discard()
+		return nil, explain(err, args[0], set)
+	}
+	io.closeChild()
+	io.run(c.exited)
+	return c, nil
+}
+
+// explain words the failure to start a program.
+func explain(err error, program string, set setting) error {
+	failed, ok := errors.AsType[*os.SyscallError](err)
+	switch {
+	case !ok:
+		return err
+	case errors.Is(err, unix.EAGAIN):
+		return fault.Limit.Errorf("the sandbox is at its limit of processes: kill some")
+	case failed.Syscall == confine.StepUser:
+		return set.user.Unavailable()
+	case failed.Syscall == confine.StepChdir:
+		return fmt.Errorf("start in %s: %w", set.dir, failed.Err)
+	case failed.Syscall != confine.StepExec, errors.Is(err, unix.E2BIG):
+		return err
+	case errors.Is(err, unix.ENOENT):
+		missing := "no such file or directory"
+		if file, _ := set.lookPath(program); isProgram(path.Join(set.dir, file)) || path.IsAbs(file) && isProgram(file) {
+			missing = "its interpreter is missing (look at its #! line, and for CRLF line endings)"
+		}
+		return &notRunnable{127, program + ": " + missing}
+	}
+	return &notRunnable{126, program + ": " + failed.Err.Error()}
+}
+
+func exitOf(status unix.WaitStatus) wire.Exit {
+	if status.Signaled() {
+		return wire.Exit{Code: 128 + int(status.Signal()), Signal: int(status.Signal())}
+	}
+	return wire.Exit{Code: status.ExitStatus()}
+}

@@ -1,0 +1,164 @@
+// Package procs runs a sandbox's commands. It is the guest's only reaper, keeps
+// each command's recent output, and owns every timeout.
+package procs
+
+import (
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+const (
+	// Background jobs that have ended are kept up to this count and this output.
+	maxEnded       = 256
+	maxEndedOutput = 32 << 20
+	// maxForgotten is how many ids are remembered so that no start is repeated.
+	maxForgotten = 1024
+)
+
+// Config is what a Supervisor needs.
+type Config struct {
+	Seal   *confine.Seal
+	Cgroup cgroup.Workload
+	// Env and Workdir are the sandbox's defaults.
+	Env     []string
+	Workdir string
+	// User finds a user; an empty spec is the sandbox's default.
+	User func(spec string) (*account.User, error)
+	// Busy is told of each piece of work that begins (+1) and ends (-1).
+	Busy func(delta int)
+}
+
+// A Supervisor is safe for concurrent use.
+type Supervisor struct {
+	cfg    Config
+	reaper *reaper
+
+	gate    sync.RWMutex // read-held for a start, and held for a pause or a resume
+	paused  atomic.Bool
+	stopped []int // by SIGSTOP, for the pause; guarded by gate
+
+	mu        sync.Mutex // guards jobs and forgotten
+	jobs      []*Job     // oldest first
+	forgotten []string
+
+	sessionsMu sync.Mutex
+	sessions   map[string]*session
+}
+
+// New returns the one supervisor of this process.
+func New(cfg Config) *Supervisor {
+	return &Supervisor{cfg: cfg, reaper: newReaper(), sessions: make(map[string]*session)}
+}
+
+// Start starts a job. If its id has been seen, it gives the first outcome again.
+func (s *Supervisor) Start(req wire.StartRequest) (*Job, error) {
+	s.mu.Lock()
+	j, err := s.find(req.ID)
+	fresh := err != nil && !slices.Contains(s.forgotten, req.ID)
+	if fresh {
+		j = newJob(s, req)
+		s.jobs = append(s.jobs, j)
+	}
+	s.mu.Unlock()
+	if !fresh {
+		return s.Job(req.ID)
+	}
+
+	defer close(j.ready)
+	s.gate.RLock()
+	defer s.gate.RUnlock()
+	switch {
+	case s.paused.Load():
+		j.err = errPaused
+	case req.Session != "":
+		j.err = s.runInSession(j)
+	default:
+		j.err = s.run(j)
+	}
+	if j.err != nil {
+		s.forget(j)
+	}
+	return j, j.err
+}
+
+// Job returns the job with an id, once it has started.
+func (s *Supervisor) Job(id string) (*Job, error) {
+	s.mu.Lock()
+	j, err := s.find(id)
+	s.mu.Unlock()
+	if err != nil {
+		return nil, err
+	}
+	<-j.ready
+	return j, j.err
+}
+
+// List describes the jobs, oldest first.
+func (s *Supervisor) List() []wire.ProcessInfo {
+	infos := []wire.ProcessInfo{}
+	for _, j := range s.snapshot() {
+		if !isClosed(j.ready) || j.err != nil || !j.req.Background && isClosed(j.done) {
+			continue
+		}
+		infos = append(infos, wire.ProcessInfo{
+			ProcessState: j.State(), ID: j.req.ID, Args: j.req.Args, Script: j.req.Script,
+			Background: j.req.Background, Terminal: j.req.Cols > 0, Age: time.Since(j.began),
+		})
+	}
+	return infos
+}
+
+// find needs s.mu.
+func (s *Supervisor) find(id string) (*Job, error) {
+	if i := slices.IndexFunc(s.jobs, func(j *Job) bool { return j.req.ID == id }); i >= 0 {
+		return s.jobs[i], nil
+	}
+	return nil, fault.NotFound.Errorf("the sandbox has no process %q, or no longer remembers it", id)
+}
+
+func (s *Supervisor) snapshot() []*Job {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return slices.Clone(s.jobs)
+}
+
+// forget drops a job. If it started, its id stays taken.
+func (s *Supervisor) forget(j *Job) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if i := slices.Index(s.jobs, j); i >= 0 {
+		s.jobs = slices.Delete(s.jobs, i, i+1)
+	}
+	if j.err == nil {
+		s.forgotten = append(s.forgotten[max(0, len(s.forgotten)-maxForgotten):], j.req.ID)
+	}
+}
+
+// trim forgets the oldest background jobs that have ended, beyond the limits.
+func (s *Supervisor) trim() {
+	count, output := 0, 0
+	for _, j := range slices.Backward(s.snapshot()) {
+		if j.req.Background && isClosed(j.done) {
+			if count, output = count+1, output+j.log.size(); count > maxEnded || output > maxEndedOutput {
+				s.forget(j)
+			}
+		}
+	}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}

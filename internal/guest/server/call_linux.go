@@ -1,0 +1,173 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/hashicorp/yamux"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/procs"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// A handler reads a call's request and returns its reply.
+type handler func(*call) (any, error)
+
+// A call is the guest's side of one stream.
+type call struct {
+	*wire.Stream
+	stream  *yamux.Stream
+	sandbox *sandbox
+	token   string
+
+	ctx    context.Context // nil until the handler asks for it
+	closed chan struct{}   // closed when the host's side ends; made with ctx
+	// onClose, if set, runs once the host has closed the stream or has dropped.
+	onClose func(dropped bool)
+}
+
+// route registers the function that answers op.
+func route[Req, Rep any](s *server, op wire.Op[Req, Rep], fn func(*call, Req) (Rep, error)) {
+	s.handlers[op.Name] = func(c *call) (any, error) {
+		var req Req
+		if err := c.Receive(wire.KindMessage, &req); err != nil {
+			return nil, err
+		}
+		if c.sandbox == nil && op.Name != wire.Init.Name {
+			return nil, fault.Unavailable.Errorf("the sandbox is still being set up")
+		}
+		if op.Name != wire.Renew.Name && op.Name != wire.Measure.Name { // these only look on
+			s.life.busy(+1)
+			defer s.life.busy(-1)
+		}
+		if !op.Changes {
+			return fn(c, req)
+		}
+		return s.replies.once(c.token, func() (any, error) { return fn(c, req) })
+	}
+}
+
+// answer serves one stream.
+func (s *server) answer(stream *yamux.Stream) {
+	c := &call{Stream: wire.NewStream(stream), stream: stream, sandbox: s.sandbox.Load()}
+	reply, err := s.dispatch(c)
+	if err == nil {
+		err = c.QueueJSON(wire.KindReply, reply)
+	}
+	if err != nil {
+		c.QueueError(fault.Classify(err))
+	}
+	_ = c.Flush() // a host that has gone will ask again, or does not care
+
+	if c.ctx == nil {
+		c.drain()
+	} else {
+		<-c.closed
+	}
+	_ = stream.Close()
+	if c.onClose != nil {
+		c.onClose(c.dropped())
+	}
+}
+
+func (s *server) dispatch(c *call) (any, error) {
+	kind, payload, err := c.Next()
+	if err != nil {
+		return nil, err
+	}
+	if kind != wire.KindCall {
+		return nil, wire.Unexpected(kind)
+	}
+	var name string
+	name, c.token, _ = strings.Cut(string(payload), " ")
+	handle, ok := s.handlers[name]
+	if !ok {
+		return nil, fault.Unsupported.Errorf("this sandbox's guest is too old for %q: make a new sandbox", name)
+	}
+	return handle(c)
+}
+
+// context ends when the host cancels the call or drops. After the first use of
+// it, the handler may not read the stream.
+func (c *call) context() context.Context {
+	if c.ctx == nil {
+		var cancel context.CancelFunc
+		c.ctx, cancel = context.WithCancel(context.Background())
+		c.closed = make(chan struct{})
+		go func() {
+			c.drain()
+			cancel()
+			_ = c.stream.SetWriteDeadline(time.Unix(1, 0))
+			close(c.closed)
+		}()
+	}
+	return c.ctx
+}
+
+// steadyContext is for work that must not be left half done just because the
+// connection dropped. It gives the host time to come back for the reply.
+func (c *call) steadyContext() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	context.AfterFunc(c.context(), func() {
+		if c.dropped() {
+			time.AfterFunc(10*procs.ReturnGrace, cancel)
+		} else {
+			cancel()
+		}
+	})
+	return ctx
+}
+
+// drain waits for the host's side to end.
+func (c *call) drain() { _, _ = io.Copy(io.Discard, c.stream) }
+
+func (c *call) dropped() bool { return c.stream.Session().IsClosed() }
+
+// cachedReplies is how many replies are kept for hosts that ask again.
+const cachedReplies = 4096
+
+// A replyCache makes each call take effect once. The zero value is ready.
+type replyCache struct {
+	mu      sync.Mutex // guards the fields below
+	byToken map[string]*cachedReply
+	order   []string
+}
+
+type cachedReply struct {
+	mu    sync.Mutex // held while the call runs
+	done  bool
+	value any
+	err   error
+}
+
+// once returns the outcome of the first call with this token that was heard to
+// its end, and otherwise that of fn.
+func (r *replyCache) once(token string, fn func() (any, error)) (any, error) {
+	r.mu.Lock()
+	entry := r.byToken[token]
+	if entry == nil {
+		if r.byToken == nil {
+			r.byToken = make(map[string]*cachedReply)
+		}
+		if len(r.order) == cachedReplies {
+			delete(r.byToken, r.order[0])
+			r.order = r.order[1:]
+		}
+		entry = new(cachedReply)
+		r.byToken[token], r.order = entry, append(r.order, token)
+	}
+	r.mu.Unlock()
+
+	entry.mu.Lock()
+	defer entry.mu.Unlock()
+	if !entry.done {
+		entry.value, entry.err = fn()
+		entry.done = !errors.Is(entry.err, wire.ErrDropped)
+	}
+	return entry.value, entry.err
+}

@@ -1,0 +1,74 @@
+package server
+
+import (
+	"github.com/tiffin-sandbox/tiffin/internal/guest/files"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// A fileCall is a call on one path, made with the acting user's rights.
+type fileCall struct {
+	*call
+	fs   *files.FS
+	path string
+}
+
+// routeFile registers the function that answers a call on a file.
+func routeFile[Req interface{ Subject() wire.Target }, Rep any](s *server, op wire.Op[Req, Rep], fn func(fileCall, Req) (Rep, error)) {
+	route(s, op, func(c *call, req Req) (reply Rep, err error) {
+		target := req.Subject()
+		user, err := c.sandbox.lookUp(target.User)
+		if err != nil {
+			return reply, err
+		}
+		err = user.Do(func() (err error) {
+			reply, err = fn(fileCall{c, c.sandbox.files, string(target.Path)}, req)
+			return err
+		})
+		return reply, err
+	})
+}
+
+// routeAction is routeFile for a call with nothing in its reply.
+func routeAction[Req interface{ Subject() wire.Target }](s *server, op wire.Op[Req, wire.None], fn func(fileCall, Req) error) {
+	routeFile(s, op, func(c fileCall, req Req) (wire.None, error) { return wire.None{}, fn(c, req) })
+}
+
+func (s *server) routeFiles() {
+	routeAction(s, wire.Read, func(c fileCall, req wire.ReadRequest) error {
+		c.context() // so that a cancel interrupts the writing
+		return c.fs.Read(c, c.path, req.Offset, req.Length)
+	})
+	routeAction(s, wire.Write, func(c fileCall, req wire.WriteRequest) error {
+		return c.fs.Write(c.path, files.Content{Data: c.Body(), Mode: wire.UnixMode(req.Mode), Append: req.Append})
+	})
+	routeAction(s, wire.Pack, func(c fileCall, _ wire.Target) error { return c.fs.Pack(c.context(), c, c.path) })
+	routeAction(s, wire.Unpack, func(c fileCall, req wire.UnpackRequest) error { return c.fs.Unpack(c.Body(), c.path, req.Batch) })
+	routeAction(s, wire.Watch, func(c fileCall, req wire.WatchRequest) error {
+		return c.fs.Watch(c.context(), c.path, req.Recursive, func(event wire.WatchEvent) error { return c.Send(event) })
+	})
+
+	routeAction(s, wire.Mkdir, func(c fileCall, _ wire.Target) error {
+		_, err := c.fs.Mkdir(c.path)
+		return err
+	})
+	routeAction(s, wire.Move, func(c fileCall, req wire.MoveRequest) error {
+		return c.fs.Move(c.steadyContext(), c.path, string(req.To))
+	})
+	routeAction(s, wire.Remove, func(c fileCall, req wire.RemoveRequest) error {
+		return c.fs.Remove(c.steadyContext(), c.path, req.All)
+	})
+	routeAction(s, wire.Chmod, func(c fileCall, req wire.ChmodRequest) error { return c.fs.Chmod(c.path, wire.UnixMode(req.Mode)) })
+
+	routeFile(s, wire.Stat, func(c fileCall, req wire.StatRequest) (wire.FileInfo, error) { return c.fs.Stat(c.path, req.Follow) })
+	routeFile(s, wire.List, func(c fileCall, _ wire.Target) ([]wire.FileInfo, error) { return c.fs.List(c.path) })
+	routeFile(s, wire.Glob, func(c fileCall, req wire.GlobRequest) (wire.GlobReply, error) {
+		return c.fs.Glob(c.context(), c.path, string(req.Pattern), req.Limit)
+	})
+	routeFile(s, wire.Search, func(c fileCall, req wire.SearchRequest) (wire.SearchReply, error) {
+		return c.fs.Search(c.context(), c.path, string(req.Pattern), string(req.Include), req.Limit)
+	})
+	routeFile(s, wire.Edit, func(c fileCall, req wire.EditRequest) (wire.EditReply, error) {
+		count, err := c.fs.Edit(c.path, string(req.Old), string(req.New), req.All)
+		return wire.EditReply{Count: count}, err
+	})
+}

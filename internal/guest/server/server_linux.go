@@ -1,0 +1,154 @@
+// Package server is the guest's main loop: it answers the host's calls, and ends
+// the sandbox when its time is up.
+package server
+
+import (
+	"fmt"
+	"io"
+	"sync/atomic"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/files"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/procs"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// Config is the sandbox that a runtime has put the guest in.
+type Config struct {
+	Seal   *confine.Seal
+	Cgroup cgroup.Workload
+	// First, if not nil, is the creator's connection. If it ends before the
+	// sandbox has been set up, so does the sandbox.
+	First io.ReadWriteCloser
+	// Accept waits for a further connection from the host. It must not return one
+	// from the workload.
+	Accept func() (io.ReadWriteCloser, error)
+}
+
+type server struct {
+	cfg      Config
+	life     *lifetime
+	replies  replyCache
+	handlers map[string]handler
+	sandbox  atomic.Pointer[sandbox] // nil before the Init call
+}
+
+// A sandbox is the guest's state once the host has set it up.
+type sandbox struct {
+	procs *procs.Supervisor
+	files *files.FS
+	user  *account.User
+}
+
+// Run serves until the sandbox must end, and returns why. The caller, which is
+// PID 1, then exits.
+func Run(cfg Config) (reason string) {
+	s := &server{cfg: cfg, life: newLifetime(), handlers: make(map[string]handler)}
+	s.routeLifecycle()
+	s.routeProcesses()
+	s.routeFiles()
+
+	if cfg.First != nil {
+		go func() {
+			if s.serve(cfg.First); s.sandbox.Load() == nil {
+				s.life.end("its creator went away")
+			}
+		}()
+	}
+	go func() {
+		for {
+			if conn, err := cfg.Accept(); err == nil {
+				go s.serve(conn)
+			} else {
+				time.Sleep(100 * time.Millisecond) // out of descriptors, for now
+			}
+		}
+	}()
+
+	reason = <-s.life.ended
+	if sb := s.sandbox.Load(); sb != nil {
+		sb.procs.Shutdown()
+	}
+	return reason
+}
+
+// serve answers the calls on one connection.
+func (s *server) serve(conn io.ReadWriteCloser) {
+	defer conn.Close()
+	if wire.Greet(conn, wire.RoleGuest) != nil {
+		return
+	}
+	role, err := wire.ReadGreeting(conn)
+	if err != nil {
+		return
+	}
+	if role == wire.RoleOwner {
+		s.life.owners(+1)
+		defer s.life.owners(-1)
+	}
+	session, err := wire.GuestSession(conn)
+	if err != nil {
+		return
+	}
+	defer session.Close()
+	for {
+		stream, err := session.AcceptStream()
+		if err != nil {
+			return
+		}
+		go s.answer(stream)
+	}
+}
+
+func (s *server) routeLifecycle() {
+	route(s, wire.Init, func(_ *call, req wire.InitRequest) (wire.None, error) { return wire.None{}, s.init(req) })
+	route(s, wire.Renew, func(_ *call, req wire.RenewRequest) (wire.None, error) { return wire.None{}, s.life.renew(req.TTL) })
+	route(s, wire.Pause, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, c.sandbox.procs.Pause() })
+	route(s, wire.Resume, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, c.sandbox.procs.Resume() })
+	route(s, wire.Measure, func(c *call, _ wire.None) (wire.Metrics, error) { return c.sandbox.procs.Measure(), nil })
+}
+
+func (s *server) init(req wire.InitRequest) (err error) {
+	if s.sandbox.Load() != nil {
+		return fault.Exists.Errorf("the sandbox is already set up")
+	}
+	workdir := string(req.Workdir)
+	sb := &sandbox{files: files.New(s.cfg.Seal.Open, workdir)}
+	if sb.user, err = account.Lookup(req.User, sb.files.Text); err == nil {
+		err = sb.user.Do(func() error { return nil })
+	}
+	if err != nil {
+		return fmt.Errorf("Spec.User: %w", err)
+	}
+	if err := sb.makeWorkdir(workdir); err != nil {
+		return fmt.Errorf("Spec.Workdir: make %s: %w", workdir, err)
+	}
+	sb.procs = procs.New(procs.Config{
+		Seal: s.cfg.Seal, Cgroup: s.cfg.Cgroup, Env: wire.Convert[string](req.Env), Workdir: workdir,
+		User: sb.lookUp, Busy: s.life.busy,
+	})
+	s.life.start(req)
+	s.sandbox.Store(sb)
+	return nil
+}
+
+// makeWorkdir makes the working directory, if the image has none, for the user.
+func (sb *sandbox) makeWorkdir(workdir string) error {
+	made, err := sb.files.Mkdir(workdir)
+	if !made || sb.user.Credential() == nil {
+		return err
+	}
+	return sb.files.Chown(workdir, sb.user.UID, sb.user.GID)
+}
+
+// lookUp returns the user that a call names, or the sandbox's.
+func (sb *sandbox) lookUp(spec string) (*account.User, error) {
+	if spec == "" {
+		return sb.user, nil
+	}
+	return account.Lookup(spec, sb.files.Text)
+}
