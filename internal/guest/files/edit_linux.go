@@ -40,14 +40,14 @@ func (f *FS) Edit(name, old, replacement string, all bool) (int, error) {
 	return count, f.Write(name, Content{Data: strings.NewReader(edited)})
 }
 
-// replaceText is an edit of text. Unless old holds a CR, it is matched as if every
-// CRLF were LF, since that is how lines are shown, and the replacement takes the
-// line ending of the place where it goes.
+// replaceText is an edit of text. Unless old holds a CR and is there as it stands,
+// it is matched as if every CRLF were LF, since that is how lines are shown, and the
+// replacement takes the line ending of the place where it goes.
 func replaceText(text, old, replacement string, all bool) (string, int, error) {
 	if old == "" {
 		return "", 0, fault.Invalid.Errorf("the old text is empty: give the text to replace, or write the whole file")
 	}
-	shown, exact := text, strings.Contains(old, "\r")
+	shown, exact := text, strings.Contains(old, "\r") && strings.Contains(text, old)
 	if !exact {
 		shown = strings.ReplaceAll(text, "\r\n", "\n")
 	}
