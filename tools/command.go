@@ -21,7 +21,7 @@ type runCommandArgs struct {
 }
 
 var startAdvice = advice{
-	core.ErrNotFound: "If workdir is wrong, leave it out or make the folder first.",
+	core.ErrNotFound: "If the folder is missing, make it first, with workdir set to /.",
 	core.ErrNotDir:   "Give a folder as workdir, or leave it out.",
 }
 

@@ -50,7 +50,7 @@ func TestRunCommand(t *testing.T) {
 	b.ok("run_command", args{"command": "sleep 600 & echo up"}, "up\n")
 	b.fails("run_command", args{"command": "kill -TERM $$"}, "SIGTERM")
 	b.fails("run_command", args{"command": "no-such-program"}, "command -v")
-	b.fails("run_command", args{"command": "pwd", "workdir": "nowhere"}, "nowhere", "make the folder")
+	b.fails("run_command", args{"command": "pwd", "workdir": "nowhere"}, "nowhere", "make it first")
 	b.fails("run_command", args{"command": " "}, "command is empty")
 	b.fails("run_command", args{"command": "true", "timeout_seconds": -1}, "negative")
 	b.equal(b.ok("run_command", args{"command": `printf '\033[31mred\033[0m\033]0;title\007\r\n\0\0\377é'`}),

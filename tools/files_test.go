@@ -93,7 +93,7 @@ func TestEditFile(t *testing.T) {
 	b.fails("edit_file", edit("", "x"), "old_text is empty")
 	b.fails("edit_file", edit("one", "one"), "the same")
 	b.fails("edit_file", edit("two", "x"), "unchanged", "replace_all")
-	b.fails("edit_file", edit("three", "x"), "unchanged", "Read the file again")
+	b.fails("edit_file", edit("three", "x"), "unchanged", "Spaces and tabs")
 	b.fails("edit_file", edit("1\tone", "x"), "line numbers")
 	b.fails("edit_file", args{"path": "f", "old_text": "one"}, `"new_text" is missing`)
 	b.fails("write_file", args{"path": "f"}, `"content" is missing`)

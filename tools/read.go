@@ -53,7 +53,7 @@ func (s *set) readFile(ctx context.Context, sb *core.Sandbox, args readFileArgs)
 	defer cancel()
 	file, err := sb.Files.Open(ctx, unescape(args.Path))
 	if err != nil {
-		return Result{}, advice{core.ErrInvalid: "For a device, a pipe or /proc, use run_command."}.on(err)
+		return Result{}, advice{core.ErrInvalid: "If it is a device or a pipe, use run_command."}.on(err)
 	}
 	defer file.Close()
 

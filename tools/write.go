@@ -58,17 +58,15 @@ func editFile(ctx context.Context, sb *core.Sandbox, args editFileArgs) (Result,
 	}
 	name := unescape(args.Path)
 	n, err := sb.Files.Edit(ctx, name, core.Edit{Old: unescape(args.OldText), New: unescape(args.NewText), All: args.ReplaceAll})
-	if err == nil {
+	switch {
+	case err == nil:
 		return Result{Text: fmt.Sprintf("Replaced %s in %s.", count(n, "occurrence"), escape(name))}, nil
-	}
-
-	noMatch := "Read the file again and copy the text exactly, with its spaces and tabs."
-	if lineNumber.MatchString(args.OldText) {
-		noMatch = "Leave out the line numbers that read_file adds."
+	case errors.Is(err, core.ErrNoMatch) && lineNumber.MatchString(args.OldText):
+		return Result{}, advisedError{err, "The file is unchanged. Leave out the line numbers that read_file adds."}
 	}
 	return Result{}, advice{
-		core.ErrNoMatch:   "The file is unchanged. " + noMatch,
-		core.ErrAmbiguous: "The file is unchanged. Add nearby lines to old_text to pick one place, or set replace_all.",
+		core.ErrNoMatch:   "The file is unchanged. Spaces and tabs must match too.",
+		core.ErrAmbiguous: "The file is unchanged. To change every one, set replace_all to true.",
 		core.ErrNotFound:  "Check the path with list_files, or make the file with write_file.",
 	}.on(err)
 }
