@@ -41,7 +41,7 @@ func (c *Console) Run(ctx context.Context, sb *core.Sandbox, cmd core.Command, o
 	cmd.Stdout, cmd.Stderr = c.Stdout, c.Stderr
 	switch {
 	case opts.Input:
-		cmd.Stdin = os.Stdin
+		cmd.Stdin = &input{r: os.Stdin, fail: cancel, terminal: opts.Terminal}
 	case opts.Terminal:
 		cmd.Stdin = strings.NewReader("") // or a terminal's input would stay open
 	}
@@ -68,6 +68,9 @@ func (c *Console) Run(ctx context.Context, sb *core.Sandbox, cmd core.Command, o
 	}
 
 	result, err := p.Wait(ctx)
+	if err == nil && result.Signal == core.SIGKILL {
+		err = context.Cause(ctx) // core kills a command whose input broke off
+	}
 	if err != nil {
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 		defer cancel()

@@ -41,8 +41,7 @@ func copyIn(ctx context.Context, files *core.Files, src, dst string, nestFolder 
 		return core.CopyResult{}, err
 	}
 	if name := ownName(filepath.ToSlash(src)); inside && name != "" && (nestFolder || !source.IsDir()) {
-		// Not path.Join: it would resolve ".." without regard to links.
-		dst = strings.TrimSuffix(dst, "/") + "/" + name
+		dst = child(dst, name)
 	}
 	return files.CopyIn(ctx, src, dst, core.CopyOptions{})
 }
@@ -51,6 +50,9 @@ func copyIn(ctx context.Context, files *core.Files, src, dst string, nestFolder 
 // missing parents of dst.
 func Out(ctx context.Context, files *core.Files, src, dst string, opts core.CopyOptions) (core.CopyResult, error) {
 	source, err := files.Stat(ctx, src)
+	if errors.Is(err, core.ErrNotFound) {
+		err = fmt.Errorf("%q does not exist in the sandbox", src)
+	}
 	if err != nil {
 		return core.CopyResult{}, err
 	}
@@ -68,7 +70,7 @@ func Out(ctx context.Context, files *core.Files, src, dst string, opts core.Copy
 		if !filepath.IsLocal(name) {
 			return core.CopyResult{}, fmt.Errorf("%q cannot be a file's name here: give the copy a name of its own", name)
 		}
-		dst, isFolder = strings.TrimRight(dst, "/"+string(filepath.Separator))+string(filepath.Separator)+name, false
+		dst, isFolder = filepath.FromSlash(child(filepath.ToSlash(dst), name)), false
 	}
 	if !isFolder {
 		if err := CheckReplaceable(dst); err != nil {
@@ -111,6 +113,9 @@ func landsInside(srcIsFolder bool, dst string, dstExists, dstIsFolder bool) (boo
 	}
 	return !srcIsFolder && namesFolder(dst), nil
 }
+
+// child is not path.Join, which would resolve ".." without regard to links.
+func child(dir, name string) string { return strings.TrimSuffix(dir, "/") + "/" + name }
 
 // namesFolder reports whether a path's form says that it is a folder.
 func namesFolder(p string) bool { return strings.HasSuffix(p, "/") || ownName(p) == "" }

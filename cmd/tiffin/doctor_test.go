@@ -1,0 +1,60 @@
+//go:build linux
+
+package main
+
+import (
+	"encoding/json"
+	"errors"
+	"path/filepath"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/doctor"
+)
+
+func TestDoctorAgreesWithTheBackend(t *testing.T) {
+	c := newCLI(t)
+	var reports []doctor.Report
+	c.decode(&reports, "doctor", "--json")
+	c.leftNothing()
+	if len(reports) != 1 || !reports[0].Works || reports[0].Isolation != core.SharedKernel {
+		t.Fatalf("reports: %+v", reports)
+	}
+	for name, limits := range map[string]core.Limits{
+		"memory limit": {Memory: 1 << 30}, "CPU limit": {CPUs: 0.5}, "process limit": {PIDs: 99}, "disk limit": {Disk: 64 << 20},
+	} {
+		_, err := c.client.Create(t.Context(), core.Spec{Limits: limits})
+		if !errors.Is(err, core.ErrUnsupported) {
+			c.check(err)
+		}
+		if !slices.ContainsFunc(reports[0].Checks, func(c doctor.Check) bool { return c.Name == name && c.OK == (err == nil) }) {
+			t.Errorf("%s: Create gives %v, and doctor %+v", name, err, reports[0].Checks)
+		}
+	}
+}
+
+func TestDoctorReportsFailure(t *testing.T) {
+	c := newCLI(t)
+	got := c.run("doctor", "--image", "dir:missing")
+	if got.code != 1 || !strings.HasPrefix(got.stdout, "local: does not work\n  ok    open\n  FAIL  create\n") ||
+		!strings.Contains(got.stdout, "missing") {
+		t.Errorf("with a missing image: %+v", got)
+	}
+
+	got = c.run("doctor", "--backend", "nope", "--json")
+	var reports []doctor.Report
+	c.check(json.Unmarshal([]byte(got.stdout), &reports))
+	if got.code != 1 || reports[0].Works || !strings.Contains(reports[0].Checks[0].Error, "unknown backend") {
+		t.Errorf("with an unknown backend: %+v", got)
+	}
+}
+
+func TestExportedGuestRunsSandboxes(t *testing.T) {
+	c := newCLI(t)
+	c.env = []string{"TIFFIN_GUEST=" + filepath.Join(c.dir, "guest")}
+	c.fails(125, "tiffin guest", "run", "--", "true")
+	c.prints("", "guest", "guest")
+	c.prints("hello\n", "run", "--", "echo", "hello")
+}

@@ -1,0 +1,114 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"time"
+
+	"github.com/spf13/pflag"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/console"
+	"github.com/tiffin-sandbox/tiffin/internal/transfer"
+)
+
+// processFlags say where, as whom and with what variables commands run. They
+// suit a new sandbox and a command in an existing one alike.
+type processFlags struct {
+	env           map[string]string
+	workdir, user string
+}
+
+func (f *processFlags) register(flags *pflag.FlagSet) {
+	flags.FuncP("env", "e", "set a variable as `NAME=VALUE`, or pass the host's NAME on (repeatable)", putIn(&f.env, parseEnv))
+	flags.StringVarP(&f.workdir, "workdir", "w", "", "run in the folder `DIR`")
+	flags.StringVarP(&f.user, "user", "u", "", "run as `USER[:GROUP]`, by name or number")
+}
+
+// apply returns cmd with the flags' settings.
+func (f *processFlags) apply(cmd core.Command) core.Command {
+	cmd.Env, cmd.Dir, cmd.User = f.env, f.workdir, f.user
+	return cmd
+}
+
+// sandboxFlags describe a new sandbox. Every command that makes one registers
+// them, calls validate among its checks of the arguments, and then calls create.
+type sandboxFlags struct {
+	processFlags
+	base   core.Spec // without what processFlags hold
+	copies []copyPair
+	own    *pflag.FlagSet // the flags that make no sense for an existing sandbox
+}
+
+func (f *sandboxFlags) register(flags *pflag.FlagSet) {
+	own, spec := pflag.NewFlagSet("sandbox", pflag.ContinueOnError), &f.base
+	own.StringVar(&spec.Image, "image", "", "start from `IMAGE`, such as host or dir:PATH (default: the backend's)")
+	own.BoolVar(&spec.Toolchains, "toolchains", false, "add the compilers and interpreters in your home to the host image")
+	own.Func("copy", "copy a file or folder in, as `HOST:GUEST` (repeatable)", appendTo(&f.copies, parseCopy))
+	own.Func("mount", "show a host path as `HOST:GUEST[:rw]`, read-only unless said (repeatable)", appendTo(&spec.Mounts, parseMount))
+	own.Func("memory", "limit memory to `SIZE`, such as 256M (default 2G)", into(&spec.Limits.Memory, parseSize))
+	own.Func("cpus", "limit CPU time to `N` cores, such as 0.5", into(&spec.Limits.CPUs, parseCPUs))
+	own.Func("pids", "limit processes and threads to `N` (default 1024)", into(&spec.Limits.PIDs, parseCount))
+	own.Func("disk", "limit what is written to `SIZE` (default 10G)", into(&spec.Limits.Disk, parseSize))
+	own.Func("ttl", "end the sandbox after `DURATION`, or none (default: up to 15m after its last use)", into(&spec.TTL, parseTTL))
+	own.Func("idle-timeout", "end the sandbox once it has been idle for `DURATION`", into(&spec.IdleTimeout, parseDuration))
+	own.Func("label", "label the sandbox with `KEY=VALUE` (repeatable)", putIn(&spec.Labels, parseLabel))
+	f.own = own
+	f.processFlags.register(flags)
+	flags.AddFlagSet(own)
+}
+
+// spec returns the sandbox that the flags describe, but for its copies.
+func (f *sandboxFlags) spec() core.Spec {
+	spec := f.base
+	spec.Env, spec.Workdir, spec.User = f.env, f.workdir, f.user
+	return spec
+}
+
+// validate finds bad input before a backend is opened, which may be slow.
+func (f *sandboxFlags) validate() error { return f.spec().Validate() }
+
+// refuse is an error if a flag was given that only a new sandbox could honour.
+func (f *sandboxFlags) refuse() (err error) {
+	f.own.VisitAll(func(flag *pflag.Flag) {
+		if flag.Changed {
+			err = fmt.Errorf("--%s describes a new sandbox: leave out the flag or the id", flag.Name)
+		}
+	})
+	return err
+}
+
+// create makes the sandbox that f describes. If it fails, none is left.
+func (a *app) create(ctx context.Context, client *core.Client, f *sandboxFlags, ephemeral bool) (*core.Sandbox, error) {
+	spec := f.spec()
+	spec.Ephemeral = ephemeral
+	sb, err := client.Create(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	for _, pair := range f.copies {
+		result, err := transfer.Place(ctx, sb.Files, pair.host, pair.guest)
+		if err != nil {
+			return nil, errors.Join(fmt.Errorf("--copy: %w", err), sb.Kill(ctx))
+		}
+		a.noteRefused(pair.host, result.Refused, refusedIn)
+	}
+	return sb, nil
+}
+
+// attachFlags say how a command is joined to this process.
+type attachFlags struct {
+	console.Options
+	timeout time.Duration
+}
+
+func (f *attachFlags) register(flags *pflag.FlagSet) {
+	flags.BoolVarP(&f.Input, "interactive", "i", false, "pass standard input on (default: the input is empty)")
+	flags.BoolVarP(&f.Terminal, "tty", "t", false, "give the command a terminal")
+	f.registerTimeout(flags)
+}
+
+func (f *attachFlags) registerTimeout(flags *pflag.FlagSet) {
+	flags.Func("timeout", "kill the command and all it started after `DURATION`, such as 30s", into(&f.timeout, parseDuration))
+}
