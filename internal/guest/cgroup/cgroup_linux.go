@@ -41,6 +41,8 @@ const (
 	fileOOM       = "oom"
 	fileFreeze    = "freeze"
 	fileFreezeAdd = "freeze-add" // v1
+	filePIDs      = "pids"       // v1
+	fileMaxPIDs   = "max-pids"   // v1
 	fileEvents    = "events"     // v2
 )
 

@@ -63,7 +63,8 @@ func (g *Group) configureV1(controller, dir string) error {
 		}
 	case PIDs:
 		if l.PIDs > 0 {
-			errs = append(errs, write(dir, "pids.max", l.PIDs))
+			errs = append(errs, write(dir, "pids.max", l.PIDs),
+				g.open(filePIDs, dir, "pids.current", unix.O_RDONLY), g.open(fileMaxPIDs, dir, "pids.max", unix.O_RDONLY))
 		}
 	case CPU:
 		if l.CPUs > 0 {

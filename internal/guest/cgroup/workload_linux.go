@@ -43,9 +43,14 @@ func (w Workload) Tasks() []int {
 func (w Workload) Dir() int { return w[fileDir] }
 
 // Memory returns the bytes in use, and false if that is not known.
-func (w Workload) Memory() (int64, bool) {
-	n, err := strconv.ParseInt(strings.TrimSpace(w.read(fileUsage)), 10, 64)
-	return n, err == nil
+func (w Workload) Memory() (int64, bool) { return w.number(fileUsage) }
+
+// Full reports whether a new process would be over the limit on v1, where the
+// kernel refuses only a fork, and lets any process join.
+func (w Workload) Full() bool {
+	limit, limited := w.number(fileMaxPIDs)
+	n, _ := w.number(filePIDs)
+	return limited && n >= limit
 }
 
 // OOMKills counts the processes killed for want of memory.
@@ -81,6 +86,11 @@ func (w Workload) Thaw() error {
 		return w.write(fileFreeze, "0")
 	}
 	return w.write(fileFreeze, "THAWED")
+}
+
+func (w Workload) number(name string) (int64, bool) {
+	n, err := strconv.ParseInt(strings.TrimSpace(w.read(name)), 10, 64)
+	return n, err == nil
 }
 
 func (w Workload) read(name string) string {

@@ -152,6 +152,9 @@ func (s *Supervisor) spawn(args []string, set setting, io *stdio, tag confine.Ta
 		return nil, &notRunnable{127, args[0] + ": command not found"}
 	}
 	c, err := s.reaper.start(func() (int, error) {
+		if s.cfg.Cgroup.Full() {
+			return 0, os.NewSyscallError(confine.StepFork, unix.EAGAIN)
+		}
 		return s.cfg.Seal.Start(confine.Process{
 			Path: program, Args: args, Env: set.env, Dir: set.dir,
 			Files: io.child, Terminal: io.terminal, User: set.user.Credential(), Tag: tag,
