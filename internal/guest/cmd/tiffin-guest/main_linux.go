@@ -5,16 +5,27 @@ import (
 	"fmt"
 	"os"
 
+	"github.com/tiffin-sandbox/tiffin/internal/guest/container"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
 )
 
+// commands has a set of subcommands for each way of being started.
+var commands = []map[string]func(args []string) error{
+	jail.Commands,
+	container.Commands,
+}
+
 func main() {
-	if len(os.Args) < 2 || jail.Commands[os.Args[1]] == nil {
-		fmt.Fprintln(os.Stderr, "This is the program that Tiffin runs inside a sandbox. Name it in TIFFIN_GUEST.")
-		os.Exit(2)
+	for _, set := range commands {
+		if len(os.Args) < 2 || set[os.Args[1]] == nil {
+			continue
+		}
+		if err := set[os.Args[1]](os.Args[2:]); err != nil {
+			fmt.Fprintln(os.Stderr, err)
+			os.Exit(1)
+		}
+		return
 	}
-	if err := jail.Commands[os.Args[1]](os.Args[2:]); err != nil {
-		fmt.Fprintln(os.Stderr, err)
-		os.Exit(1)
-	}
+	fmt.Fprintln(os.Stderr, "This is the program that Tiffin runs inside a sandbox. Name it in TIFFIN_GUEST.")
+	os.Exit(2)
 }
