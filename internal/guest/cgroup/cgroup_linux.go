@@ -43,8 +43,6 @@ const (
 	fileFreezeAdd = "freeze-add" // v1
 	filePIDs      = "pids"       // v1
 	fileMaxPIDs   = "max-pids"   // v1
-	filePIDs      = "pids"       // v1
-	filePIDsMax   = "pids-max"   // v1
 	fileEvents    = "events"     // v2
 )
 
