@@ -70,7 +70,8 @@ type Spec struct {
 	ID string
 	// Image is empty for the backend's default.
 	Image string
-	// Mounts have clean, absolute paths.
+	// Mounts have clean, absolute paths. One that names a Volume goes only to a
+	// VolumeKeeper, and core has made that volume.
 	Mounts []Mount
 	// Toolchains asks for the compilers and interpreters in the user's home.
 	Toolchains bool
@@ -92,6 +93,9 @@ type Machine struct {
 
 	// Image is the reference that was booted, with the default filled in.
 	Image string
+	// Layers identifies the image by the digests of its uncompressed layers, oldest
+	// first, as its configuration lists them. It is nil if the runtime does not say.
+	Layers []string
 	// Env (NAME=value), User and Workdir are the image's own settings, if any.
 	Env     []string
 	User    string
@@ -100,6 +104,24 @@ type Machine struct {
 	Isolation Isolation
 	// Enforced holds the limits that the workload really cannot exceed.
 	Enforced Limits
+}
+
+// A VolumeKeeper is a Driver with named volumes, which outlive sandboxes.
+type VolumeKeeper interface {
+	// CreateVolume makes an empty volume that any user of a sandbox may write to.
+	// The name is a DNS label. One that is taken is of class ErrExists.
+	CreateVolume(ctx context.Context, name string) error
+	// Volumes lists the volumes of this Home.
+	Volumes(ctx context.Context) ([]Volume, error)
+	// RemoveVolume removes a volume and its files. One that does not exist is of
+	// class ErrNotFound. Core has checked that no recorded sandbox mounts it.
+	RemoveVolume(ctx context.Context, name string) error
+}
+
+// A Volume is a folder that a backend keeps.
+type Volume struct {
+	Name      string    `json:"name"`
+	CreatedAt time.Time `json:"created_at"`
 }
 
 // Status is a sandbox as the runtime sees it.
@@ -113,7 +135,9 @@ type Status struct {
 // A Mount shows a file or folder of the host inside a sandbox.
 type Mount struct {
 	// Source is the path on the host.
-	Source string `json:"source"`
+	Source string `json:"source,omitempty"`
+	// Volume names a volume of the backend, in place of Source.
+	Volume string `json:"volume,omitempty"`
 	// Target is the absolute path in the sandbox.
 	Target string `json:"target"`
 	// Writable lets the sandbox change the host's files.
