@@ -87,6 +87,9 @@ func (s *Seal) Start(proc Process) (pid int, err error) {
 	return pid, nil
 }
 
+// MaxProcesses returns the limit in the Seal's Options, or zero.
+func (s *Seal) MaxProcesses() uint64 { return s.opts.MaxProcesses }
+
 func (s *Seal) addSteps(p *program, proc Process) error {
 	add := func(steps ...step) { p.steps = append(p.steps, steps...) }
 	// A file that sits where another belongs moves out of the way first.

@@ -152,7 +152,7 @@ func (s *Supervisor) spawn(args []string, set setting, io *stdio, tag confine.Ta
 		return nil, &notRunnable{127, args[0] + ": command not found"}
 	}
 	c, err := s.reaper.start(func() (int, error) {
-		if s.cfg.Cgroup.Full() {
+		if s.full() {
 			return 0, os.NewSyscallError(confine.StepFork, unix.EAGAIN)
 		}
 		return s.cfg.Seal.Start(confine.Process{
@@ -167,6 +167,13 @@ func (s *Supervisor) spawn(args []string, set setting, io *stdio, tag confine.Ta
 	io.closeChild()
 	io.run(c.exited)
 	return c, nil
+}
+
+// full reports whether the workload is at its limit of processes. The kernel checks
+// only at a fork, and a command comes under the limit after its own.
+func (s *Supervisor) full() bool {
+	limit := s.cfg.Seal.MaxProcesses()
+	return s.cfg.Cgroup.Full() || limit > 0 && uint64(len(allPIDs())) >= limit
 }
 
 // explain words the failure to start a program.
