@@ -5,6 +5,7 @@ package local_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -32,12 +33,16 @@ func TestConformance(t *testing.T) {
 	}
 	run := func(t *testing.T, image string) {
 		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-		adapter := &recorder{ids: make(map[string]bool)}
+		adapter, before := &recorder{ids: make(map[string]bool)}, children()
 		drivertest.Run(t, adapter, drivertest.Options{Image: image, Require: required})
 
 		// The guest's parent may take a moment to reap it.
-		left := traces(t, adapter.all())
-		for deadline := time.Now().Add(30 * time.Second); len(left) > 0 && time.Now().Before(deadline); left = traces(t, adapter.all()) {
+		leftovers := func() []string {
+			added := slices.DeleteFunc(children(), func(child string) bool { return slices.Contains(before, child) })
+			return append(added, traces(t, adapter.all())...)
+		}
+		left := leftovers()
+		for deadline := time.Now().Add(30 * time.Second); len(left) > 0 && time.Now().Before(deadline); left = leftovers() {
 			time.Sleep(50 * time.Millisecond)
 		}
 		if len(left) > 0 {
@@ -53,6 +58,9 @@ func TestTraces(t *testing.T) {
 	sb := testrig.Sandbox(t, core.Spec{})
 	if len(traces(t, []string{sb.ID()})) == 0 {
 		t.Error("found no trace of a sandbox that runs")
+	}
+	if len(children()) == 0 {
+		t.Error("found no child process, though a guest runs")
 	}
 }
 
@@ -110,12 +118,30 @@ func traces(t *testing.T, ids []string) (found []string) {
 			}
 		}
 	}
+	// With no cgroup, only its log shows which sandbox a guest belongs to.
+	logs, _ := filepath.Glob("/proc/[0-9]*/fd/2")
+	for _, name := range logs {
+		if target, _ := os.Readlink(name); ours(target) {
+			found = append(found, name)
+		}
+	}
 	_ = filepath.WalkDir("/sys/fs/cgroup", func(name string, entry fs.DirEntry, err error) error {
 		if err == nil && entry.IsDir() && ours(entry.Name()) {
 			found = append(found, name)
 		}
 		return nil
 	})
+	return found
+}
+
+// children returns this process's children, including those it has yet to reap.
+func children() (found []string) {
+	names, _ := filepath.Glob("/proc/[0-9]*/status")
+	for _, name := range names {
+		if data, _ := os.ReadFile(name); strings.Contains(string(data), fmt.Sprintf("\nPPid:\t%d\n", os.Getpid())) {
+			found = append(found, name)
+		}
+	}
 	return found
 }
 
