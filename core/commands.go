@@ -170,7 +170,7 @@ func (p *Process) enforceTimeout(timeout time.Duration, cancel context.CancelCau
 
 // pausedSince reports whether the sandbox has been paused at any time since t.
 func (s *Sandbox) pausedSince(t time.Time) bool {
-	record, err := s.record()
+	record, err := s.record(s.life)
 	return err == nil && (record.Paused || record.ResumedAt.After(t))
 }
 

@@ -82,7 +82,7 @@ func (c *Client) boot(ctx context.Context, id string, spec Spec) (*Sandbox, erro
 		err = checkEnforced(spec.Limits, machine.Enforced)
 	}
 	if err == nil {
-		err = c.store.Write(record)
+		err = c.writeRecord(ctx, c.primary, record)
 	}
 	if err == nil {
 		err = sb.audit(Event{Kind: EventCreate, Detail: record.Image})

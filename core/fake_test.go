@@ -27,6 +27,8 @@ type fake struct {
 	calls map[string]func(*wire.Stream)
 	// onCreate, if not nil, runs once the machine exists, and can fail the Create.
 	onCreate func(driver.Spec) error
+	// onRequest, if not nil, sees each call before it is answered.
+	onRequest func(op string, request []byte)
 	// serve, if not nil, takes the guest's end of each connection.
 	serve   func(net.Conn)
 	openErr error
@@ -133,8 +135,12 @@ func (f *fake) answer(conn net.Conn) {
 			stream := wire.NewStream(raw)
 			_, call, _ := stream.Next()
 			op, _, _ := strings.Cut(string(call), " ")
-			if _, _, err := stream.Next(); err != nil {
+			_, request, err := stream.Next()
+			if err != nil {
 				return
+			}
+			if f.onRequest != nil {
+				f.onRequest(op, request)
 			}
 			if script := f.calls[op]; script != nil {
 				script(stream)

@@ -59,7 +59,7 @@ func (s *Sandbox) Info(ctx context.Context) (Info, error) {
 	if err := s.link.Ping(ctx); err != nil {
 		return Info{}, err
 	}
-	record, err := s.record()
+	record, err := s.record(ctx)
 	if err != nil {
 		return Info{}, err
 	}
@@ -83,29 +83,31 @@ func (c *Client) List(ctx context.Context, labels map[string]string) ([]Info, er
 	if err != nil {
 		return nil, fmt.Errorf("list sandboxes: %w", err)
 	}
-	byBackend := make(map[string][]*store.Record)
+	byBackend := map[string][]*store.Record{c.primary.name: nil}
 	for _, id := range ids {
 		record, err := c.store.Read(id)
 		switch {
 		case errors.Is(err, ErrNotFound): // being made, or just removed
 		case err != nil:
 			c.opts.Logger.Warn("skipping a sandbox", "id", id, "error", err)
-		case !record.Expired(time.Now()) && hasLabels(record.Labels, labels):
+		default:
 			byBackend[record.Backend] = append(byBackend[record.Backend], record)
 		}
 	}
 
 	infos := []Info{}
 	for name, records := range byBackend {
-		_, running, err := c.survey(ctx, name)
+		b, running, err := c.survey(ctx, name)
 		if ctx.Err() != nil {
 			return nil, context.Cause(ctx)
 		}
 		if err != nil {
 			c.opts.Logger.Warn("cannot check which sandboxes still run", "error", err)
+		} else if b.keeper() != nil {
+			records = c.keptRecords(b, running)
 		}
 		for _, record := range records {
-			if err != nil || running[record.ID].Running {
+			if (err != nil || running[record.ID].Running) && !record.Expired(time.Now()) && hasLabels(record.Labels, labels) {
 				infos = append(infos, infoOf(record))
 			}
 		}
@@ -117,11 +119,11 @@ func (c *Client) List(ctx context.Context, labels map[string]string) ([]Info, er
 }
 
 // record reads the sandbox's record.
-func (s *Sandbox) record() (*store.Record, error) {
-	record, err := s.client.store.Read(s.id)
+func (s *Sandbox) record(ctx context.Context) (*store.Record, error) {
+	record, err := s.client.readRecord(ctx, s.backend, s.id)
 	switch {
 	case errors.Is(err, ErrNotFound):
-		return nil, s.lost(err)
+		return nil, s.lost(ctx, err)
 	case err != nil:
 		return nil, fmt.Errorf("sandbox %s: %w", s.id, err)
 	case record.Expired(time.Now()):

@@ -105,7 +105,7 @@ func (s *Sandbox) keepAlive(ctx context.Context) (*store.Record, error) {
 		return nil
 	})
 	if errors.Is(err, errFixed) {
-		return s.record()
+		return s.record(ctx)
 	}
 	return record, err
 }
@@ -124,21 +124,34 @@ func (s *Sandbox) reschedule(ctx context.Context, change func(*store.Record) err
 }
 
 // update changes the sandbox's record under its lock, which keeps a sweep from
-// acting on the old one meanwhile.
+// acting on the old one meanwhile. If another machine changes the record first,
+// change is called again with the new one.
 func (s *Sandbox) update(ctx context.Context, change func(*store.Record) error) (*store.Record, error) {
 	unlock, err := s.client.store.Lock(ctx, s.id)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	record, err := s.record()
-	if err != nil {
-		return nil, err
+	for overtaken := false; ; overtaken = true {
+		record, err := s.record(ctx)
+		if err != nil {
+			return nil, err
+		}
+		if overtaken { // the guest may have the deadline of the attempt that lost
+			if _, err := link.Do(ctx, s.link, wire.Renew, wire.RenewRequest{TTL: remaining(record)}); err != nil {
+				return nil, err
+			}
+		}
+		if err := change(record); err != nil {
+			return nil, err
+		}
+		switch err := s.client.writeRecord(ctx, s.backend, record); {
+		case errors.Is(err, ErrNotFound):
+			return nil, s.lost(ctx, err)
+		case !errors.Is(err, errOvertaken):
+			return record, err
+		}
 	}
-	if err := change(record); err != nil {
-		return nil, err
-	}
-	return record, s.client.store.Write(record)
 }
 
 // deadline returns when a sandbox renewed at now expires, or zero for never.

@@ -69,18 +69,20 @@ func (c *Client) find(ctx context.Context, id string) (*store.Record, *backend, 
 	if err := checkID(id); err != nil {
 		return nil, nil, err
 	}
-	record, err := c.store.Read(id)
+	record, b, err := c.locate(ctx, id)
 	if errors.Is(err, ErrNotFound) {
 		if reason := c.lastWords(id); reason != "" {
 			return nil, nil, fault.NotFound.Errorf("sandbox %s has ended: %s", id, reason)
+		}
+		if c.isRecorded(id) { // only the copy is left
+			return nil, nil, fault.NotFound.Errorf("sandbox %s has ended: it was removed", id)
 		}
 		return nil, nil, errNoSandbox(id)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("sandbox %s: %w", id, err)
 	}
-	b, err := c.backend(ctx, record.Backend)
-	return record, b, err
+	return record, b, nil
 }
 
 // newHandle returns a handle that uses first, if it is not nil, before it dials.
@@ -156,14 +158,14 @@ func (s *Sandbox) spawn(task func(context.Context)) {
 func (s *Sandbox) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	conn, err := s.backend.Dial(ctx, s.id)
 	if errors.Is(err, ErrLost) || errors.Is(err, ErrNotFound) {
-		return nil, s.lost(err)
+		return nil, s.lost(ctx, err)
 	}
 	return conn, err
 }
 
 // lost explains why the sandbox has ended, given the driver's account.
-func (s *Sandbox) lost(cause error) error {
-	if record, err := s.client.store.Read(s.id); err == nil && record.Expired(time.Now()) {
+func (s *Sandbox) lost(ctx context.Context, cause error) error {
+	if record, err := s.client.readRecord(ctx, s.backend, s.id); err == nil && record.Expired(time.Now()) {
 		return errExpired(record)
 	}
 	reason := s.client.lastWords(s.id)

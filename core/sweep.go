@@ -35,7 +35,7 @@ func (c *Client) Kill(ctx context.Context, id string) error {
 }
 
 func (c *Client) kill(ctx context.Context, b *backend, id string) error {
-	if _, err := c.store.Read(id); err == nil {
+	if _, err := c.readRecord(ctx, b, id); err == nil {
 		c.noteEnd(id, killedReason) // first, so that other handles can say why
 	}
 	// Destroy before taking the lock: its holder may be waiting on the guest.
@@ -100,9 +100,10 @@ func (c *Client) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 	}
 
 	removed := []string{}
+	kept := make(map[string]bool) // live, with a record that a driver keeps
 	var errs []error
 	for name, ids := range recorded {
-		swept, err := c.sweepBackend(ctx, name, ids)
+		swept, err := c.sweepBackend(ctx, name, ids, kept)
 		removed, errs = append(removed, swept...), append(errs, err)
 	}
 	for _, id := range unrecorded {
@@ -110,13 +111,15 @@ func (c *Client) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 		errs = append(errs, err)
 	}
 	c.store.RemoveDebris(sweepInterval)
-	errs = append(errs, c.store.TrimTrails(c.isRecorded, keepTrails, trailRetention))
+	live := func(id string) bool { return kept[id] || c.isRecorded(id) }
+	errs = append(errs, c.store.TrimTrails(live, keepTrails, trailRetention))
 	slices.Sort(removed)
 	return removed, errors.Join(errs...)
 }
 
-// sweepBackend reconciles the ids recorded for a backend with what it runs.
-func (c *Client) sweepBackend(ctx context.Context, name string, recorded map[string]bool) ([]string, error) {
+// sweepBackend reconciles the ids recorded for a backend with what it runs. It
+// adds to kept the live sandboxes whose records the backend keeps.
+func (c *Client) sweepBackend(ctx context.Context, name string, recorded, kept map[string]bool) ([]string, error) {
 	b, found, err := c.survey(ctx, name)
 	if err != nil {
 		return nil, err
@@ -125,11 +128,18 @@ func (c *Client) sweepBackend(ctx context.Context, name string, recorded map[str
 	for id := range found {
 		all[id] = true
 	}
+	for _, record := range c.keptRecords(b, found) {
+		recorded[record.ID] = true
+		kept[record.ID] = found[record.ID].Running && !record.Expired(time.Now())
+	}
 	var removed []string
 	var errs []error
 	for id := range all {
 		if ctx.Err() != nil {
 			return removed, context.Cause(ctx)
+		}
+		if kept[id] || found[id].Claimed {
+			continue
 		}
 		switch reaped, err := c.reap(ctx, b, id, recorded[id] && !found[id].Running); {
 		case err != nil:
@@ -156,15 +166,21 @@ func (c *Client) reap(ctx context.Context, b *backend, id string, dead bool) (bo
 	}
 	defer unlock()
 
-	switch record, err := c.store.Read(id); {
+	if record, err := c.store.Read(id); err == nil && record.Backend != b.name {
+		return false, nil
+	}
+	switch record, err := c.readRecord(ctx, b, id); {
+	case errors.Is(err, ErrNotFound) && c.isRecorded(id): // only the copy is left
+		c.noteEnd(id, "it was removed")
 	case errors.Is(err, ErrNotFound), errors.Is(err, ErrInvalid):
 	case errors.Is(err, ErrUnsupported): // a later release looks after it
 		return false, nil
 	case err != nil:
 		return false, err
-	case record.Backend != b.name:
-		return false, nil
 	case record.Expired(time.Now()):
+		if condemned, err := c.condemn(ctx, b, record); !condemned {
+			return false, err
+		}
 		c.noteEnd(id, expiredReason(record))
 	case dead:
 		c.noteEnd(id, causeOfDeath(ctx, b, id))

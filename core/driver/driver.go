@@ -130,6 +130,12 @@ type Status struct {
 	// Running is false once the guest has ended, and may be before it starts.
 	Running   bool
 	CreatedAt time.Time
+
+	// Record is the sandbox's record, if the driver is a RecordKeeper and has one.
+	Record []byte
+	// Claimed says that a client with another Home may still be creating the
+	// sandbox, so that a sweep must spare it. A claim has to lapse in the end.
+	Claimed bool
 }
 
 // A Mount shows a file or folder of the host inside a sandbox.

@@ -34,7 +34,14 @@ func (t *tap) Open(ctx context.Context, host driver.Host) (driver.Driver, error)
 	if err != nil {
 		return nil, err
 	}
-	return &tappedDriver{Driver: d, tap: t}, nil
+	tapped := &tappedDriver{Driver: d, tap: t}
+	if keeper, ok := d.(driver.RecordKeeper); ok {
+		return struct {
+			driver.Driver
+			driver.RecordKeeper
+		}{tapped, keeper}, nil
+	}
+	return tapped, nil
 }
 
 // cut closes the streams that are open now.

@@ -41,11 +41,15 @@ type Record struct {
 	IdleTimeout time.Duration `json:"idle_timeout_ns,omitempty"`
 	Paused      bool          `json:"paused,omitempty"`
 	ResumedAt   time.Time     `json:"resumed_at,omitzero"`
+	Condemned   bool          `json:"condemned,omitempty"` // a sweep has found it expired
+
+	// Kept is the stored form that a driver holds, if one does.
+	Kept []byte `json:"-"`
 }
 
 // Expired reports whether the sandbox's deadline had passed at now.
 func (r *Record) Expired(now time.Time) bool {
-	return !r.ExpiresAt.IsZero() && !now.Before(r.ExpiresAt)
+	return r.Condemned || !r.ExpiresAt.IsZero() && !now.Before(r.ExpiresAt)
 }
 
 // Encode returns the stored form of r.
