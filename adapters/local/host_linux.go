@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+	"github.com/tiffin-sandbox/tiffin/internal/hostpath"
 )
 
 // systemDirs are the host's folders that the host image shows, read-only.
@@ -56,7 +57,7 @@ func (d *localDriver) hostImage(withToolchains bool) (*image, error) {
 			continue
 		}
 		bind := jail.Bind{Source: jail.Source{Path: dir}, Target: dir}
-		if rel, ok := beneath(dir, d.host.Home); ok {
+		if rel, ok := hostpath.Beneath(dir, d.host.Home); ok {
 			bind.Hidden = []string{rel}
 		}
 		img.binds = append(img.binds, bind)

@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+	"github.com/tiffin-sandbox/tiffin/internal/hostpath"
 )
 
 // toolchains is what Spec.Toolchains adds to the host image. Each folder keeps
@@ -112,7 +113,7 @@ func (t *toolchains) add(variable, dir string) bool {
 	}
 	dir = filepath.Clean(dir)
 	for _, private := range []string{t.stateDir, filepath.Join(t.home, ".local")} {
-		if _, holds := beneath(dir, private); holds {
+		if _, holds := hostpath.Beneath(dir, private); holds {
 			return false
 		}
 	}
@@ -133,7 +134,7 @@ func (t *toolchains) add(variable, dir string) bool {
 // shows reports whether the sandbox has dir already.
 func (t *toolchains) shows(dir string) bool {
 	holds := func(parent string) bool {
-		_, ok := beneath(parent, dir)
+		_, ok := hostpath.Beneath(parent, dir)
 		return ok
 	}
 	return slices.ContainsFunc(systemDirs, holds) || slices.ContainsFunc(t.binds, func(b jail.Bind) bool { return holds(b.Target) })
