@@ -1,10 +1,3 @@
-// Package container is the guest in a sandbox that a runtime such as Docker has
-// made, and that the host can reach only by running another program in it.
-//
-// "tiffin-guest serve" is the container's main process. For each connection the
-// host runs "tiffin-guest relay", which hands its standard input and output to
-// the first and waits. The adapter must keep the workload from changing the file
-// that it runs.
 package container
 
 import (
@@ -13,68 +6,18 @@ import (
 	"io"
 	"net"
 	"os"
-	"runtime"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/server"
 )
 
 // address is abstract, so that the image needs no writable folder. The guest
 // binds it before any workload runs.
 var address = &net.UnixAddr{Name: "@tiffin-guest", Net: "unix"}
 
-const (
-	// reservedThreads are started early: the guest shares the workload's limit on
-	// processes, and Go dies if it cannot start a thread that it needs.
-	reservedThreads = 12
-	relayTimeout    = 20 * time.Second
-)
-
-// Commands are the guest's subcommands that this package provides.
-var Commands = map[string]func(args []string) error{
-	"serve": func([]string) error { return serve() },
-	"relay": func([]string) error { return relay() },
-}
-
-// serve is the whole life of the guest. Its error is why it ended.
-func serve() error {
-	if os.Getpid() != 1 {
-		return errors.New("the guest must be the container's first process, in a PID namespace of its own")
-	}
-	runtime.GOMAXPROCS(2)
-	listener, err := net.ListenUnix("unix", address)
-	if err != nil {
-		return err
-	}
-	reserveThreads()
-	seal, err := confine.Apply(confine.Options{})
-	if err != nil {
-		return err
-	}
-	return errors.New(server.Run(server.Config{
-		Seal: seal, Cgroup: cgroup.Own(),
-		Accept: func() (io.ReadWriteCloser, error) { return accept(listener) },
-	}))
-}
-
-func reserveThreads() {
-	var started sync.WaitGroup
-	started.Add(reservedThreads)
-	for range reservedThreads {
-		go func() {
-			runtime.LockOSThread()
-			defer runtime.UnlockOSThread() // Go keeps the thread for later
-			started.Done()
-			started.Wait()
-		}()
-	}
-	started.Wait()
-}
+const relayTimeout = 20 * time.Second
 
 // accept returns the next connection from a relay, and hangs up on the workload.
 func accept(listener *net.UnixListener) (io.ReadWriteCloser, error) {
@@ -100,7 +43,8 @@ func fromRuntime(conn *net.UnixConn) bool {
 	if err != nil || raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }) != nil {
 		return false
 	}
-	if err != nil || peer.Pid <= 0 {
+	// A peer in another PID namespace is 0, and gVisor says that every peer is 1.
+	if err != nil || peer.Pid <= 1 {
 		return false
 	}
 	own, _ := confine.TagOf(1)

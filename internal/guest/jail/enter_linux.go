@@ -81,7 +81,7 @@ func build(message *boot, fds []int) (cfg server.Config, report Report, err erro
 	if err = errors.Join(err, <-networkUp); err != nil {
 		return cfg, report, err
 	}
-	if err := guardSockets(message.Binds); err != nil {
+	if err := GuardSockets(message.Binds); err != nil {
 		return cfg, report, fmt.Errorf("guard the mounts' sockets: %w", err)
 	}
 	cfg.Seal, err = confine.Apply(confine.Options{

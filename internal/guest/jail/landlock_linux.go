@@ -17,9 +17,9 @@ func CanGuardSockets() bool {
 	return errno == 0 && version >= landlockSockets
 }
 
-// guardSockets keeps the sandbox from every socket that something outside it
+// GuardSockets keeps the sandbox from every socket that something outside it
 // listens on, now or later, but for those that are mounts in their own right.
-func guardSockets(binds []Bind) error {
+func GuardSockets(binds []Bind) error {
 	if !slices.ContainsFunc(binds, func(b Bind) bool { return b.Guarded }) || !CanGuardSockets() {
 		return nil
 	}

@@ -1,0 +1,39 @@
+// Package container is the guest in a sandbox that a runtime such as Docker has
+// made, and that the host can reach only by running another program in it.
+//
+// "tiffin-guest serve" is the container's main process, and its first line on
+// standard error says why it ended. For each connection the host runs
+// "tiffin-guest relay", which hands its standard input and output to the first
+// and waits.
+//
+// The adapter must keep the workload from changing the file that it runs. It
+// should also give both CAP_SETPCAP: the kernel keeps a process from looking into
+// one that has a capability that it lacks.
+package container
+
+import "encoding/json"
+
+// Threads is how many threads the guest starts before any workload runs, and
+// keeps. It shares the workload's limit on processes, and Go dies if it cannot
+// start a thread that it needs.
+const Threads = 20
+
+// Settings are what the guest must do for its adapter, about the sandbox's mounts.
+type Settings struct {
+	// NoSetuid forbids making setuid and setgid files, for a sandbox that can
+	// write where the host would honour them.
+	NoSetuid bool `json:"no_setuid,omitempty"`
+	// Guarded are the host's folders in the sandbox. Where the kernel can, it
+	// refuses connections to the sockets that appear in them.
+	Guarded []string `json:"guarded,omitempty"`
+	// Unguarded are the other mounts, which may be sockets that were asked for.
+	Unguarded []string `json:"unguarded,omitempty"`
+	// Shared are volumes to open to every user, if they are empty.
+	Shared []string `json:"shared,omitempty"`
+}
+
+// Args returns the arguments that start the guest with these settings.
+func (s Settings) Args() []string {
+	text, _ := json.Marshal(s) // cannot fail for this type
+	return []string{"serve", string(text)}
+}
