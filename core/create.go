@@ -46,7 +46,7 @@ func (c *Client) Create(ctx context.Context, spec Spec) (*Sandbox, error) {
 	if err != nil {
 		ctx, cancel := detached(ctx)
 		defer cancel()
-		return nil, errors.Join(fmt.Errorf("create sandbox: %w", err), c.primary.Destroy(ctx, id), c.store.Delete(id))
+		return nil, errors.Join(fmt.Errorf("create sandbox: %w", err), c.primary.Destroy(ctx, id), c.store.Delete(id), c.store.DeleteTrail(id))
 	}
 	return sb, nil
 }
@@ -78,15 +78,19 @@ func (c *Client) boot(ctx context.Context, id string, spec Spec) (*Sandbox, erro
 	if !machine.Steady {
 		init.OwnerGrace = ownerGrace
 	}
-	if _, err = link.Do(ctx, sb.link, wire.Init, init); err == nil {
-		err = checkEnforced(spec.Limits, machine.Enforced)
+	// The guest sets itself up while the host writes.
+	ready := make(chan error, 1)
+	go func() {
+		_, err := link.Do(ctx, sb.link, wire.Init, init)
+		ready <- err
+	}()
+	if err = checkEnforced(spec.Limits, machine.Enforced); err == nil {
+		err = sb.audit(Event{Kind: EventCreate, Detail: record.Image})
 	}
 	if err == nil {
 		err = c.writeRecord(ctx, c.primary, record)
 	}
-	if err == nil {
-		err = sb.audit(Event{Kind: EventCreate, Detail: record.Image})
-	}
+	err = cmp.Or(err, <-ready)
 	if err != nil {
 		sb.release(errHandleClosed)
 		return nil, err

@@ -74,7 +74,7 @@ func (d *localDriver) hostImage(withToolchains bool) (*image, error) {
 // writeHostLayer writes all of the host image that is not a mount.
 func writeHostLayer(w *layerWriter) {
 	writeScaffold(w)
-	for _, dir := range []string{"home", "mnt", "opt", "run", "var/cache", "var/lib", "var/log"} {
+	for _, dir := range []string{"home", "mnt", "opt", "run", "var/cache", "var/lib", "var/log", "workspace"} {
 		w.dir(dir, 0o755)
 	}
 	w.dir("root", 0o700)

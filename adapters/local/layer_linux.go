@@ -13,7 +13,7 @@ import (
 )
 
 // layerVersion changes whenever a generated layer would come out differently.
-const layerVersion = 1
+const layerVersion = 2
 
 // layer returns the folder of a generated layer. It calls write only if none has
 // been made from the host's sources as they are now.

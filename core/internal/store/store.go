@@ -100,8 +100,10 @@ func (s *Store) Write(r *Record) error {
 }
 
 // Delete removes a record. The caller holds the sandbox's lock.
-func (s *Store) Delete(id string) error {
-	if err := os.Remove(s.path(id, ".json")); !errors.Is(err, fs.ErrNotExist) {
+func (s *Store) Delete(id string) error { return removeIfThere(s.path(id, ".json")) }
+
+func removeIfThere(path string) error {
+	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {
 		return err
 	}
 	return nil

@@ -86,11 +86,12 @@ func (s *Store) TrimTrails(live func(id string) bool, keep int, maxAge time.Dura
 		if i < keep && time.Since(info.ModTime()) < maxAge {
 			continue
 		}
-		if err := os.Remove(filepath.Join(s.audit, info.Name())); !errors.Is(err, fs.ErrNotExist) {
-			errs = append(errs, err)
-		}
+		errs = append(errs, removeIfThere(filepath.Join(s.audit, info.Name())))
 	}
 	return errors.Join(errs...)
 }
+
+// DeleteTrail removes the trail of a sandbox that never came to be.
+func (s *Store) DeleteTrail(id string) error { return removeIfThere(s.trail(id)) }
 
 func (s *Store) trail(id string) string { return filepath.Join(s.audit, id+".jsonl") }

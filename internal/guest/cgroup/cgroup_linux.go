@@ -88,21 +88,20 @@ func (g *Group) Paths() []string {
 }
 
 // Prepare does what must come before the guest starts. If the guest is to be
-// born in a cgroup, it returns that, for the caller to close.
-func (g *Group) Prepare() *os.File {
+// born in a cgroup, it returns that for the caller to close, and otherwise zero.
+func (g *Group) Prepare() (birthplace int) {
 	if !unified() || v2Parent() == "" {
-		return nil
+		return 0
 	}
 	dir := filepath.Join(v2Parent(), g.name)
 	enableControllers(v2Parent())
 	err := errors.Join(os.Mkdir(dir, 0o755), os.Mkdir(filepath.Join(dir, guestLeaf), 0o755))
-	var birthplace *os.File
 	if err == nil {
-		birthplace, err = os.Open(filepath.Join(dir, guestLeaf))
+		birthplace, err = unix.Open(filepath.Join(dir, guestLeaf), unix.O_PATH|unix.O_CLOEXEC, 0)
 	}
 	if err != nil {
 		g.missAll(err)
-		return nil
+		return 0
 	}
 	g.setUpV2(dir)
 	return birthplace

@@ -15,6 +15,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/vfork"
 )
 
 // WorkloadCaps are the capabilities of the workload's root: what a package
@@ -45,8 +47,8 @@ type Options struct {
 type Seal struct {
 	opts    Options
 	key     uintptr
-	prelude []step // what every child does first
-	drop    []step // gives up the guest's capabilities
+	prelude []vfork.Step // what every child does first
+	drop    []vfork.Step // gives up the guest's capabilities
 	tags    *tagger
 }
 

@@ -6,7 +6,6 @@ import (
 	"io"
 	"net"
 	"os"
-	"strconv"
 	"strings"
 	"syscall"
 
@@ -29,14 +28,12 @@ func enter() error {
 		return fmt.Errorf("lock the log: %w", err)
 	}
 	unix.Umask(0o022)
-	closeStrays()
 	conn, err := adopt(fdBoot)
 	if err != nil {
 		return err
 	}
-	listenerFile := os.NewFile(fdListener, "socket")
-	listener, err := net.FileListener(listenerFile)
-	if err = errors.Join(err, listenerFile.Close()); err != nil {
+	// The host is still busy with the ids and the cgroups.
+	if err := errors.Join(unix.Sethostname([]byte(Hostname)), loopbackUp()); err != nil {
 		return err
 	}
 
@@ -45,8 +42,13 @@ func enter() error {
 	if err != nil {
 		return errors.New("its creator went away")
 	}
-	cfg, report, err := build(&message, fds)
+	cfg, report, err := build(&message, message.Files[1:], fds[1:])
 	if err := errors.Join(err, send(conn, outcomeOf(report, err))); err != nil {
+		return err
+	}
+	socket := os.NewFile(uintptr(fds[0]), socketFile)
+	listener, err := net.FileListener(socket)
+	if err = errors.Join(err, socket.Close()); err != nil {
 		return err
 	}
 	cfg.First = conn
@@ -55,19 +57,17 @@ func enter() error {
 }
 
 // build turns the new namespaces into a sandbox.
-func build(message *boot, fds []int) (cfg server.Config, report Report, err error) {
+func build(message *boot, names []string, fds []int) (cfg server.Config, report Report, err error) {
 	trees := make(map[string]int)
 	cfg.Cgroup = make(cgroup.Workload)
 	for i, fd := range fds {
-		if name := message.Files[i]; strings.HasPrefix(name, "tree:") {
+		if name := names[i]; strings.HasPrefix(name, "tree:") {
 			trees[name] = fd
 		} else {
 			cfg.Cgroup[name] = fd
 		}
 	}
 
-	networkUp := make(chan error, 1)
-	go func() { networkUp <- errors.Join(unix.Sethostname([]byte(Hostname)), loopbackUp()) }()
 	root := rootBuilder{plan: &message.Plan, trees: trees}
 	defer root.close()
 	// Until becomeRoot, the guest reaches the host's paths as its caller would.
@@ -78,7 +78,7 @@ func build(message *boot, fds []int) (cfg server.Config, report Report, err erro
 	if err == nil {
 		err = root.assemble()
 	}
-	if err = errors.Join(err, <-networkUp); err != nil {
+	if err != nil {
 		return cfg, report, err
 	}
 	if err := GuardSockets(message.Binds); err != nil {
@@ -105,23 +105,6 @@ func becomeRoot() error {
 		return fmt.Errorf("become the sandbox's root: %w", err)
 	}
 	return nil
-}
-
-// closeStrays closes what the caller let the guest inherit by accident, such as
-// a pipe whose reader would otherwise wait for the sandbox to end.
-func closeStrays() {
-	dir, err := os.Open("/proc/self/fd")
-	if err != nil {
-		return
-	}
-	defer dir.Close()
-	names, _ := dir.Readdirnames(-1)
-	for _, name := range names {
-		fd, _ := strconv.Atoi(name)
-		if flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFD, 0); fd > fdListener && err == nil && flags&unix.FD_CLOEXEC == 0 {
-			unix.Close(fd)
-		}
-	}
 }
 
 func loopbackUp() error {

@@ -11,27 +11,15 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"syscall"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-const (
-	bootTimeout = time.Minute
-	namespaces  = unix.CLONE_NEWUSER | unix.CLONE_NEWNS | unix.CLONE_NEWPID | unix.CLONE_NEWNET |
-		unix.CLONE_NEWIPC | unix.CLONE_NEWUTS // and each command gets a cgroup namespace
-)
-
-// guestCaps are what the guest keeps through its exec, within its namespace.
-var guestCaps = slices.Concat(confine.WorkloadCaps, []uintptr{
-	unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE,
-	unix.CAP_SETFCAP, unix.CAP_MKNOD, // the overlay copies files up with the rights of its mounter
-})
+const bootTimeout = time.Minute
 
 // A Guest is the program that a sandbox runs.
 type Guest struct {
@@ -89,30 +77,22 @@ func (l *launch) start(guest string) error {
 		return err
 	}
 	defer log.Close()
-	if err := os.WriteFile(filepath.Join(dir, cgroupsFile), []byte(strings.Join(l.group.Paths(), "\n")), 0o600); err != nil {
+	if _, err := log.WriteString(strings.Join(l.group.Paths(), cgroupSeparator) + "\n"); err != nil {
 		return err
 	}
-	listener, err := listen(dir)
-	if err != nil {
-		return err
-	}
-	defer unix.Close(listener)
 	conn, guestEnd, err := socketPair()
 	if err != nil {
 		return err
 	}
 	defer guestEnd.Close()
 
-	pidfd := -1
-	attr := &syscall.SysProcAttr{Cloneflags: namespaces, AmbientCaps: guestCaps, Setsid: true, PidFD: &pidfd}
-	if birthplace := l.group.Prepare(); birthplace != nil {
-		defer birthplace.Close()
-		attr.UseCgroupFD, attr.CgroupFD = true, int(birthplace.Fd())
+	birthplace := l.group.Prepare()
+	if birthplace != 0 {
+		defer unix.Close(birthplace)
 	}
-	l.pid, err = syscall.ForkExec(guest, []string{"tiffin-guest", cmdEnter}, &syscall.ProcAttr{
-		Env: []string{"GOMAXPROCS=2"}, Sys: attr,
-		Files: []uintptr{log.Fd(), log.Fd(), log.Fd(), fdBoot: guestEnd.Fd(), fdListener: uintptr(listener)},
-	})
+	var pidfd int
+	logFD := int(log.Fd())
+	l.pid, pidfd, err = spawnGuest(guest, birthplace, logFD, logFD, logFD, int(guestEnd.Fd()))
 	if err != nil {
 		_ = conn.Close()
 		return fault.Unavailable.Errorf("start %s in new namespaces: %w", guest, err)
@@ -139,7 +119,13 @@ func (l *launch) boot(ctx context.Context) (Report, error) {
 		}
 	}
 
-	var fds []int
+	listener, err := listen(l.plan.Dir)
+	if err != nil {
+		return Report{}, err
+	}
+	defer unix.Close(listener)
+	message.Files = []string{socketFile}
+	fds := []int{listener}
 	for name, fd := range l.group.Files {
 		message.Files, fds = append(message.Files, name), append(fds, fd)
 	}

@@ -7,9 +7,9 @@
 //
 // A sandbox's folder on the host holds:
 //
-//	cgroups   the paths of its cgroups, written before they are made
 //	socket    where the guest listens; it is not in the sandbox's view
-//	log       the guest's last words; the guest holds a lock on it while it lives
+//	log       a line with the paths of its cgroups, written before they are made,
+//	          and then the guest's last words; the guest locks it while it lives
 //	upper*/   what the sandbox has written, and work*/ for the overlay's own use
 package jail
 
@@ -36,16 +36,15 @@ const (
 
 // The files in a sandbox's folder.
 const (
-	cgroupsFile = "cgroups"
-	socketFile  = "socket"
-	logFile     = "log"
+	socketFile = "socket"
+	logFile    = "log"
 )
 
-// The descriptors that a guest inherits.
-const (
-	fdBoot = 3 + iota
-	fdListener
-)
+// cgroupSeparator is in no path.
+const cgroupSeparator = "\x00"
+
+// fdBoot is the descriptor on which a new process hears from its parent.
+const fdBoot = 3
 
 // A Plan describes a sandbox to launch.
 type Plan struct {
@@ -105,8 +104,8 @@ type Report struct {
 // A boot is what the host sends a new guest.
 type boot struct {
 	Plan
-	// Files names the descriptors that come with the message: the cgroup's files,
-	// and mounts under the path of their source.
+	// Files names the descriptors that come with the message: the socket to listen
+	// on first, then the cgroup's files, and mounts by treeName.
 	Files        []string
 	MaxProcesses uint64
 	NoSetuid     bool

@@ -32,8 +32,8 @@ func RemoveAll(ctx context.Context, dir string, guest func() (Guest, error)) err
 func removeTree(dir string) error {
 	top, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		defer unix.Close(top)
-		r := remover{top: top}
+		r := remover{top: top, emptied: []int{top}}
+		defer r.release()
 		for moved := -1; err == nil && moved != r.moved; {
 			moved = r.moved
 			err = r.empty(top, ".", 0)
@@ -52,6 +52,18 @@ func removeTree(dir string) error {
 type remover struct {
 	top   int
 	moved int
+	// emptied holds folders open. A folder that is open loses its name at once, but
+	// its blocks only when it is closed, and that can mean a wait for the disk.
+	emptied []int
+}
+
+// release leaves that wait to the background, or to the end of the process.
+func (r *remover) release() {
+	go func() {
+		for _, fd := range r.emptied {
+			unix.Close(fd)
+		}
+	}()
 }
 
 // empty removes what is in a folder.
@@ -77,6 +89,11 @@ func (r *remover) empty(parent int, name string, depth int) error {
 func (r *remover) remove(parent int, name string, depth int) error {
 	if err := unix.Unlinkat(parent, name, 0); err != unix.EISDIR {
 		return err
+	}
+	if len(r.emptied) < maxRemoveDepth {
+		if fd, err := unix.Openat(parent, name, unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0); err == nil {
+			r.emptied = append(r.emptied, fd)
+		}
 	}
 	if err := unix.Unlinkat(parent, name, unix.AT_REMOVEDIR); err != unix.ENOTEMPTY {
 		return err

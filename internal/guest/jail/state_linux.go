@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"bufio"
 	"cmp"
 	"context"
 	"errors"
@@ -44,8 +45,7 @@ func Running(dir string) bool {
 // Destroy kills the sandbox in dir, if there is one, and removes all of it. It
 // calls guest only if it needs that program to remove other users' files.
 func Destroy(ctx context.Context, dir string, guest func() (Guest, error)) error {
-	list, _ := os.ReadFile(filepath.Join(dir, cgroupsFile)) // without it, none was made
-	cgroups := strings.Split(string(list), "\n")
+	cgroups, _ := readLog(dir)
 	p, err := findGuest(dir)
 	if err != nil {
 		return err
@@ -103,15 +103,22 @@ func lockHolder(dir string) (pid int, locked bool) {
 
 // lastWords returns the first line that the guest in dir logged.
 func lastWords(dir string) string {
+	_, line := readLog(dir)
+	return line
+}
+
+// readLog returns nothing for a sandbox that has no log, and so no cgroups.
+func readLog(dir string) (cgroups []string, firstLine string) {
 	file, err := os.Open(filepath.Join(dir, logFile))
 	if err != nil {
-		return ""
+		return nil, ""
 	}
 	defer file.Close()
-	buf := make([]byte, 512)
-	n, _ := file.Read(buf)
-	line, _, _ := strings.Cut(string(buf[:n]), "\n")
-	return line
+	lines := bufio.NewScanner(file)
+	lines.Scan()
+	cgroups = strings.Split(lines.Text(), cgroupSeparator)
+	lines.Scan()
+	return cgroups, lines.Text()
 }
 
 // A process is a pidfd. Waiting on it takes no thread.

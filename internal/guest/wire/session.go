@@ -67,7 +67,7 @@ func HostSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
 	cfg := sessionConfig()
 	cfg.ConnectionWriteTimeout = 30 * time.Second
 	cfg.StreamCloseTimeout = 30 * time.Second
-	return yamux.Client(conn, cfg)
+	return yamux.Client(&gatherer{ReadWriteCloser: conn}, cfg)
 }
 
 // GuestSession starts the guest's end of a connection that has been greeted.
@@ -75,7 +75,7 @@ func GuestSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
 	cfg := sessionConfig()
 	// A host may stop reading for as long as it likes: under Ctrl-Z, say.
 	cfg.ConnectionWriteTimeout = 365 * 24 * time.Hour
-	return yamux.Server(conn, cfg)
+	return yamux.Server(&gatherer{ReadWriteCloser: conn}, cfg)
 }
 
 func sessionConfig() *yamux.Config {

@@ -3,20 +3,20 @@
 
 // Makes the system call that the step at R20 describes.
 #define CALL_STEP \
-	MOVD	(step_args+0)(R20), R0; \
-	MOVD	(step_args+8)(R20), R1; \
-	MOVD	(step_args+16)(R20), R2; \
-	MOVD	(step_args+24)(R20), R3; \
-	MOVD	(step_args+32)(R20), R4; \
-	MOVD	(step_args+40)(R20), R5; \
-	MOVD	step_trap(R20), R8; \
+	MOVD	(Step_args+0)(R20), R0; \
+	MOVD	(Step_args+8)(R20), R1; \
+	MOVD	(Step_args+16)(R20), R2; \
+	MOVD	(Step_args+24)(R20), R3; \
+	MOVD	(Step_args+32)(R20), R4; \
+	MOVD	(Step_args+40)(R20), R5; \
+	MOVD	Step_trap(R20), R8; \
 	SVC
 
-// func vfork(p *program) int
+// func vfork(p *Program) int
 TEXT ·vfork(SB), NOSPLIT, $0-16
 	BL	runtime·entersyscall(SB)
 	MOVD	p+0(FP), R19
-	ADD	$program_clone, R19, R20
+	ADD	$Program_clone, R19, R20
 	CALL_STEP
 	CBZ	R0, child
 	MOVD	R0, ret+8(FP)
@@ -25,22 +25,22 @@ TEXT ·vfork(SB), NOSPLIT, $0-16
 
 	// The child is on the parent's stack, and must not use it.
 child:
-	MOVD	program_steps(R19), R20
+	MOVD	Program_steps(R19), R20
 	MOVD	ZR, R21
 loop:
 	CALL_STEP
 	TBZ	$63, R0, next
-	MOVBU	step_optional(R20), R1
+	MOVBU	Step_optional(R20), R1
 	CBZ	R1, failed
 next:
-	ADD	$step__size, R20
+	ADD	$Step__size, R20
 	ADD	$1, R21
 	B	loop
 
 failed:
 	NEG	R0, R0
-	MOVD	R0, program_errno(R19)
-	MOVD	R21, program_failed(R19)
+	MOVD	R0, Program_errno(R19)
+	MOVD	R21, Program_failed(R19)
 	MOVD	$127, R0
 	MOVD	$94, R8 // exit_group
 	SVC
