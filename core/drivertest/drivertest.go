@@ -93,6 +93,7 @@ var topics = []struct {
 	{"trees", treeChecks},
 	{"access", accessChecks},
 	{"audit", auditChecks},
+	{"ports", portChecks},
 }
 
 // A suite is one call of Run.

@@ -170,6 +170,7 @@ type pipe struct {
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	patient bool // reads have no limit
+	tunnel  bool // nor have writes
 }
 
 func (p *pipe) Read(b []byte) (int, error) {
@@ -186,7 +187,9 @@ func (p *pipe) Write(b []byte) (int, error) {
 	if err := p.ctx.Err(); err != nil {
 		return 0, err
 	}
-	defer p.arm().Stop()
+	if !p.tunnel {
+		defer p.arm().Stop()
+	}
 	return p.stream.Write(b)
 }
 

@@ -51,6 +51,7 @@ func Run(cfg Config) (reason string) {
 	s.routeLifecycle()
 	s.routeProcesses()
 	s.routeFiles()
+	s.routePorts()
 
 	if cfg.First != nil {
 		go func() {
