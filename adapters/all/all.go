@@ -3,5 +3,6 @@
 package all
 
 import (
-	_ "github.com/tiffin-sandbox/tiffin/adapters/local" // Linux namespaces
+	_ "github.com/tiffin-sandbox/tiffin/adapters/docker" // containers
+	_ "github.com/tiffin-sandbox/tiffin/adapters/local"  // Linux namespaces
 )

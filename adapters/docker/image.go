@@ -1,0 +1,115 @@
+package docker
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/containerd/errdefs"
+	"github.com/distribution/reference"
+	"github.com/docker/docker/api/types/image"
+	"github.com/docker/docker/api/types/registry"
+	"github.com/google/go-containerregistry/pkg/authn"
+	ociname "github.com/google/go-containerregistry/pkg/name"
+	dockerspec "github.com/moby/docker-image-spec/specs-go/v1"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+const defaultImage = "python:3.13-slim"
+
+// A storedImage is one that the daemon has. Its Config is not nil.
+type storedImage struct {
+	image.InspectResponse
+	name string // what the user calls it
+}
+
+// image returns the image that ref names, and fetches it only if the daemon lacks it.
+func (d *dockerDriver) image(ctx context.Context, ref, arch string) (*storedImage, error) {
+	ref = cmp.Or(ref, defaultImage)
+	var img image.InspectResponse
+	var err error
+	if path, ok := strings.CutPrefix(ref, "archive:"); ok {
+		img, err = d.fromArchive(ctx, path, arch)
+	} else if ref == "host" || strings.HasPrefix(ref, "dir:") {
+		err = fault.Unsupported.Errorf("it is for the local backend: name an image in a registry, or archive:PATH")
+	} else if _, err = reference.ParseAnyReference(ref); err != nil {
+		err = fault.Mark(fault.Invalid, err)
+	} else {
+		img, err = d.stored(ctx, ref, func() error { return d.pull(ctx, ref) })
+	}
+	if err == nil && img.Os != "linux" {
+		err = fault.Unsupported.Errorf("it is for %q, not Linux", img.Os)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("image %s: %w", ref, err)
+	}
+	img.Config = cmp.Or(img.Config, new(dockerspec.DockerOCIImageConfig))
+	return &storedImage{InspectResponse: img, name: ref}, nil
+}
+
+// stored describes an image in the daemon's store, which fetch can put there.
+func (d *dockerDriver) stored(ctx context.Context, ref string, fetch func() error) (image.InspectResponse, error) {
+	img, err := d.api.ImageInspect(ctx, ref)
+	if errdefs.IsNotFound(err) {
+		if err := fetch(); err != nil {
+			return img, err
+		}
+		img, err = d.api.ImageInspect(ctx, ref)
+	}
+	return img, failed("inspect it", err)
+}
+
+func (d *dockerDriver) pull(ctx context.Context, ref string) error {
+	auth, err := credentialsFor(ctx, ref)
+	if err != nil {
+		return fmt.Errorf("read Docker's credentials: %w", err)
+	}
+	d.host.Logger.Info("pulling an image", "image", ref)
+	progress, err := d.api.ImagePull(ctx, ref, image.PullOptions{RegistryAuth: auth})
+	if err == nil {
+		err = await(progress)
+	}
+	return failed("pull it (check its name, and `docker login` if it is private)", err)
+}
+
+// credentialsFor returns what `docker login` or a credential helper has for an
+// image's registry, as the daemon takes it.
+func credentialsFor(ctx context.Context, ref string) (string, error) {
+	parsed, err := ociname.ParseReference(ref)
+	if err != nil {
+		return "", err
+	}
+	authenticator, err := authn.Resolve(ctx, authn.DefaultKeychain, parsed.Context())
+	if err != nil {
+		return "", err
+	}
+	auth, err := authn.Authorization(ctx, authenticator)
+	if err != nil {
+		return "", err
+	}
+	return registry.EncodeAuthConfig(registry.AuthConfig{
+		Username: auth.Username, Password: auth.Password, IdentityToken: auth.IdentityToken, RegistryToken: auth.RegistryToken,
+	})
+}
+
+// await reads and closes the progress of a pull or a load, where its failure shows.
+func await(progress io.ReadCloser) error {
+	defer progress.Close()
+	for messages := json.NewDecoder(progress); ; {
+		var message struct{ ErrorDetail *struct{ Message string } }
+		switch err := messages.Decode(&message); {
+		case err == io.EOF:
+			return nil
+		case err != nil:
+			return err
+		case message.ErrorDetail != nil:
+			return errors.New(wire.Printable(message.ErrorDetail.Message))
+		}
+	}
+}
