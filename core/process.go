@@ -152,8 +152,8 @@ func (p *Process) supervise(cmd *Command) {
 	ctx, cancel := context.WithCancelCause(context.Background()) // calls end with the link
 	if cmd.Stdin != nil {
 		go p.feed(ctx, cmd.Stdin, func(err error) {
+			cancel(err) // first, so that Wait gives the cause and not just the kill
 			p.abandon(ctx)
-			cancel(err)
 		})
 	}
 	if !cmd.streams() {
@@ -171,6 +171,7 @@ func (p *Process) supervise(cmd *Command) {
 	go func() {
 		defer close(p.streamed)
 		defer cancel(nil)
+		defer p.enforceTimeout(cmd.Timeout, cancel)()
 		p.result, p.err = p.collect(ctx, cmd)
 	}()
 }

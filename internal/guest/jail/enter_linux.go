@@ -84,6 +84,9 @@ func build(message *boot, names []string, fds []int) (cfg server.Config, report 
 	if err := GuardSockets(message.Binds); err != nil {
 		return cfg, report, fmt.Errorf("guard the mounts' sockets: %w", err)
 	}
+	if !root.inMemory {
+		cfg.Check = newDiskWatch(root.keep(root.dir), message.Disk).check
+	}
 	cfg.Seal, err = confine.Apply(confine.Options{
 		NoSetuid: message.NoSetuid, MaxProcesses: message.MaxProcesses,
 		CgroupTasks: cfg.Cgroup.Tasks(), CgroupDir: cfg.Cgroup.Dir(), CgroupNamespace: true,

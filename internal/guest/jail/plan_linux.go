@@ -57,7 +57,8 @@ type Plan struct {
 	Binds  []Bind
 	Limits cgroup.Limits
 	// Disk bounds the sandbox's files where they are kept in memory: with
-	// InMemory, or if Dir's file system cannot hold an overlay.
+	// InMemory, or if Dir's file system cannot hold an overlay. Otherwise it is
+	// only watched.
 	Disk     int64
 	InMemory bool
 }

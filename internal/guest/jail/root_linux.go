@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -227,6 +228,12 @@ func (r *rootBuilder) hold(fd int, err error) (int, error) {
 		r.held = append(r.held, fd)
 	}
 	return fd, err
+}
+
+// keep undoes hold.
+func (r *rootBuilder) keep(fd int) int {
+	r.held = slices.DeleteFunc(r.held, func(held int) bool { return held == fd })
+	return fd
 }
 
 func (r *rootBuilder) close() {

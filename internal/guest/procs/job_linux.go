@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -36,8 +37,10 @@ type Job struct {
 
 	timeout  timeout
 	timedOut atomic.Bool
-	killing  sync.Mutex // held while its processes are being killed
-	writing  sync.Mutex // held while its input is being written
+	notice   atomic.Pointer[string] // why the guest killed it, for the end of its output
+	midLine  bool                   // the last input to its terminal did not end a line; guarded by writing
+	killing  sync.Mutex             // held while its processes are being killed
+	writing  sync.Mutex             // held while its input is being written
 
 	done chan struct{} // closed once exit is set and the output is in the log
 	exit wire.Exit
@@ -81,6 +84,9 @@ func (j *Job) finish(exit wire.Exit) {
 		later = j.log
 	}
 	j.io.flush(later)
+	if notice := j.notice.Load(); notice != nil {
+		j.say(*notice)
+	}
 	if !j.io.terminal {
 		_ = j.io.input.Close() // a nil file is harmless
 	}
@@ -92,6 +98,9 @@ func (j *Job) finish(exit wire.Exit) {
 		j.supervisor.trim()
 	}
 }
+
+// say adds a message of the guest's own to the job's output.
+func (j *Job) say(message string) { j.log.write([]byte(message), !j.req.Combine && !j.io.terminal) }
 
 // State returns how the job stands.
 func (j *Job) State() wire.ProcessState {
@@ -141,11 +150,16 @@ func (j *Job) Input(ctx context.Context, data []byte, thenClose bool) error {
 	if in == nil {
 		return fault.Invalid.Errorf("the process takes no input: start it with OpenStdin or a Terminal")
 	}
-	if thenClose && j.io.terminal {
-		data = append(data, ctrlD)
-	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
+	if len(data) > 0 {
+		j.midLine = !slices.Contains([]byte{'\n', '\r', ctrlD}, data[len(data)-1])
+	}
+	if thenClose && j.io.terminal {
+		if data = append(data, ctrlD); j.midLine { // the first only ends the line
+			data, j.midLine = append(data, ctrlD), false
+		}
+	}
 	_ = in.SetWriteDeadline(time.Time{})
 	defer context.AfterFunc(ctx, func() { _ = in.SetWriteDeadline(time.Unix(1, 0)) })()
 

@@ -113,7 +113,7 @@ func (s *Supervisor) run(j *Job) error {
 	j.child, err = s.spawn(args, set, j.io, j.tag)
 	if failure, ok := errors.AsType[*notRunnable](err); ok {
 		j.child = &child{exited: j.done}
-		j.log.write([]byte("tiffin: "+failure.message+"\n"), !j.req.Combine && !j.io.terminal)
+		j.say("tiffin: " + failure.message + "\n")
 		j.begin()
 		j.finish(wire.Exit{Code: failure.code})
 		return nil
@@ -166,6 +166,7 @@ func (s *Supervisor) spawn(args []string, set setting, io *stdio, tag confine.Ta
 	}
 	io.closeChild()
 	io.run(c.exited)
+	s.startPatrol()
 	return c, nil
 }
 

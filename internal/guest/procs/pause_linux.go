@@ -1,6 +1,7 @@
 package procs
 
 import (
+	"slices"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -97,8 +98,8 @@ func (s *Supervisor) thaw() error {
 		return s.cfg.Cgroup.Thaw()
 	}
 	// Children first, so that a shell does not find its job stopped.
-	for i := len(s.stopped) - 1; i >= 0; i-- {
-		_ = unix.Kill(s.stopped[i], unix.SIGCONT)
+	for _, pid := range slices.Backward(s.stopped) {
+		_ = unix.Kill(pid, unix.SIGCONT)
 	}
 	s.stopped = nil
 	return nil

@@ -1,6 +1,7 @@
 package procs
 
 import (
+	"errors"
 	"os"
 	"sync"
 	"sync/atomic"
@@ -41,7 +42,7 @@ func (p *pump) run() {
 	_ = p.conn.Read(func(fd uintptr) bool {
 		for {
 			if n, err := p.move(int(fd)); n == 0 {
-				return err != unix.EAGAIN
+				return !errors.Is(err, unix.EAGAIN)
 			}
 		}
 	})

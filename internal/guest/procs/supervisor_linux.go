@@ -34,6 +34,8 @@ type Config struct {
 	User func(spec string) (*account.User, error)
 	// Busy is told of each piece of work that begins (+1) and ends (-1).
 	Busy func(delta int)
+	// Check, if not nil, fails when the workload is past a limit that nothing enforces.
+	Check func() error
 }
 
 // A Supervisor is safe for concurrent use.
@@ -45,9 +47,10 @@ type Supervisor struct {
 	paused  atomic.Bool
 	stopped []int // by SIGSTOP, for the pause; guarded by gate
 
-	mu        sync.Mutex // guards jobs and forgotten
-	jobs      []*Job     // oldest first
-	forgotten []string
+	mu         sync.Mutex // guards the three fields below
+	jobs       []*Job     // oldest first
+	forgotten  []string
+	patrolling bool
 
 	sessionsMu sync.Mutex
 	sessions   map[string]*session

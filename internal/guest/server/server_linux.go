@@ -21,6 +21,8 @@ import (
 type Config struct {
 	Seal   *confine.Seal
 	Cgroup cgroup.Workload
+	// Check is as in procs.Config.
+	Check func() error
 	// First, if not nil, is the creator's connection. If it ends before the
 	// sandbox has been set up, so does the sandbox.
 	First io.ReadWriteCloser
@@ -130,7 +132,7 @@ func (s *server) init(req wire.InitRequest) (err error) {
 	}
 	sb.procs = procs.New(procs.Config{
 		Seal: s.cfg.Seal, Cgroup: s.cfg.Cgroup, Env: wire.Convert[string](req.Env), Workdir: workdir,
-		User: sb.lookUp, Busy: s.life.busy,
+		User: sb.lookUp, Busy: s.life.busy, Check: s.cfg.Check,
 	})
 	s.life.start(req)
 	s.sandbox.Store(sb)

@@ -9,39 +9,36 @@ import (
 const (
 	yamuxHeaderSize = 12
 	yamuxData       = 0 // the type, in byte 1; a length in the last four follows
+	yamuxWindow     = 1 // another type, which also opens a stream
+	yamuxSYN        = 1 // a flag, in byte 3
 	maxGathered     = 16 << 10
 )
 
-// A gatherer joins the header and the small body that yamux writes one after the
-// other, so that the other side wakes once and finds both.
+// A gatherer joins the small writes that yamux makes one after the other, so that
+// the other side wakes once and finds them all: the opening of a stream, which a
+// request always follows, and a header with its body.
 type gatherer struct {
 	io.ReadWriteCloser
-	header []byte // held back for its body
-	inBody bool   // the next write is a body
+	held   []byte
+	inBody bool // the next write is a body
 }
 
 func (g *gatherer) Write(p []byte) (int, error) {
-	if g.inBody {
+	hold := false
+	if g.inBody || len(p) != yamuxHeaderSize {
 		g.inBody = false
-		_, err := g.ReadWriteCloser.Write(join(&g.header, p))
-		return len(p), err
+	} else if size := binary.BigEndian.Uint32(p[8:]); p[1] == yamuxData {
+		g.inBody, hold = size > 0, size > 0 && size <= maxGathered
+	} else {
+		hold = p[1] == yamuxWindow && p[3] == yamuxSYN
 	}
-	if len(p) == yamuxHeaderSize && p[1] == yamuxData {
-		size := binary.BigEndian.Uint32(p[8:])
-		if g.inBody = size > 0; g.inBody && size <= maxGathered {
-			g.header = append(g.header, p...)
-			return len(p), nil
-		}
+	if !hold && len(g.held) == 0 {
+		return g.ReadWriteCloser.Write(p)
 	}
-	return g.ReadWriteCloser.Write(p)
-}
-
-// join returns body after what is held, and leaves nothing held.
-func join(held *[]byte, body []byte) []byte {
-	if len(*held) == 0 {
-		return body
+	if g.held = append(g.held, p...); hold {
+		return len(p), nil
 	}
-	whole := append(*held, body...)
-	*held = whole[:0]
-	return whole
+	_, err := g.ReadWriteCloser.Write(g.held)
+	g.held = g.held[:0]
+	return len(p), err
 }

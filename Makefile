@@ -1,0 +1,42 @@
+# "work" is every package of every module in go.work.
+PACKAGES ?= work
+# The race detector needs a C compiler.
+RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
+BENCH ?= .
+
+GOTESTSUM := gotest.tools/gotestsum@v1.13.0
+MODULES := $(shell go list -m -f '{{.Dir}}')
+ROOT_MODULE := github.com/tiffin-sandbox/tiffin
+
+.PHONY: build test lint cross bench tidy
+
+# bin/tiffin, with the guests embedded: it needs no Go where it runs.
+build:
+	go run ./internal/cmd/embedguests
+	CGO_ENABLED=0 go build -trimpath -o bin/tiffin ./cmd/tiffin
+
+# Ends with the tests that were skipped, and why.
+test:
+	go run $(GOTESTSUM) --format pkgname -- $(RACE) -timeout 20m $(PACKAGES)
+
+lint:
+	for module in $(MODULES); do (cd $$module && golangci-lint run) || exit; done
+	.ci/lint-scripts
+
+# The other systems, and the root module as `go install` sees it.
+cross:
+	for target in darwin/arm64 windows/amd64 linux/arm64; do \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go vet work || exit; \
+	done
+	GOWORK=off go list -deps ./... >/dev/null
+
+bench:
+	go test -run '^$$' -bench '$(BENCH)' -benchtime 1x -timeout 30m ./internal/bench
+
+# The other modules must not pin the root module, so they borrow it for the tidying.
+tidy:
+	GOWORK=off go mod tidy
+	for module in $(filter-out $(CURDIR),$(MODULES)); do (cd $$module && export GOWORK=off && \
+		go mod edit -replace $(ROOT_MODULE)=.. && go mod tidy && \
+		go mod edit -dropreplace $(ROOT_MODULE) -droprequire $(ROOT_MODULE)) || exit; \
+	done

@@ -1,0 +1,39 @@
+package jail
+
+import (
+	"errors"
+	"os"
+	"path/filepath"
+	"testing"
+
+	"golang.org/x/sys/unix"
+)
+
+func TestDiskWatch(t *testing.T) {
+	dir := t.TempDir()
+	fd, err := openPath(dir)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer unix.Close(fd)
+	w := newDiskWatch(fd, 2<<20)
+	for _, step := range []struct {
+		file string
+		size int
+		over bool
+	}{
+		{"a/one", 1 << 20, false},
+		{"a/b/two", 2 << 20, true},
+		{"a/b/two", 2 << 20, false}, // no longer growing, so a command may clean up
+		{"three", 1 << 20, true},
+	} {
+		path := filepath.Join(dir, step.file)
+		if err := errors.Join(os.MkdirAll(filepath.Dir(path), 0o755), os.WriteFile(path, make([]byte, step.size), 0o644)); err != nil {
+			t.Fatal(err)
+		}
+		w.free = 1 << 60 // others use this disk too, so make it count every time
+		if err := w.check(); (err != nil) != step.over {
+			t.Errorf("after %s: got %v, want over = %t", step.file, err, step.over)
+		}
+	}
+}
