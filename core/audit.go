@@ -21,6 +21,10 @@ const (
 	EventResume EventKind = "resume"
 	EventEnd    EventKind = "end" // Detail is the reason
 
+	EventSnapshot EventKind = "snapshot" // Detail is the id of the snapshot or checkpoint
+	EventRollback EventKind = "rollback" // Detail is the same
+	EventFork     EventKind = "fork"     // Detail is the new sandbox's id
+
 	EventCommand EventKind = "command" // a command is about to start
 	EventExit    EventKind = "exit"    // it ended, or with Error did not start or finish
 	EventSignal  EventKind = "signal"  // Detail is the signal

@@ -28,12 +28,25 @@ const (
 // Create starts a sandbox. The caller must kill it or close the handle. If
 // Create fails, it leaves nothing behind.
 func (c *Client) Create(ctx context.Context, spec Spec) (*Sandbox, error) {
-	if err := spec.Validate(); err != nil {
+	if err := c.admit(spec); err != nil {
 		return nil, err
 	}
-	if limit := c.opts.MaxLifetime; limit > 0 && (spec.TTL == NoExpiry || spec.TTL > limit) {
-		return nil, fault.Invalid.Errorf("Spec.TTL: sandboxes here live for at most %s", limit)
+	return c.createSeeded(ctx, spec)
+}
+
+// admit checks that the client may create a sandbox.
+func (c *Client) admit(spec Spec) error {
+	if err := spec.Validate(); err != nil {
+		return err
 	}
+	if limit := c.opts.MaxLifetime; limit > 0 && (spec.TTL == NoExpiry || spec.TTL > limit) {
+		return fault.Invalid.Errorf("Spec.TTL: sandboxes here live for at most %s", limit)
+	}
+	return nil
+}
+
+// create starts a sandbox on b, from an image that the driver knows and a seed.
+func (c *Client) create(ctx context.Context, b *backend, spec Spec, from seed) (*Sandbox, error) {
 	c.sweepIfDue()
 
 	id := newID()
@@ -42,31 +55,67 @@ func (c *Client) Create(ctx context.Context, spec Spec) (*Sandbox, error) {
 		return nil, fmt.Errorf("record a new sandbox: %w", err)
 	}
 	defer unlock()
-	sb, err := c.boot(ctx, id, spec)
+	sb, err := c.boot(ctx, b, id, spec, from)
 	if err != nil {
 		ctx, cancel := detached(ctx)
 		defer cancel()
-		return nil, errors.Join(fmt.Errorf("create sandbox: %w", err), c.primary.Destroy(ctx, id), c.store.Delete(id), c.store.DeleteTrail(id))
+		return nil, errors.Join(fmt.Errorf("create sandbox: %w", err), b.Destroy(ctx, id), c.forget(id), c.store.DeleteTrail(id))
 	}
 	return sb, nil
 }
 
 // boot makes and records a sandbox. The caller holds its lock.
-func (c *Client) boot(ctx context.Context, id string, spec Spec) (*Sandbox, error) {
+func (c *Client) boot(ctx context.Context, b *backend, id string, spec Spec, from seed) (*Sandbox, error) {
 	request, err := spec.forDriver(id)
 	if err != nil {
 		return nil, err
 	}
-	machine, err := c.primary.Create(ctx, request)
+	machine, err := b.Create(ctx, request)
 	if err != nil {
 		return nil, err
 	}
-	record := c.newRecord(spec, request, machine)
-	sb, err := c.newHandle(c.primary, record, machine.Conn, spec.Ephemeral)
+	record := c.newRecord(b, spec, request, machine)
+	sb, err := c.newHandle(b, record, machine.Conn, spec.Ephemeral)
 	if err != nil {
 		return nil, errors.Join(err, machine.Conn.Close())
 	}
 
+	if from.snapshot != nil {
+		if err := from.restore(ctx, sb, machine, record); err != nil {
+			sb.release(errHandleClosed)
+			return nil, err
+		}
+		record.ExpiresAt = deadline(record, time.Now())
+	}
+	init := initRequest(spec, machine, record)
+	// The guest sets itself up while the host writes.
+	ready := make(chan error, 1)
+	go func() {
+		_, err := link.Do(ctx, sb.link, wire.Init, init)
+		ready <- err
+		close(ready)
+	}()
+	if err = checkEnforced(spec.Limits, machine.Enforced); err == nil {
+		err = sb.audit(Event{Kind: EventCreate, Detail: record.Image})
+	}
+	if err == nil && from.checkout != nil {
+		if err = <-ready; err == nil {
+			err = from.copyCheckout(ctx, sb, record)
+		}
+	}
+	if err == nil {
+		err = c.writeRecord(ctx, b, record)
+	}
+	err = cmp.Or(err, <-ready)
+	if err != nil {
+		sb.release(errHandleClosed)
+		return nil, err
+	}
+	sb.hold(record)
+	return sb, nil
+}
+
+func initRequest(spec Spec, machine *driver.Machine, record *store.Record) wire.InitRequest {
 	init := wire.InitRequest{
 		Env:         append(wire.Convert[wire.Text](machine.Env), envList(spec.Env)...),
 		User:        record.User,
@@ -78,38 +127,23 @@ func (c *Client) boot(ctx context.Context, id string, spec Spec) (*Sandbox, erro
 	if !machine.Steady {
 		init.OwnerGrace = ownerGrace
 	}
-	// The guest sets itself up while the host writes.
-	ready := make(chan error, 1)
-	go func() {
-		_, err := link.Do(ctx, sb.link, wire.Init, init)
-		ready <- err
-	}()
-	if err = checkEnforced(spec.Limits, machine.Enforced); err == nil {
-		err = sb.audit(Event{Kind: EventCreate, Detail: record.Image})
-	}
-	if err == nil {
-		err = c.writeRecord(ctx, c.primary, record)
-	}
-	err = cmp.Or(err, <-ready)
-	if err != nil {
-		sb.release(errHandleClosed)
-		return nil, err
-	}
-	sb.hold(record)
-	return sb, nil
+	return init
 }
 
-func (c *Client) newRecord(spec Spec, request driver.Spec, machine *driver.Machine) *store.Record {
+func (c *Client) newRecord(b *backend, spec Spec, request driver.Spec, machine *driver.Machine) *store.Record {
 	record := &store.Record{
 		ID:          request.ID,
-		Backend:     c.primary.name,
+		Backend:     b.name,
 		Image:       machine.Image,
+		ImageLayers: machine.Layers,
+		Toolchains:  spec.Toolchains,
 		Workdir:     path.Join("/", cmp.Or(spec.Workdir, machine.Workdir, defaultWorkdir)),
 		User:        cmp.Or(spec.User, machine.User),
 		Labels:      maps.Clone(spec.Labels),
 		Mounts:      request.Mounts,
 		Isolation:   machine.Isolation,
 		Limits:      request.Limits,
+		Required:    spec.Limits,
 		Enforced:    machine.Enforced,
 		CreatedAt:   time.Now(),
 		TTL:         max(cmp.Or(spec.TTL, c.opts.DefaultTTL), 0),

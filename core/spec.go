@@ -60,10 +60,17 @@ type Spec struct {
 	// Image is what the sandbox's file system starts as. "host" is this machine's
 	// system folders, and "dir:PATH" a root file system in a folder. The default
 	// is the backend's.
+	// The id or name of a [Snapshot] is an image too.
 	Image string
 	// Toolchains adds to the "host" image the compilers and interpreters in the
 	// user's home, with their package caches and without their credentials.
 	Toolchains bool
+	// Setup is a shell script that prepares the image. It runs once, as the image's
+	// user and without Env or Mounts, and what it leaves is cached as a snapshot.
+	Setup string
+	// Repo is a folder of the host. What git does not ignore of it is copied to
+	// Workdir, without .git, as the baseline of [Sandbox.Patch].
+	Repo string
 	// Mounts show host paths inside. A relative Source starts at this process's
 	// working directory.
 	Mounts []Mount
@@ -100,6 +107,8 @@ type Spec struct {
 func (s Spec) Validate() error {
 	err := cmp.Or(
 		field("Image", checkText(s.Image)),
+		field("Setup", checkText(s.Setup)),
+		field("Repo", checkRepo(s.Repo)),
 		field("Workdir", checkGuestPath(cmp.Or(s.Workdir, defaultWorkdir))),
 		field("User", checkUser(s.User)),
 		field("Env", checkEnv(s.Env)),

@@ -43,7 +43,7 @@ func (c *Client) kill(ctx context.Context, b *backend, id string) error {
 	if err == nil {
 		var unlock func()
 		if unlock, err = c.store.Lock(ctx, id); err == nil {
-			err = c.store.Delete(id)
+			err = c.forget(id)
 			unlock()
 		}
 	}
@@ -112,7 +112,7 @@ func (c *Client) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 	}
 	c.store.RemoveDebris(sweepInterval)
 	live := func(id string) bool { return kept[id] || c.isRecorded(id) }
-	errs = append(errs, c.store.TrimTrails(live, keepTrails, trailRetention))
+	errs = append(errs, c.sweepShelf(live), c.store.TrimTrails(live, keepTrails, trailRetention))
 	slices.Sort(removed)
 	return removed, errors.Join(errs...)
 }
@@ -182,7 +182,7 @@ func (c *Client) reap(ctx context.Context, b *backend, id string, dead bool) (bo
 			return false, err
 		}
 		c.noteEnd(id, expiredReason(record))
-	case dead:
+	case dead && !c.revived(ctx, record):
 		c.noteEnd(id, causeOfDeath(ctx, b, id))
 	default:
 		return false, nil
@@ -190,7 +190,7 @@ func (c *Client) reap(ctx context.Context, b *backend, id string, dead bool) (bo
 	if err := b.Destroy(ctx, id); err != nil {
 		return false, err
 	}
-	return true, c.store.Delete(id)
+	return true, c.forget(id)
 }
 
 // survey returns a backend and, by id, what its runtime holds.

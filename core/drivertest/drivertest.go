@@ -93,6 +93,7 @@ var topics = []struct {
 	{"trees", treeChecks},
 	{"access", accessChecks},
 	{"audit", auditChecks},
+	{"snapshots", snapshotChecks},
 	{"ports", portChecks},
 }
 

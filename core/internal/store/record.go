@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/core/internal/shelf"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
@@ -32,6 +33,13 @@ type Record struct {
 	Isolation driver.Isolation  `json:"isolation"`
 	Limits    driver.Limits     `json:"limits"`
 	Enforced  driver.Limits     `json:"enforced"`
+
+	// What a snapshot, a fork and a rollback need besides.
+	ImageLayers  []string      `json:"image_layers,omitempty"`
+	Toolchains   bool          `json:"toolchains,omitempty"`
+	Required     driver.Limits `json:"required,omitzero"`
+	Origin       shelf.Origin  `json:"origin,omitzero"`
+	RolledBackAt time.Time     `json:"rolled_back_at,omitzero"`
 
 	CreatedAt   time.Time     `json:"created_at"`
 	ExpiresAt   time.Time     `json:"expires_at,omitzero"`

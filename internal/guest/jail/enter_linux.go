@@ -87,6 +87,7 @@ func build(message *boot, names []string, fds []int) (cfg server.Config, report 
 	if !root.inMemory {
 		cfg.Check = newDiskWatch(root.keep(root.dir), message.Disk).check
 	}
+	cfg.Overlay = root.keepOverlay()
 	cfg.Seal, err = confine.Apply(confine.Options{
 		NoSetuid: message.NoSetuid, MaxProcesses: message.MaxProcesses,
 		CgroupTasks: cfg.Cgroup.Tasks(), CgroupDir: cfg.Cgroup.Dir(), CgroupNamespace: true,

@@ -11,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
@@ -234,6 +235,14 @@ func (r *rootBuilder) hold(fd int, err error) (int, error) {
 func (r *rootBuilder) keep(fd int) int {
 	r.held = slices.DeleteFunc(r.held, func(held int) bool { return held == fd })
 	return fd
+}
+
+// keepOverlay keeps the folders of which the root is made.
+func (r *rootBuilder) keepOverlay() *changes.Overlay {
+	for _, fd := range r.layers {
+		r.keep(fd)
+	}
+	return &changes.Overlay{Scratch: r.keep(r.scratch), Upper: "upper", Lower: r.layers}
 }
 
 func (r *rootBuilder) close() {

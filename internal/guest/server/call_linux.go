@@ -38,7 +38,7 @@ func route[Req, Rep any](s *server, op wire.Op[Req, Rep], fn func(*call, Req) (R
 		if err := c.Receive(wire.KindMessage, &req); err != nil {
 			return nil, err
 		}
-		if c.sandbox == nil && op.Name != wire.Init.Name {
+		if c.sandbox == nil && !precedesInit(op.Name) {
 			return nil, fault.Unavailable.Errorf("the sandbox is still being set up")
 		}
 		if op.Name != wire.Renew.Name && op.Name != wire.Measure.Name { // these only look on

@@ -10,6 +10,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/files"
@@ -23,6 +24,8 @@ type Config struct {
 	Cgroup cgroup.Workload
 	// Check is as in procs.Config.
 	Check func() error
+	// Overlay is nil unless the guest made the root itself.
+	Overlay *changes.Overlay
 	// First, if not nil, is the creator's connection. If it ends before the
 	// sandbox has been set up, so does the sandbox.
 	First io.ReadWriteCloser
@@ -34,6 +37,7 @@ type Config struct {
 type server struct {
 	cfg      Config
 	life     *lifetime
+	tracker  *changes.Tracker
 	replies  replyCache
 	handlers map[string]handler
 	sandbox  atomic.Pointer[sandbox] // nil before the Init call
@@ -49,11 +53,12 @@ type sandbox struct {
 // Run serves until the sandbox must end, and returns why. The caller, which is
 // PID 1, then exits.
 func Run(cfg Config) (reason string) {
-	s := &server{cfg: cfg, life: newLifetime(), handlers: make(map[string]handler)}
+	s := &server{cfg: cfg, life: newLifetime(), tracker: changes.NewTracker(cfg.Overlay), handlers: make(map[string]handler)}
 	s.routeLifecycle()
 	s.routeProcesses()
 	s.routeFiles()
 	s.routePorts()
+	s.routeChanges()
 
 	if cfg.First != nil {
 		go func() {
@@ -119,6 +124,7 @@ func (s *server) init(req wire.InitRequest) (err error) {
 	if s.sandbox.Load() != nil {
 		return fault.Exists.Errorf("the sandbox is already set up")
 	}
+	s.tracker.Wait()
 	workdir := string(req.Workdir)
 	sb := &sandbox{files: files.New(s.cfg.Seal.Open, workdir)}
 	if sb.user, err = account.Lookup(req.User, sb.files.Text); err == nil {

@@ -1,0 +1,169 @@
+// Package repo copies a user's checkout as git sees it, and writes the changes to
+// that copy as a patch for git. Only the listing of a checkout runs git.
+package repo
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+	"errors"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/core/internal/shelf"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// maxIgnoreFile bounds an ignore file that goes into a sandbox's record.
+const maxIgnoreFile = 32 << 10
+
+// A Checkout is a folder, and the files in it that git does not ignore.
+type Checkout struct {
+	Dir string
+	// Repo lacks its place in the sandbox.
+	Repo   shelf.Repo
+	wanted map[string]bool // files and the folders that lead to them
+}
+
+// Open lists a folder of a work tree. In a folder that is in none, it goes by the
+// .gitignore files alone.
+func Open(ctx context.Context, dir string) (*Checkout, error) {
+	dir, err := filepath.Abs(dir)
+	if err == nil {
+		dir, err = filepath.EvalSymlinks(dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c := &Checkout{Dir: dir, wanted: make(map[string]bool)}
+	top := dir
+	for !hasGit(top) {
+		if top == filepath.Dir(top) {
+			return c, c.walk(ctx)
+		}
+		top = filepath.Dir(top)
+	}
+	if err := c.list(ctx, ""); err != nil {
+		return nil, err
+	}
+	if len(c.wanted) == 0 && top != dir { // the work tree ignores the folder itself
+		return c, c.walk(ctx)
+	}
+	return c, c.describe(ctx, top)
+}
+
+// Skip reports whether a path from Dir, with slashes, is to be left out.
+func (c *Checkout) Skip(name string) bool { return !c.wanted[name] }
+
+func (c *Checkout) want(name string) {
+	for ; name != "." && name != "/" && !c.wanted[name]; name = path.Dir(name) {
+		c.wanted[name] = true
+	}
+}
+
+// list asks git for the files beneath sub, and those of the repositories within.
+func (c *Checkout) list(ctx context.Context, sub string) error {
+	out, err := git(ctx, filepath.Join(c.Dir, sub), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+	if err != nil {
+		return err
+	}
+	for name := range strings.FieldsFuncSeq(out, func(r rune) bool { return r == 0 }) {
+		if name = path.Join(sub, name); name == cmp.Or(sub, ".") || !filepath.IsLocal(name) || c.wanted[name] {
+			continue
+		}
+		c.want(name)
+		full := filepath.Join(c.Dir, name)
+		if info, err := os.Lstat(full); err == nil && info.IsDir() && hasGit(full) {
+			if err := c.list(ctx, name); err != nil {
+				return err
+			}
+		}
+	}
+	return nil
+}
+
+func (c *Checkout) walk(ctx context.Context) error {
+	rules := make(ignores)
+	return filepath.WalkDir(c.Dir, func(full string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		name, _ := filepath.Rel(c.Dir, full)
+		if name = filepath.ToSlash(name); name != "." && (entry.Name() == ".git" || rules.excludes(name, entry.IsDir())) {
+			if entry.IsDir() {
+				return fs.SkipDir
+			}
+			return nil
+		}
+		if c.want(name); entry.IsDir() {
+			rules.add(name, readIgnoreFile(filepath.Join(full, ignoreFile)))
+		}
+		return ctx.Err()
+	})
+}
+
+// describe notes what a patch needs to know of the work tree whose top is given.
+func (c *Checkout) describe(ctx context.Context, top string) error {
+	out, err := git(ctx, c.Dir, "rev-parse", "--show-object-format", "--git-path", "info/exclude")
+	if err != nil {
+		return err
+	}
+	format, exclude, _ := strings.Cut(strings.TrimSpace(out), "\n")
+	if !filepath.IsAbs(exclude) {
+		exclude = filepath.Join(c.Dir, exclude)
+	}
+	prefix, err := filepath.Rel(top, c.Dir)
+	c.Repo = shelf.Repo{SHA256: format == "sha256", Ignores: map[string]string{".": readIgnoreFile(exclude)}}
+	if prefix = filepath.ToSlash(prefix); prefix != "." {
+		c.Repo.Prefix = prefix
+	}
+	for dir := prefix; dir != "." && err == nil; {
+		dir = path.Dir(dir)
+		c.Repo.Ignores[dir] += "\n" + readIgnoreFile(filepath.Join(top, dir, ignoreFile))
+	}
+	return err
+}
+
+func hasGit(dir string) bool {
+	_, err := os.Lstat(filepath.Join(dir, ".git"))
+	return err == nil
+}
+
+// readIgnoreFile returns nothing for a link, as git does.
+func readIgnoreFile(name string) string {
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxIgnoreFile {
+		return ""
+	}
+	text, _ := os.ReadFile(name)
+	return strings.TrimPrefix(string(text), "\ufeff")
+}
+
+// git runs a command that only reads. The repository may be a stranger's, so every
+// setting by which such a command could start a program is overridden: the file
+// system monitor, hooks, and the fetch of a partial clone's missing objects.
+func git(ctx context.Context, dir string, args ...string) (string, error) {
+	safety := []string{"--no-pager", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull}
+	cmd := exec.CommandContext(ctx, "git", append(safety, args...)...)
+	cmd.Dir = dir
+	// Inside a hook, these would point git at the hook's own repository.
+	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
+		name, _, _ := strings.Cut(entry, "=")
+		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}, name)
+	})
+	cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")
+	out, err := cmd.Output()
+	switch exit, failed := errors.AsType[*exec.ExitError](err); {
+	case ctx.Err() != nil:
+		return "", context.Cause(ctx)
+	case failed:
+		return "", fault.Invalid.Errorf("git cannot list %s: %s", dir, bytes.TrimSpace(exit.Stderr))
+	case err != nil:
+		return "", fault.Unsupported.Errorf("%s is a git checkout, and %w: install git, or copy the folder with --copy", dir, err)
+	}
+	return string(out), nil
+}

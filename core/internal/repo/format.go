@@ -1,0 +1,151 @@
+package repo
+
+import (
+	"bufio"
+	"bytes"
+	"compress/zlib"
+	"crypto/sha1"
+	"crypto/sha256"
+	"encoding/binary"
+	"encoding/hex"
+	"fmt"
+	"io/fs"
+	"slices"
+	"strings"
+
+	"github.com/rogpeppe/go-internal/diff"
+)
+
+// The modes that git knows.
+const (
+	modeFile    = "100644"
+	modeProgram = "100755"
+	modeLink    = "120000"
+)
+
+// maxText is the largest file that is compared by line.
+const maxText = 8 << 20
+
+// A blob is one version of a file. With no mode, the file does not exist.
+type blob struct {
+	mode string
+	data []byte
+}
+
+// modeOf returns git's mode for a file, or "" for what git does not track.
+func modeOf(mode fs.FileMode) string {
+	switch {
+	case mode.Type() == fs.ModeSymlink:
+		return modeLink
+	case !mode.IsRegular():
+		return ""
+	case mode&0o100 != 0:
+		return modeProgram
+	}
+	return modeFile
+}
+
+func (b blob) isBinary() bool { return len(b.data) > maxText || bytes.IndexByte(b.data, 0) >= 0 }
+
+// id returns the blob's name in git, by which `git apply` checks a binary file.
+func (b blob) id(useSHA256 bool) string {
+	hash := sha1.New()
+	if useSHA256 {
+		hash = sha256.New()
+	}
+	if b.mode == "" {
+		return strings.Repeat("00", hash.Size())
+	}
+	fmt.Fprintf(hash, "blob %d\x00", len(b.data))
+	hash.Write(b.data)
+	return hex.EncodeToString(hash.Sum(nil))
+}
+
+// writeFileDiff writes how one file changed, if it did. w keeps any error.
+func writeFileDiff(w *bufio.Writer, name string, before, after blob, useSHA256 bool) {
+	same := bytes.Equal(before.data, after.data)
+	if same && before.mode == after.mode {
+		return
+	}
+	if before.mode != "" && after.mode != "" && (before.mode == modeLink) != (after.mode == modeLink) {
+		writeFileDiff(w, name, before, blob{}, useSHA256)
+		writeFileDiff(w, name, blob{}, after, useSHA256)
+		return
+	}
+
+	from, to, sharedMode := quote("a/"+name), quote("b/"+name), ""
+	fmt.Fprintf(w, "diff --git %s %s\n", from, to)
+	switch {
+	case before.mode == "":
+		from = "/dev/null"
+		fmt.Fprintf(w, "new file mode %s\n", after.mode)
+	case after.mode == "":
+		to = "/dev/null"
+		fmt.Fprintf(w, "deleted file mode %s\n", before.mode)
+	case before.mode != after.mode:
+		if fmt.Fprintf(w, "old mode %s\nnew mode %s\n", before.mode, after.mode); same {
+			return
+		}
+	default:
+		sharedMode = " " + after.mode
+	}
+	fmt.Fprintf(w, "index %s..%s%s\n", before.id(useSHA256), after.id(useSHA256), sharedMode)
+
+	switch {
+	case same: // an empty file came or went
+	case before.isBinary() || after.isBinary():
+		fmt.Fprintln(w, "GIT binary patch")
+		writeLiteral(w, after.data)
+		writeLiteral(w, before.data) // for `git apply --reverse`
+	default:
+		hunks := bytes.SplitAfterN(diff.Diff("", before.data, "", after.data), []byte("\n"), 4)[3] // past its own header
+		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from, to, hunks)
+	}
+}
+
+// quote writes a path as git does, and also quotes one with a space, which leaves
+// no doubt where it ends.
+func quote(name string) string {
+	var quoted strings.Builder
+	for _, c := range []byte(name) {
+		switch {
+		case c == '"' || c == '\\':
+			quoted.Write([]byte{'\\', c})
+		case c < ' ' || c > '~':
+			fmt.Fprintf(&quoted, `\%03o`, c)
+		default:
+			quoted.WriteByte(c)
+		}
+	}
+	if quoted.Len() == len(name) && !strings.Contains(name, " ") {
+		return name
+	}
+	return `"` + quoted.String() + `"`
+}
+
+// writeLiteral writes data compressed, in git's own base 85.
+func writeLiteral(w *bufio.Writer, data []byte) {
+	const (
+		lengths = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz" // of a line's bytes, from 1
+		digits  = "0123456789" + lengths + "!#$%&()*+-;<=>?@^_`{|}~"
+	)
+	var packed bytes.Buffer
+	compressor := zlib.NewWriter(&packed)
+	_, _ = compressor.Write(data) // a Buffer does not fail
+	_ = compressor.Close()
+
+	fmt.Fprintf(w, "literal %d\n", len(data))
+	for chunk := range slices.Chunk(packed.Bytes(), len(lengths)) {
+		line := append(make([]byte, 0, 80), lengths[len(chunk)-1])
+		for group := range slices.Chunk(chunk, 4) {
+			var padded [4]byte
+			copy(padded[:], group)
+			value := binary.BigEndian.Uint32(padded[:])
+			for unit := uint32(85 * 85 * 85 * 85); unit > 0; unit /= 85 {
+				line = append(line, digits[value/unit%85])
+			}
+		}
+		fmt.Fprintf(w, "%s\n", line)
+	}
+	fmt.Fprintln(w)
+}

@@ -1,0 +1,173 @@
+package repo
+
+import (
+	"archive/tar"
+	"bufio"
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"maps"
+	"os"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/core/internal/shelf"
+)
+
+// A Change is a path in the copy that may differ from the checkout.
+type Change struct {
+	// Name is from the top of the copy, and empty for the top itself.
+	Name    string
+	Mode    fs.FileMode
+	Deleted bool
+}
+
+// A Reader returns what a changed file holds, or where a link leads.
+type Reader func(Change) ([]byte, error)
+
+// An original is a file as it was copied in.
+type original struct {
+	mode    string
+	content *io.SectionReader
+}
+
+type patcher struct {
+	repo      shelf.Repo
+	read      Reader
+	originals map[string]original
+	// current holds the changed files and links. Those that are gone are Deleted.
+	current map[string]Change
+}
+
+// WritePatch writes the changes to a copy in the format of `git diff --binary`.
+// pristine is the layer that holds the copy as it was made.
+func WritePatch(w io.Writer, repo shelf.Repo, pristine *os.File, changes []Change, read Reader) (err error) {
+	p := patcher{repo: repo, read: read, current: make(map[string]Change)}
+	if p.originals, err = index(pristine, repo.Dir); err != nil {
+		return fmt.Errorf("read the checkout's pristine copy: %w", err)
+	}
+	p.collect(changes)
+	rules, err := p.ignores()
+	if err != nil {
+		return err
+	}
+
+	out := bufio.NewWriter(w)
+	for _, name := range slices.Sorted(maps.Keys(p.current)) {
+		full := path.Join(repo.Prefix, name)
+		if _, tracked := p.originals[name]; !tracked && (isGitsOwn(name) || rules.ignored(full)) {
+			continue
+		}
+		before, after, err := p.versions(name)
+		if err != nil {
+			return err
+		}
+		writeFileDiff(out, full, before, after, repo.SHA256)
+	}
+	return out.Flush()
+}
+
+// index finds the files and links beneath dir in a layer.
+func index(layer *os.File, dir string) (map[string]original, error) {
+	prefix := strings.TrimPrefix(strings.TrimSuffix(dir, "/")+"/", "/")
+	originals := make(map[string]original)
+	for archive := tar.NewReader(layer); ; {
+		header, err := archive.Next()
+		if errors.Is(err, io.EOF) {
+			return originals, nil
+		}
+		if err != nil {
+			return nil, err
+		}
+		switch name, inside := strings.CutPrefix(header.Name, prefix); {
+		case inside && header.Typeflag == tar.TypeSymlink:
+			originals[name] = original{modeLink, io.NewSectionReader(strings.NewReader(header.Linkname), 0, int64(len(header.Linkname)))}
+		case inside && header.Typeflag == tar.TypeReg:
+			offset, err := layer.Seek(0, io.SeekCurrent) // the archive reads no further than the header
+			if err != nil {
+				return nil, err
+			}
+			originals[name] = original{modeOf(fs.FileMode(header.Mode).Perm()), io.NewSectionReader(layer, offset, header.Size)}
+		}
+	}
+}
+
+// collect turns changes to files and folders into changes to files alone.
+func (p *patcher) collect(changes []Change) {
+	emptied := make(map[string]bool) // what is no longer a folder, if it ever was
+	for _, c := range changes {
+		emptied[path.Clean(c.Name)] = c.Deleted || !c.Mode.IsDir()
+		c.Deleted = c.Deleted || modeOf(c.Mode) == ""
+		if _, tracked := p.originals[c.Name]; tracked || !c.Deleted {
+			p.current[c.Name] = c
+		}
+	}
+	for name := range p.originals {
+		for dir := name; dir != "."; {
+			if dir = path.Dir(dir); emptied[dir] {
+				p.current[name] = Change{Name: name, Deleted: true}
+			}
+		}
+	}
+}
+
+// ignores returns the rules of the checkout, with the ignore files as they are now.
+func (p *patcher) ignores() (ignores, error) {
+	rules := make(ignores)
+	for dir, text := range p.repo.Ignores {
+		rules.add(dir, text)
+	}
+	names := slices.AppendSeq(slices.Collect(maps.Keys(p.originals)), maps.Keys(p.current))
+	names = slices.DeleteFunc(names, func(name string) bool { return path.Base(name) != ignoreFile })
+	// From the top down, so as not to fetch those in ignored folders.
+	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
+	for _, name := range slices.Compact(names) {
+		dir := path.Dir(path.Join(p.repo.Prefix, name))
+		if dir != "." && (rules.ignored(dir) || rules.excludes(dir, true)) {
+			continue
+		}
+		_, file, err := p.versions(name)
+		if err != nil {
+			return nil, err
+		}
+		if file.mode != modeLink && len(file.data) <= maxIgnoreFile {
+			rules.add(dir, string(file.data))
+		}
+	}
+	return rules, nil
+}
+
+// versions returns a file as it was and as it is.
+func (p *patcher) versions(name string) (before, after blob, err error) {
+	if o, ok := p.originals[name]; ok {
+		before.mode = o.mode
+		if before.data, err = io.ReadAll(io.NewSectionReader(o.content, 0, o.content.Size())); err != nil {
+			return before, after, err
+		}
+	}
+	switch c, changed := p.current[name]; {
+	case !changed:
+		after = before
+	case !c.Deleted:
+		after.mode = modeOf(c.Mode)
+		if after.data, err = p.read(c); errors.Is(err, fs.ErrNotExist) { // it has gone since it was listed
+			return before, blob{}, nil
+		}
+	}
+	return before, after, err
+}
+
+// isGitsOwn reports whether a path has a part that some file system takes for
+// ".git". Git refuses a whole patch that names one.
+func isGitsOwn(name string) bool {
+	for part := range strings.FieldsFuncSeq(strings.ToLower(name), func(r rune) bool { return r == '/' || r == '\\' }) {
+		part, _, _ = strings.Cut(part, ":")
+		if part = strings.TrimRight(part, ". "); part == ".git" || part == "git~1" {
+			return true
+		}
+	}
+	return false
+}

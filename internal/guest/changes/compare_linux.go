@@ -1,0 +1,189 @@
+package changes
+
+import (
+	"context"
+	"fmt"
+	"hash/maphash"
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// unchanged is the kind of a folder that is reported for what changed beneath it.
+const unchanged = ""
+
+// A change is a file as it is now, or if deleted as it was.
+type change struct {
+	*node
+	kind string
+	path string // absolute
+	dir  int    // the folder that holds it, open during the visit
+}
+
+// A stack is the same folder in several read-only layers, topmost first.
+type stack []int
+
+// stat returns the entry that the layers show under a name, or nil.
+func (s stack) stat(name string, seed maphash.Seed) *node {
+	for _, dir := range s {
+		var stat unix.Stat_t
+		if unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
+			n := newNode(name, &stat, seed)
+			return &n
+		}
+	}
+	return nil
+}
+
+// open returns the layers of a subfolder, which the caller closes.
+func (s stack) open(name string) (sub stack) {
+	for _, dir := range s {
+		fd, err := openDir(dir, name)
+		if err == unix.ENOENT {
+			continue
+		}
+		if err != nil { // a file or a whiteout hides the rest
+			break
+		}
+		if sub = append(sub, fd); isOpaque(fd) {
+			break
+		}
+	}
+	return sub
+}
+
+func (s stack) close() {
+	for _, dir := range s {
+		unix.Close(dir)
+	}
+}
+
+// A view is a folder in one state: a scan of it, over the layers or not.
+type view struct {
+	*node
+	merged bool
+}
+
+// enter returns the view of an entry. What is not a folder looks like an empty one.
+func (v view) enter(n *node) view {
+	if n == nil || !n.isDir() {
+		return view{node: new(node)}
+	}
+	return view{n, v.merged && !n.opaque}
+}
+
+// A comparison reports how two states differ, a folder before what it holds.
+type comparison struct {
+	ctx     context.Context
+	seed    maphash.Seed
+	mounts  mountSet
+	visit   func(change, mountSet) error
+	pending []change // unchanged folders above this point, not yet reported
+}
+
+func (t *Tracker) compare(ctx context.Context, visit func(change, mountSet) error) error {
+	before, err := t.baseline()
+	if err != nil {
+		return fmt.Errorf("the sandbox's files could not be listed at its start: %w", err)
+	}
+	s := scanner{ctx: ctx, tracker: t}
+	after, err := s.scan()
+	if err != nil {
+		return err
+	}
+	top, err := t.openTop()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(top)
+	var lower stack
+	if t.overlay != nil {
+		lower = t.overlay.Lower
+	}
+	c := comparison{ctx: ctx, seed: t.seed, mounts: s.mounts, visit: visit}
+	return c.folder(view{before, true}, view{after, true}, top, lower, "")
+}
+
+func (c *comparison) folder(before, after view, dir int, lower stack, path string) error {
+	var names []string
+	for _, children := range [][]node{before.children, after.children} {
+		for i := range children {
+			names = append(names, children[i].name)
+		}
+	}
+	if before.merged && !after.merged { // it was removed and made again
+		for _, layer := range lower {
+			hidden, err := readNames(layer)
+			if err != nil {
+				return fmt.Errorf("%s: %w", path, err)
+			}
+			names = append(names, hidden...)
+		}
+	}
+	slices.Sort(names)
+
+	for _, name := range slices.Compact(names) {
+		was, is := c.find(before, lower, name), c.find(after, lower, name)
+		found := change{node: is, path: path + "/" + name, dir: dir}
+		switch {
+		case c.ctx.Err() != nil:
+			return c.ctx.Err()
+		case c.mounts[found.path], was == nil && is == nil:
+			continue
+		case is == nil:
+			found.node, found.kind = was, wire.Deleted
+		case was == nil:
+			found.kind = wire.Added
+		case was.stamp != is.stamp:
+			found.kind = wire.Modified
+		case !is.isDir():
+			continue
+		}
+		if err := c.entry(found, before.enter(was), after.enter(is), lower); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// entry reports a change, and those beneath it.
+func (c *comparison) entry(found change, before, after view, lower stack) error {
+	depth := len(c.pending)
+	defer func() { c.pending = c.pending[:min(depth, len(c.pending))] }()
+	if c.pending = append(c.pending, found); found.kind != unchanged {
+		for _, due := range c.pending {
+			if err := c.visit(due, c.mounts); err != nil {
+				return err
+			}
+		}
+		c.pending = c.pending[:0]
+	}
+	if found.kind == wire.Deleted || !found.isDir() {
+		return nil
+	}
+	dir, err := openDir(found.dir, found.name)
+	if vanished(err) || err == unix.EACCES {
+		return nil
+	}
+	if err != nil {
+		return fmt.Errorf("%s: %w", found.path, err)
+	}
+	defer unix.Close(dir)
+	lower = lower.open(found.name)
+	defer lower.close()
+	return c.folder(before, after, dir, lower, found.path)
+}
+
+// find returns the file that a view shows under a name, or nil.
+func (c *comparison) find(v view, lower stack, name string) *node {
+	n := v.child(name)
+	if n == nil && v.merged {
+		n = lower.stat(name, c.seed)
+	}
+	if n == nil || !n.portable() {
+		return nil
+	}
+	return n
+}

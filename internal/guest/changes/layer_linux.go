@@ -1,0 +1,122 @@
+package changes
+
+import (
+	"archive/tar"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// xattrRecord starts the name of the PAX record that holds an extended attribute.
+const xattrRecord = "SCHILY.xattr."
+
+// WriteLayer writes the changes to w as an uncompressed OCI layer.
+func (t *Tracker) WriteLayer(ctx context.Context, w io.Writer) error {
+	l := layerWriter{archive: tar.NewWriter(w), linked: make(map[[2]uint64]string), buf: make([]byte, 128<<10)}
+	err := t.compare(ctx, func(c change, _ mountSet) error {
+		if err := l.add(c); err != nil && !vanished(err) {
+			return fmt.Errorf("%s: %w", c.path, err)
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	return l.archive.Close()
+}
+
+type layerWriter struct {
+	archive *tar.Writer
+	linked  map[[2]uint64]string // by device and inode, the first name of a file that has several
+	buf     []byte
+}
+
+func (l *layerWriter) add(c change) (err error) {
+	if c.kind == wire.Deleted {
+		name := path.Join(path.Dir(c.path), wire.WhiteoutPrefix+c.name)
+		return l.archive.WriteHeader(&tar.Header{Typeflag: tar.TypeReg, Name: name[1:], Format: tar.FormatPAX})
+	}
+	var stat unix.Stat_t
+	if err := unix.Fstatat(c.dir, c.name, &stat, unix.AT_SYMLINK_NOFOLLOW); err != nil {
+		return err
+	}
+	header := &tar.Header{
+		Name: c.path[1:], Mode: int64(stat.Mode &^ unix.S_IFMT), Uid: int(stat.Uid), Gid: int(stat.Gid),
+		ModTime: time.Unix(stat.Mtim.Unix()), Format: tar.FormatPAX, PAXRecords: make(map[string]string),
+	}
+	if strings.HasPrefix(c.name, wire.WhiteoutPrefix) {
+		header.PAXRecords[wire.LiteralRecord] = "1"
+	}
+	inode := [2]uint64{stat.Dev, stat.Ino}
+	switch kind := stat.Mode & unix.S_IFMT; {
+	case kind == unix.S_IFDIR:
+		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+	case kind == unix.S_IFIFO:
+		header.Typeflag = tar.TypeFifo
+	case kind == unix.S_IFLNK:
+		header.Typeflag = tar.TypeSymlink
+		if header.Linkname, err = readLink(c.dir, c.name); err != nil {
+			return err
+		}
+	case l.linked[inode] != "":
+		header.Typeflag, header.Linkname = tar.TypeLink, l.linked[inode]
+	default:
+		if stat.Nlink > 1 {
+			l.linked[inode] = header.Name
+		}
+		return l.addFile(c, header)
+	}
+	return l.archive.WriteHeader(header)
+}
+
+func (l *layerWriter) addFile(c change, header *tar.Header) error {
+	fd, err := unix.Openat(c.dir, c.name, unix.O_RDONLY|unix.O_NOFOLLOW|unix.O_NONBLOCK|unix.O_NOCTTY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	file := os.NewFile(uintptr(fd), c.name)
+	defer file.Close()
+	info, err := file.Stat() // again, since the host may have replaced it
+	if err != nil {
+		return err
+	}
+	header.Typeflag, header.Size = tar.TypeReg, info.Size()
+	l.readXattrs(fd, header.PAXRecords)
+	if err := l.archive.WriteHeader(header); err != nil {
+		return err
+	}
+	n, err := io.CopyBuffer(l.archive, io.LimitReader(file, header.Size), l.buf)
+	if err == nil && n < header.Size {
+		return errors.New("the file shrank while it was being saved")
+	}
+	return err
+}
+
+func (l *layerWriter) readXattrs(fd int, records map[string]string) {
+	n, err := unix.Flistxattr(fd, l.buf)
+	if err != nil { // the file system has none
+		return
+	}
+	for name := range strings.SplitSeq(string(l.buf[:n]), "\x00") {
+		if !portableXattr(name) {
+			continue
+		}
+		if n, err := unix.Fgetxattr(fd, name, l.buf); err == nil {
+			records[xattrRecord+name] = string(l.buf[:n])
+		}
+	}
+}
+
+// portableXattr reports whether an attribute is the workload's own, and fits a layer.
+func portableXattr(name string) bool {
+	return strings.HasPrefix(name, "user.") && !strings.HasPrefix(name, "user.overlay.") && !strings.Contains(name, "=")
+}
