@@ -29,6 +29,9 @@ const (
 	EventExit    EventKind = "exit"    // it ended, or with Error did not start or finish
 	EventSignal  EventKind = "signal"  // Detail is the signal
 
+	EventCell    EventKind = "cell"    // a cell is about to run, and an exit follows; Detail is its context
+	EventContext EventKind = "context" // Detail is the action and the context's name
+
 	EventWrite  EventKind = "write"
 	EventEdit   EventKind = "edit"
 	EventMkdir  EventKind = "mkdir"

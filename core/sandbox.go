@@ -23,6 +23,8 @@ type Sandbox struct {
 	Commands *Commands
 	// Files reads and writes the sandbox's files.
 	Files *Files
+	// Code runs cells of code in interpreters that keep their state.
+	Code *Code
 
 	id        string
 	workdir   string
@@ -89,6 +91,7 @@ func (c *Client) find(ctx context.Context, id string) (*store.Record, *backend, 
 func (c *Client) newHandle(b *backend, record *store.Record, first io.ReadWriteCloser, ephemeral bool) (*Sandbox, error) {
 	sb := &Sandbox{id: record.ID, workdir: record.Workdir, ephemeral: ephemeral, client: c, backend: b}
 	sb.Commands, sb.Files = &Commands{sb: sb}, &Files{sb: sb}
+	sb.Code = &Code{sb: sb}
 	role := wire.RoleClient
 	if ephemeral {
 		role = wire.RoleOwner

@@ -87,6 +87,7 @@ var topics = []struct {
 	{"output", outputChecks},
 	{"background", backgroundChecks},
 	{"shells", shellChecks},
+	{"code", codeChecks},
 	{"files", fileChecks},
 	{"edit", editChecks},
 	{"find", findChecks},

@@ -26,7 +26,7 @@ import (
 
 // source is all that a build of the guest needs, but for its dependencies.
 //
-//go:embed */*.go */*.s cmd module.txt sums.txt
+//go:embed */*.go */*.s */*.py */*.js cmd module.txt sums.txt
 var source embed.FS
 
 // prebuilt holds the guests that `make build` made, if it did.

@@ -21,7 +21,7 @@ const (
 	ctrlD       = 4
 )
 
-// A Job is a command: a process, or one script in a lasting shell.
+// A Job is a command: a process, one script in a lasting shell, or a cell.
 type Job struct {
 	supervisor *Supervisor
 	req        wire.StartRequest
@@ -33,6 +33,7 @@ type Job struct {
 	child *child
 	tag   confine.Tag
 	io    *stdio
+	cell  *cell // nil for any other job
 	err   error // why it did not start
 
 	timeout  timeout
@@ -117,6 +118,8 @@ func (j *Job) Signal(sig unix.Signal) error {
 	switch {
 	case j.supervisor.paused.Load():
 		return errPaused
+	case j.cell != nil:
+		j.cell.cancel()
 	case j.req.Session != "" && isClosed(j.done): // the shell has moved on
 	case sig == unix.SIGKILL:
 		j.kill()
@@ -129,6 +132,10 @@ func (j *Job) Signal(sig unix.Signal) error {
 }
 
 func (j *Job) kill() {
+	if j.cell != nil {
+		j.cell.cancel()
+		return
+	}
 	j.killing.Lock()
 	defer j.killing.Unlock()
 	j.killAll()

@@ -18,7 +18,9 @@ const (
 
 // A log is the recent output of a job: both streams in one ring, by offset.
 type log struct {
-	mu      sync.Mutex // guards all the fields
+	framed bool // it is a cell's, and holds frames; set before the first write
+
+	mu      sync.Mutex // guards the fields below
 	changed sync.Cond  // output was added, a reader moved, or the log was closed
 
 	ring       []byte // the byte at offset n is ring[n%retained]; it grows as needed
@@ -46,6 +48,17 @@ func newLog() *log {
 
 // write adds p, which is at most wire.MaxData long, once every reader is near enough.
 func (l *log) write(p []byte, stderr bool) {
+	switch {
+	case !l.framed:
+		l.put(p, stderr)
+	case stderr:
+		l.frame(wire.KindStderr, p)
+	default:
+		l.frame(wire.KindData, p)
+	}
+}
+
+func (l *log) put(p []byte, stderr bool) {
 	l.mu.Lock()
 	defer l.mu.Unlock()
 	for l.lead() > maxLead-int64(len(p)) {

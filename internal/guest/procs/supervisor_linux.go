@@ -12,6 +12,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/files"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -27,6 +28,7 @@ const (
 type Config struct {
 	Seal   *confine.Seal
 	Cgroup cgroup.Workload
+	Files  *files.FS
 	// Env and Workdir are the sandbox's defaults.
 	Env     []string
 	Workdir string
@@ -54,6 +56,9 @@ type Supervisor struct {
 
 	sessionsMu sync.Mutex
 	sessions   map[string]*session
+
+	contextsMu sync.Mutex
+	contexts   []*codeContext // oldest first
 }
 
 // New returns the one supervisor of this process.
@@ -81,6 +86,8 @@ func (s *Supervisor) Start(req wire.StartRequest) (*Job, error) {
 	switch {
 	case s.paused.Load():
 		j.err = errPaused
+	case req.Cell != nil:
+		j.err = s.runCell(j)
 	case req.Session != "":
 		j.err = s.runInSession(j)
 	default:
@@ -108,7 +115,7 @@ func (s *Supervisor) Job(id string) (*Job, error) {
 func (s *Supervisor) List() []wire.ProcessInfo {
 	infos := []wire.ProcessInfo{}
 	for _, j := range s.snapshot() {
-		if !isClosed(j.ready) || j.err != nil || !j.req.Background && isClosed(j.done) {
+		if !isClosed(j.ready) || j.err != nil || j.cell != nil || !j.req.Background && isClosed(j.done) {
 			continue
 		}
 		infos = append(infos, wire.ProcessInfo{

@@ -57,6 +57,7 @@ func Run(cfg Config) (reason string) {
 	s.routeLifecycle()
 	s.routeProcesses()
 	s.routeFiles()
+	s.routeCode()
 	s.routePorts()
 	s.routeChanges()
 
@@ -138,7 +139,7 @@ func (s *server) init(req wire.InitRequest) (err error) {
 	}
 	sb.procs = procs.New(procs.Config{
 		Seal: s.cfg.Seal, Cgroup: s.cfg.Cgroup, Env: wire.Convert[string](req.Env), Workdir: workdir,
-		User: sb.lookUp, Busy: s.life.busy, Check: s.cfg.Check,
+		Files: sb.files, User: sb.lookUp, Busy: s.life.busy, Check: s.cfg.Check,
 	})
 	s.life.start(req)
 	s.sandbox.Store(sb)

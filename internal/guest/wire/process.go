@@ -31,6 +31,7 @@ type StartRequest struct {
 	Combine bool          `json:"combine,omitempty"` // send standard error to standard output
 	Cols    uint16        `json:"cols,omitempty"`    // not zero for a terminal
 	Rows    uint16        `json:"rows,omitempty"`
+	Cell    *Cell         `json:"cell,omitempty"`
 
 	// Background makes the call return once the process has started. Otherwise
 	// the call follows the process to its end, no output is ever dropped, and
@@ -72,6 +73,7 @@ type Exit struct {
 	OutOfMemory  bool          `json:"oom,omitempty"`
 	SessionEnded bool          `json:"sessionEnded,omitempty"`
 	Duration     time.Duration `json:"duration"`
+	Cell         *CellExit     `json:"cell,omitempty"`
 }
 
 // ProcessInfo describes a process that the host started.

@@ -1,0 +1,302 @@
+"""Runs cells for Tiffin's guest, on Python 3.8 or later. repl.go has the protocol."""
+
+from __future__ import annotations
+
+import sys
+
+# A file in the working directory must not stand in for a module imported here.
+USER_PATH = sys.path[:]
+sys.path[:] = [entry for entry in sys.path if entry]
+
+import _thread
+import ast
+import binascii
+import builtins
+import io
+import json
+import linecache
+import os
+import signal
+import types
+
+sys.path[:] = USER_PATH
+
+TYPE_CHECKING = False  # importing typing would slow the first cell
+if TYPE_CHECKING:
+    from asyncio import AbstractEventLoop
+    from typing import Any
+
+    Bundle = dict[str, Any]  # the forms of one value, by media type
+
+OWN_FILE = sys._getframe().f_code.co_filename
+CO_COROUTINE = 0x80
+MAX_JSON_ITEMS = 10_000
+MAX_TABLE_VALUES = 20_000
+REPR_METHODS = {
+    "_repr_html_": "text/html",
+    "_repr_markdown_": "text/markdown",
+    "_repr_latex_": "text/latex",
+    "_repr_svg_": "image/svg+xml",
+    "_repr_png_": "image/png",
+    "_repr_jpeg_": "image/jpeg",
+    "_repr_pdf_": "application/pdf",
+    "_repr_json_": "application/json",
+    "_repr_javascript_": "application/javascript",
+}
+
+
+class Channel:
+    """The pipes to the guest. An interrupt never cuts a line short."""
+
+    def __init__(self) -> None:
+        # The copies are not inherited by the programs that a cell starts.
+        self.cells = os.fdopen(os.dup(3), "rb")
+        self.answers = os.dup(4)
+        os.closerange(3, 5)
+        self.pid = os.getpid()
+        self.lock = _thread.allocate_lock()
+        self.running = False  # the cell's own code, which an interrupt may stop
+        self.writer: int | None = None  # the thread that is amid a line
+        self.deferred = False
+
+    def on_sigint(self, _signal: int, _frame: object) -> None:
+        if not self.running:
+            return
+        if self.writer != _thread.get_ident():
+            raise KeyboardInterrupt
+        self.deferred = True
+
+    def write(self, line: str) -> None:
+        if os.getpid() != self.pid:
+            return
+        rest = memoryview(f"{line}\n".encode())
+        with self.lock:
+            self.writer = _thread.get_ident()
+            try:
+                while rest:
+                    rest = rest[os.write(self.answers, rest) :]
+            finally:
+                self.writer = None
+            if self.deferred:
+                self.deferred = False
+                raise KeyboardInterrupt
+
+    def send(self, kind: str, content: dict[str, Any]) -> None:
+        self.write(f"{kind} {json.dumps(content)}")
+
+
+def loaded(module: str, name: str) -> Any:
+    """Returns a class or function of a module that a cell has imported, or ()."""
+    return getattr(sys.modules.get(module), name, ())
+
+
+def bundle_of(value: Any) -> Bundle:
+    """Returns every form of a value. One that fails is left out."""
+    try:
+        bundle: Bundle = {"text/plain": repr(value)}
+    except Exception:
+        bundle = {"text/plain": object.__repr__(value)}
+    if isinstance(value, (type, str, int, float)):
+        return bundle
+
+    def add(forms: Any) -> None:
+        try:
+            for media_type, form in without_metadata(forms()).items():
+                if (data := encodable(media_type, without_metadata(form))) is not None:
+                    bundle[media_type] = data
+        except Exception:
+            return
+
+    for method, media_type in REPR_METHODS.items():
+        if hasattr(type(value), method):
+            add(lambda: {media_type: getattr(value, method)()})  # noqa: B023 (called at once)
+    if hasattr(type(value), "_repr_mimebundle_"):
+        add(lambda: value._repr_mimebundle_(include=None, exclude=None))
+    if isinstance(value, (dict, list)) and len(value) <= MAX_JSON_ITEMS:
+        add(lambda: {"application/json": value})
+    elif isinstance(value, loaded("pandas", "DataFrame")):
+        add(lambda: {"application/vnd.tiffin.table+json": table_of(value)})
+    elif isinstance(value, loaded("matplotlib.figure", "Figure")):
+        add(lambda: {"image/png": png_of(value)})
+        if close := loaded("matplotlib.pyplot", "close"):
+            close(value)
+    return bundle
+
+
+def without_metadata(form: Any) -> Any:
+    return form[0] if isinstance(form, tuple) else form
+
+
+def encodable(media_type: str, form: Any) -> Any:
+    """Returns a form as a message holds it, and raises if JSON cannot."""
+    if isinstance(form, bytes):
+        binary = media_type in ("image/png", "image/jpeg", "image/gif", "application/pdf")
+        return (binascii.b2a_base64(form, newline=False) if binary else form).decode()
+    json.dumps({media_type: form}, allow_nan=False)
+    return form
+
+
+def table_of(frame: Any) -> Bundle:
+    head = frame.head(max(1, MAX_TABLE_VALUES // (len(frame.columns) + 1)))
+    rows = head.to_json(orient="values", date_format="iso", double_precision=15, default_handler=str)
+    return {
+        "columns": [str(name) for name in frame.columns],
+        "index": [str(label) for label in head.index],
+        "rows": json.loads(rows),
+        "total_rows": len(frame),
+    }
+
+
+def png_of(figure: Any) -> bytes:
+    png = io.BytesIO()
+    figure.savefig(png, format="png", bbox_inches="tight")
+    return png.getvalue()
+
+
+def display(*values: object, **_options: object) -> None:
+    """Adds values to the results of the running cell."""
+    for value in values:
+        if channel.running:
+            channel.send("display_data", {"data": bundle_of(value)})
+
+
+def show_figures(*_args: object, **_options: object) -> None:
+    """Displays and closes pyplot's figures."""
+    if figures := loaded("matplotlib._pylab_helpers", "Gcf"):
+        for manager in sorted(figures.get_all_fig_managers(), key=lambda manager: manager.num):
+            if manager.canvas.figure.get_children()[1:]:  # more than its background
+                display(manager.canvas.figure)
+        figures.destroy_all()
+
+
+class PyplotHook:
+    """Gives pyplot, as it is imported, a backend whose show() displays.
+
+    MPLBACKEND would do the same, but break the scripts that a cell starts.
+    """
+
+    def find_spec(self, name: str, *_args: object) -> None:
+        if name != "matplotlib.pyplot":
+            return
+        agg = __import__("matplotlib.backends.backend_agg", fromlist=["*"])
+        backend = sys.modules["tiffin_figures"] = types.ModuleType("tiffin_figures")
+        vars(backend).update({key: value for key, value in vars(agg).items() if key[0] != "_"})
+        vars(backend)["show"] = show_figures
+        sys.modules["matplotlib"].rcParams["backend"] = "module://tiffin_figures"
+
+
+def parse(source: str, name: str) -> ast.Module:
+    """Parses a cell, which may have a notebook's !command, %pip and %matplotlib lines."""
+    lines = source.split("\n")
+    while True:
+        try:
+            return ast.parse("\n".join(lines), name)
+        except SyntaxError as error:
+            at = min(error.lineno or 1, len(lines)) - 1
+            text = lines[at].lstrip()
+            indent = lines[at][: -len(text)]
+            if text.startswith(("!", "%pip ")):
+                lines[at] = f"{indent}__import__('subprocess').run({text[1:]!r}, shell=True) and None"
+            elif text.startswith("%matplotlib"):
+                lines[at] = f"{indent}pass"
+            else:
+                raise
+
+
+class Interpreter:
+    """The state that cells share."""
+
+    def __init__(self) -> None:
+        # pickle and multiprocessing look for a cell's classes in __main__.
+        self.program, self.main = sys.modules["__main__"], types.ModuleType("__main__")
+        sys.modules["__main__"] = self.main
+        self.loop: AbstractEventLoop | None = None
+
+    def evaluate(self, tree: Any, name: str, mode: str) -> Any:
+        code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
+        value = eval(code, vars(self.main))
+        if not code.co_flags & CO_COROUTINE:
+            return value
+        import asyncio  # which takes longer than all the rest of the start
+
+        self.loop = self.loop or asyncio.new_event_loop()
+        task = self.loop.create_task(value)
+        try:
+            return self.loop.run_until_complete(task)
+        finally:
+            if task.cancel():  # or it would go on during a later cell
+                self.loop.run_until_complete(asyncio.wait([task]))
+
+    def execute(self, source: str, name: str) -> None:
+        source = source.replace("\r\n", "\n")
+        linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
+        tree, value = parse(source, name), None
+        last = tree.body[-1] if tree.body and not source.rstrip().endswith(";") else None
+        if isinstance(last, ast.Expr):
+            tree.body.pop()
+        if tree.body:
+            self.evaluate(tree, name, "exec")
+        if isinstance(last, ast.Expr):
+            value = self.evaluate(ast.Expression(last.value), name, "eval")
+        if value is not None:
+            vars(self.main)["_"] = value
+            channel.send("execute_result", {"data": bundle_of(value)})
+        show_figures()
+
+    def run(self, cell: dict[str, Any]) -> int:
+        """Runs a cell and returns its status."""
+        env = dict(entry.split("=", 1) for entry in cell.get("env", ()))
+        before = {name: os.environ.get(name) for name in env}
+        os.environ.update(env)
+        signal.signal(signal.SIGINT, channel.on_sigint)  # an earlier cell may have replaced it
+        status = 0
+        try:
+            try:
+                channel.running = True
+                channel.write("started")
+                self.execute(cell["code"], f"<cell {cell['count']}>")
+            finally:
+                channel.running = False
+        except BaseException as error:
+            status = report(error)
+        if os.getpid() != channel.pid:  # the cell forked
+            os._exit(status)
+        if figures := loaded("matplotlib._pylab_helpers", "Gcf"):
+            figures.destroy_all()  # those of a cell that failed
+        for name, value in before.items():
+            os.environ.pop(name, None)
+            if value is not None:
+                os.environ[name] = value
+        return status
+
+
+def report(error: BaseException) -> int:
+    """Sends an error with a traceback that starts in the cell, and returns a status."""
+    if isinstance(error, SystemExit) and not error.code:
+        return 0
+    import traceback
+
+    trace = traceback.TracebackException.from_exception(error)
+    frames = [frame for frame in trace.stack if frame.filename != OWN_FILE]
+    while frames and not frames[0].filename.startswith("<cell "):
+        del frames[0]
+    trace.stack[:] = frames
+    text = "".join(trace.format()).rstrip("\n")
+    channel.send("error", {"ename": type(error).__name__, "evalue": str(trace), "traceback": [text]})
+    return 1
+
+
+def serve() -> None:
+    for stream in (sys.stdout, sys.stderr):
+        if isinstance(stream, io.TextIOWrapper):
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+    sys.argv = [""]
+    sys.meta_path.insert(0, PyplotHook())
+    vars(builtins)["display"] = display
+    interpreter = Interpreter()
+    for line in channel.cells:
+        channel.write(f"done {interpreter.run(json.loads(line))}")
+
+
+channel = Channel()
+serve()
