@@ -88,25 +88,31 @@ func receiveChanges(call *link.Call) ([]Change, error) {
 	return nil, fault.Limit.Errorf("there are too many changes to list")
 }
 
+// PatchOptions adjust [Sandbox.Patch].
+type PatchOptions struct {
+	// NoBinary only names each binary file, for a patch that is to be read.
+	NoBinary bool
+}
+
 // Patch writes what has changed in the copy of Spec.Repo to w, as a patch that
 // `git apply` takes in the checkout. It leaves out new files that git would ignore.
 // With no changes it writes nothing. The patch is the workload's work: read it
 // before you apply it.
-func (s *Sandbox) Patch(ctx context.Context, w io.Writer) error {
-	if err := s.patch(ctx, w); err != nil {
+func (s *Sandbox) Patch(ctx context.Context, w io.Writer, opts PatchOptions) error {
+	if err := s.patch(ctx, w, opts); err != nil {
 		return fmt.Errorf("make a patch of sandbox %s: %w", s.id, err)
 	}
 	return nil
 }
 
-func (s *Sandbox) patch(ctx context.Context, w io.Writer) error {
+func (s *Sandbox) patch(ctx context.Context, w io.Writer, opts PatchOptions) error {
 	record, err := s.record(ctx)
 	if err != nil {
 		return err
 	}
 	origin := record.Origin
 	if origin.Repo == nil || len(origin.Layers) == 0 {
-		return fault.Unsupported.Errorf("it has no checkout to compare with: create it with --repo (Spec.Repo)")
+		return fault.Unsupported.Errorf("it has no checkout to compare with: create it with Spec.Repo")
 	}
 	pristine, err := origin.Layers[len(origin.Layers)-1].Open(s.client.shelf().Held(s.id))
 	if err != nil {
@@ -127,11 +133,12 @@ func (s *Sandbox) patch(ctx context.Context, w io.Writer) error {
 			inside = append(inside, repo.Change{Deleted: true}) // all of it
 		}
 	}
-	return repo.WritePatch(w, *origin.Repo, pristine, inside, func(c repo.Change) ([]byte, error) {
+	read := func(c repo.Change) ([]byte, error) {
 		if c.Mode&fs.ModeSymlink == 0 {
 			return s.Files.Read(ctx, root+c.Name)
 		}
 		info, err := s.Files.Lstat(ctx, root+c.Name)
 		return []byte(info.Link), err
-	})
+	}
+	return repo.Copy{Repo: *origin.Repo, Pristine: pristine, Changes: inside, Read: read}.WritePatch(w, !opts.NoBinary)
 }

@@ -24,6 +24,7 @@ func ExampleNew() {
 	// read_file {"path": "main.py", "offset": 100, "limit": 50}
 	// list_files {"path": "src", "pattern": "**/*.py"}
 	// search_files {"pattern": "def main", "path": "src"}
+	// show_changes {}
 }
 
 func ExampleDefine() {

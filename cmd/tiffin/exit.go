@@ -62,6 +62,8 @@ func (a *app) report(cmd *cobra.Command, err error) int {
 var flagNames = map[string]string{
 	"Spec.Image":           "--image",
 	"Spec.Toolchains":      "--toolchains",
+	"Spec.Setup":           "--setup",
+	"Spec.Repo":            "--repo",
 	"Spec.Mounts":          "--mount",
 	"Spec.Workdir":         "--workdir",
 	"Spec.User":            "--user",

@@ -221,7 +221,7 @@ func checkPatch(t *trial) {
 	t.equal("Diff", b.changes(), "")
 	b.expect("ls -A; echo two >edited; touch touched new.log", ".gitignore\nedited\ntouched\n")
 	var patch strings.Builder
-	t.ok(t.own(b.Fork(t.ctx, core.ForkOptions{})).Patch(t.ctx, &patch))
+	t.ok(t.own(b.Fork(t.ctx, core.ForkOptions{})).Patch(t.ctx, &patch, core.PatchOptions{}))
 	t.contains("Patch", patch.String(), "--- a/edited\n+++ b/edited\n", "\n-one\n+two\n")
 	t.equal("files in the patch", strings.Count(patch.String(), "diff --git"), 1)
 }

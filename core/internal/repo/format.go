@@ -61,15 +61,21 @@ func (b blob) id(useSHA256 bool) string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// writeFileDiff writes how one file changed, if it did. w keeps any error.
-func writeFileDiff(w *bufio.Writer, name string, before, after blob, useSHA256 bool) {
+// A formatter writes a patch. Flush returns its first error.
+type formatter struct {
+	*bufio.Writer
+	sha256, binary bool
+}
+
+// file writes how one file changed, if it did.
+func (w formatter) file(name string, before, after blob) {
 	same := bytes.Equal(before.data, after.data)
 	if same && before.mode == after.mode {
 		return
 	}
 	if before.mode != "" && after.mode != "" && (before.mode == modeLink) != (after.mode == modeLink) {
-		writeFileDiff(w, name, before, blob{}, useSHA256)
-		writeFileDiff(w, name, blob{}, after, useSHA256)
+		w.file(name, before, blob{})
+		w.file(name, blob{}, after)
 		return
 	}
 
@@ -89,14 +95,16 @@ func writeFileDiff(w *bufio.Writer, name string, before, after blob, useSHA256 b
 	default:
 		sharedMode = " " + after.mode
 	}
-	fmt.Fprintf(w, "index %s..%s%s\n", before.id(useSHA256), after.id(useSHA256), sharedMode)
+	fmt.Fprintf(w, "index %s..%s%s\n", before.id(w.sha256), after.id(w.sha256), sharedMode)
 
-	switch {
+	switch isBinary := before.isBinary() || after.isBinary(); {
 	case same: // an empty file came or went
-	case before.isBinary() || after.isBinary():
+	case isBinary && !w.binary:
+		fmt.Fprintf(w, "Binary files %s and %s differ\n", from, to)
+	case isBinary:
 		fmt.Fprintln(w, "GIT binary patch")
-		writeLiteral(w, after.data)
-		writeLiteral(w, before.data) // for `git apply --reverse`
+		w.literal(after.data)
+		w.literal(before.data) // for `git apply --reverse`
 	default:
 		hunks := bytes.SplitAfterN(diff.Diff("", before.data, "", after.data), []byte("\n"), 4)[3] // past its own header
 		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from, to, hunks)
@@ -123,8 +131,8 @@ func quote(name string) string {
 	return `"` + quoted.String() + `"`
 }
 
-// writeLiteral writes data compressed, in git's own base 85.
-func writeLiteral(w *bufio.Writer, data []byte) {
+// literal writes data compressed, in git's own base 85.
+func (w formatter) literal(data []byte) {
 	const (
 		lengths = "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz" // of a line's bytes, from 1
 		digits  = "0123456789" + lengths + "!#$%&()*+-;<=>?@^_`{|}~"

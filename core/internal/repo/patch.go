@@ -25,8 +25,15 @@ type Change struct {
 	Deleted bool
 }
 
-// A Reader returns what a changed file holds, or where a link leads.
-type Reader func(Change) ([]byte, error)
+// A Copy is a checkout in a sandbox.
+type Copy struct {
+	shelf.Repo
+	// Pristine is the layer that holds it as it was made.
+	Pristine *os.File
+	Changes  []Change
+	// Read returns what a changed file holds, or where a link leads.
+	Read func(Change) ([]byte, error)
+}
 
 // An original is a file as it was copied in.
 type original struct {
@@ -35,29 +42,27 @@ type original struct {
 }
 
 type patcher struct {
-	repo      shelf.Repo
-	read      Reader
+	Copy
 	originals map[string]original
 	// current holds the changed files and links. Those that are gone are Deleted.
 	current map[string]Change
 }
 
-// WritePatch writes the changes to a copy in the format of `git diff --binary`.
-// pristine is the layer that holds the copy as it was made.
-func WritePatch(w io.Writer, repo shelf.Repo, pristine *os.File, changes []Change, read Reader) (err error) {
-	p := patcher{repo: repo, read: read, current: make(map[string]Change)}
-	if p.originals, err = index(pristine, repo.Dir); err != nil {
+// WritePatch writes the changes as `git diff` does, with or without --binary.
+func (c Copy) WritePatch(w io.Writer, binary bool) (err error) {
+	p := patcher{Copy: c, current: make(map[string]Change)}
+	if p.originals, err = index(c.Pristine, c.Dir); err != nil {
 		return fmt.Errorf("read the checkout's pristine copy: %w", err)
 	}
-	p.collect(changes)
+	p.collect()
 	rules, err := p.ignores()
 	if err != nil {
 		return err
 	}
 
-	out := bufio.NewWriter(w)
+	out := formatter{Writer: bufio.NewWriter(w), sha256: c.SHA256, binary: binary}
 	for _, name := range slices.Sorted(maps.Keys(p.current)) {
-		full := path.Join(repo.Prefix, name)
+		full := path.Join(c.Prefix, name)
 		if _, tracked := p.originals[name]; !tracked && (isGitsOwn(name) || rules.ignored(full)) {
 			continue
 		}
@@ -65,7 +70,7 @@ func WritePatch(w io.Writer, repo shelf.Repo, pristine *os.File, changes []Chang
 		if err != nil {
 			return err
 		}
-		writeFileDiff(out, full, before, after, repo.SHA256)
+		out.file(full, before, after)
 	}
 	return out.Flush()
 }
@@ -96,9 +101,9 @@ func index(layer *os.File, dir string) (map[string]original, error) {
 }
 
 // collect turns changes to files and folders into changes to files alone.
-func (p *patcher) collect(changes []Change) {
+func (p *patcher) collect() {
 	emptied := make(map[string]bool) // what is no longer a folder, if it ever was
-	for _, c := range changes {
+	for _, c := range p.Changes {
 		emptied[path.Clean(c.Name)] = c.Deleted || !c.Mode.IsDir()
 		c.Deleted = c.Deleted || modeOf(c.Mode) == ""
 		if _, tracked := p.originals[c.Name]; tracked || !c.Deleted {
@@ -117,7 +122,7 @@ func (p *patcher) collect(changes []Change) {
 // ignores returns the rules of the checkout, with the ignore files as they are now.
 func (p *patcher) ignores() (ignores, error) {
 	rules := make(ignores)
-	for dir, text := range p.repo.Ignores {
+	for dir, text := range p.Ignores {
 		rules.add(dir, text)
 	}
 	names := slices.AppendSeq(slices.Collect(maps.Keys(p.originals)), maps.Keys(p.current))
@@ -125,7 +130,7 @@ func (p *patcher) ignores() (ignores, error) {
 	// From the top down, so as not to fetch those in ignored folders.
 	slices.SortFunc(names, func(a, b string) int { return cmp.Or(len(a)-len(b), strings.Compare(a, b)) })
 	for _, name := range slices.Compact(names) {
-		dir := path.Dir(path.Join(p.repo.Prefix, name))
+		dir := path.Dir(path.Join(p.Prefix, name))
 		if dir != "." && (rules.ignored(dir) || rules.excludes(dir, true)) {
 			continue
 		}
@@ -153,7 +158,7 @@ func (p *patcher) versions(name string) (before, after blob, err error) {
 		after = before
 	case !c.Deleted:
 		after.mode = modeOf(c.Mode)
-		if after.data, err = p.read(c); errors.Is(err, fs.ErrNotExist) { // it has gone since it was listed
+		if after.data, err = p.Read(c); errors.Is(err, fs.ErrNotExist) { // it has gone since it was listed
 			return before, blob{}, nil
 		}
 	}

@@ -1,0 +1,51 @@
+package tools_test
+
+import (
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/tools"
+)
+
+func TestCheckpointAndRollback(t *testing.T) {
+	t.Parallel()
+	b := newBench(t, core.Spec{}, tools.Options{})
+	b.fails("rollback", args{}, "no checkpoint")
+	b.ok("write_file", args{"path": "f", "content": "first"})
+	first := strings.Trim(strings.TrimPrefix(b.ok("checkpoint", args{}), "Saved checkpoint"), " .")
+	b.ok("write_file", args{"path": "f", "content": "second"})
+	b.ok("checkpoint", args{})
+	b.ok("run_command", args{"command": "rm f; sleep 600 &"})
+
+	b.ok("rollback", args{}, "processes have ended")
+	b.ok("read_file", args{"path": "f"}, "second")
+	b.ok("rollback", args{"checkpoint": first}, first)
+	b.ok("read_file", args{"path": "f"}, "first")
+
+	// The operator's snapshots are out of a model's reach.
+	if _, err := b.sb.Snapshot(t.Context(), core.SnapshotOptions{Name: "private"}); err != nil {
+		t.Fatal(err)
+	}
+	b.fails("rollback", args{"checkpoint": "private"}, "no checkpoint", first)
+}
+
+func TestShowChanges(t *testing.T) {
+	t.Parallel()
+	dir := t.TempDir()
+	if err := os.WriteFile(filepath.Join(dir, "main.py"), []byte("retries = 1\n"), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	b := newBench(t, core.Spec{Repo: dir}, tools.Options{})
+	b.ok("run_command", args{"command": "seq 100000"}, "/tmp/tiffin-output")
+	b.ok("show_changes", args{}, "Nothing has changed")
+
+	b.ok("checkpoint", args{})
+	b.ok("run_command", args{"command": `echo 'retries = 3' >main.py; printf '\0' >blob; mkdir /opt/many; cd /opt/many; touch $(seq 50)`})
+	b.ok("show_changes", args{}, "added /opt/many/ (and 50 files and folders in it)\n", "modified /workspace/main.py\n",
+		"-retries = 1\n+retries = 3\n", "Binary files /dev/null and b/blob differ")
+	b.ok("rollback", args{})
+	b.ok("show_changes", args{}, "Nothing has changed")
+}
