@@ -21,9 +21,6 @@ import (
 // addMounts adds the user's volumes and host paths to a plan.
 func (d *dockerDriver) addMounts(ctx context.Context, p *plan, daemon *daemon, mounts []driver.Mount) error {
 	for _, m := range mounts {
-		if reserved(m.Target) {
-			return fault.Invalid.Errorf("a mount at %s would hide the guest: choose another target", m.Target)
-		}
 		// A mount inside another comes after it, and covers what was planned there.
 		p.host.Mounts = slices.DeleteFunc(p.host.Mounts, func(old mount.Mount) bool { return within(m.Target, old.Target) })
 		if m.Volume != "" {
