@@ -44,7 +44,7 @@ func buildFilter(key uint64, noSetuid bool) code {
 	keyed := func(otherwise code) code { return ifKey(key, allow, otherwise) }
 	// Lowering the tag would hide a process from its command's timeout, and a limit
 	// set on another process could starve the guest.
-	setLimit := func(resource int) code { return ifArgIn(resource, []uint32{tagLimit}, fail(0), allow) }
+	setLimit := func(resource int) code { return ifArgIn(resource, []uint32{uint32(tagLimit)}, fail(0), allow) }
 
 	rules := map[uint32]code{
 		unix.SYS_CLONE:       ifArgHas(0, namespaceFlags, fail(unix.EPERM), allow),

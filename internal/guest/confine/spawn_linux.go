@@ -60,7 +60,7 @@ func (s *Seal) Start(proc Process) (pid int, err error) {
 	if proc.Terminal {
 		p.Add(vfork.Call(unix.SYS_IOCTL, 0, unix.TIOCSCTTY))
 	}
-	s.setLimit(p, tagLimit, uint64(proc.Tag))
+	s.setLimit(p, uintptr(tagLimit), uint64(proc.Tag))
 	if s.opts.MaxProcesses > 0 {
 		s.setLimit(p, unix.RLIMIT_NPROC, s.opts.MaxProcesses)
 	}

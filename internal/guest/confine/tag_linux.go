@@ -11,7 +11,16 @@ import (
 )
 
 // tagLimit is the resource limit that carries a Tag. Linux no longer uses it.
-const tagLimit = unix.RLIMIT_LOCKS
+var tagLimit = unix.RLIMIT_LOCKS
+
+// AdaptTags picks another unused limit for tags if the kernel refuses to set the
+// usual one, as gVisor does. Call it before Apply.
+func AdaptTags() {
+	var limit unix.Rlimit
+	if unix.Getrlimit(tagLimit, &limit) == nil && unix.Setrlimit(tagLimit, &limit) == unix.EPERM {
+		tagLimit = unix.RLIMIT_RSS
+	}
+}
 
 // A Tag marks a command and all its descendants, with no cgroup. It is a
 // resource limit, so it survives fork, exec and setsid, and the filter keeps the

@@ -26,30 +26,65 @@ func accept(listener *net.UnixListener) (io.ReadWriteCloser, error) {
 		if err != nil {
 			return nil, err
 		}
-		if fromRuntime(conn) {
-			if stream, err := receiveStdio(conn); err == nil {
-				return stream, nil
-			}
+		if stream := admit(conn); stream != nil {
+			return stream, nil
 		}
 		_ = conn.Close()
 	}
 }
 
-// fromRuntime reports whether conn's peer has no command's tag, which no process
-// of the workload can shed.
-func fromRuntime(conn *net.UnixConn) bool {
+// admit returns the streams that a relay sends on conn, and nil for any other peer.
+func admit(conn *net.UnixConn) *stdio {
 	var peer *unix.Ucred
 	raw, err := conn.SyscallConn()
-	if err != nil || raw.Control(func(fd uintptr) { peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED) }) != nil {
-		return false
+	if err != nil || raw.Control(func(fd uintptr) {
+		if err = unix.SetsockoptInt(int(fd), unix.SOL_SOCKET, unix.SO_PASSCRED, 1); err == nil {
+			peer, err = unix.GetsockoptUcred(int(fd), unix.SOL_SOCKET, unix.SO_PEERCRED)
+		}
+	}) != nil || err != nil {
+		return nil
 	}
-	// A peer in another PID namespace is 0, and gVisor says that every peer is 1.
-	if err != nil || peer.Pid <= 1 {
+	// This spares a wait for the workload. gVisor says that every peer is PID 1.
+	if peer.Pid != 1 && !fromRuntime(peer.Pid) {
+		return nil
+	}
+	sender, fds := receive(conn)
+	if len(fds) == 2 && fromRuntime(sender) {
+		return newStdio(conn, fds[0], fds[1])
+	}
+	for _, fd := range fds {
+		unix.Close(fd)
+	}
+	return nil
+}
+
+// fromRuntime reports whether a process has no command's tag, which no process of
+// the workload can shed. One in another PID namespace is 0.
+func fromRuntime(pid int32) bool {
+	if pid <= 1 {
 		return false
 	}
 	own, _ := confine.TagOf(1)
-	tag, alive := confine.TagOf(int(peer.Pid))
+	tag, alive := confine.TagOf(int(pid))
 	return alive && tag == own
+}
+
+// receive returns the descriptors in one message, and its sender as the kernel
+// vouches for it. With no message they are zero.
+func receive(conn *net.UnixConn) (sender int32, fds []int) {
+	_ = conn.SetReadDeadline(time.Now().Add(5 * time.Second))
+	control := make([]byte, unix.CmsgSpace(unix.SizeofUcred)+unix.CmsgSpace(2*4))
+	_, n, _, _, _ := conn.ReadMsgUnix(make([]byte, 1), control)
+	_ = conn.SetReadDeadline(time.Time{})
+	messages, _ := unix.ParseSocketControlMessage(control[:max(n, 0)])
+	for _, message := range messages {
+		if credentials, err := unix.ParseUnixCredentials(&message); err == nil {
+			sender = credentials.Pid
+		} else if rights, err := unix.ParseUnixRights(&message); err == nil {
+			fds = append(fds, rights...)
+		}
+	}
+	return sender, fds
 }
 
 // A stdio is the streams of a relay.
@@ -58,29 +93,15 @@ type stdio struct {
 	relay   *net.UnixConn
 }
 
-func receiveStdio(relay *net.UnixConn) (*stdio, error) {
-	_ = relay.SetReadDeadline(time.Now().Add(5 * time.Second))
-	rights := make([]byte, unix.CmsgSpace(2*4))
-	_, n, _, _, err := relay.ReadMsgUnix(make([]byte, 1), rights)
-	if err != nil {
-		return nil, err
-	}
-	_ = relay.SetReadDeadline(time.Time{})
-	var fds []int
-	if messages, _ := unix.ParseSocketControlMessage(rights[:n]); len(messages) == 1 {
-		fds, _ = unix.ParseUnixRights(&messages[0])
-	}
-	if len(fds) != 2 {
-		return nil, errors.New("the relay sent no streams")
-	}
+func newStdio(relay *net.UnixConn, in, out int) *stdio {
 	// Non-blocking, so that Close interrupts a read or a write.
-	_, _ = unix.SetNonblock(fds[0], true), unix.SetNonblock(fds[1], true)
-	s := &stdio{in: os.NewFile(uintptr(fds[0]), "stdin"), out: os.NewFile(uintptr(fds[1]), "stdout"), relay: relay}
+	_, _ = unix.SetNonblock(in, true), unix.SetNonblock(out, true)
+	s := &stdio{in: os.NewFile(uintptr(in), "stdin"), out: os.NewFile(uintptr(out), "stdout"), relay: relay}
 	go func() { // the runtime ends the streams soon after the relay, but may not say so
 		_, _ = relay.Read(make([]byte, 1))
 		_ = s.Close()
 	}()
-	return s, nil
+	return s
 }
 
 func (s *stdio) Read(p []byte) (int, error)  { return s.in.Read(p) }
@@ -100,7 +121,8 @@ func relay() error {
 	if err != nil {
 		return fmt.Errorf("reach the guest: %w", err)
 	}
-	if _, _, err := conn.WriteMsgUnix([]byte{0}, unix.UnixRights(unix.Stdin, unix.Stdout), nil); err != nil {
+	self := unix.UnixCredentials(&unix.Ucred{Pid: int32(os.Getpid()), Uid: uint32(os.Getuid()), Gid: uint32(os.Getgid())})
+	if _, _, err := conn.WriteMsgUnix([]byte{0}, append(self, unix.UnixRights(unix.Stdin, unix.Stdout)...), nil); err != nil {
 		return fmt.Errorf("reach the guest: %w", err)
 	}
 	_, _ = io.Copy(io.Discard, conn)

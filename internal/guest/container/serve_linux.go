@@ -42,6 +42,7 @@ func serve(args []string) error {
 	if err := settings.prepareMounts(); err != nil {
 		return err
 	}
+	confine.AdaptTags()
 	seal, err := confine.Apply(confine.Options{NoSetuid: settings.NoSetuid})
 	if err != nil {
 		return err
