@@ -20,7 +20,7 @@ cat >"$docker_dir/daemon.json" <<JSON
   "iptables": false,
   "ip-forward": false,
   "ip-masq": false,
-  "runtimes": {"runsc": {"path": "$(command -v runsc)"}}
+  "runtimes": {"runsc": {"path": "$(command -v runsc)", "runtimeArgs": ["--network=none"]}}
 }
 JSON
 

@@ -43,7 +43,7 @@ func (d *dockerDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Ma
 	if err != nil {
 		return nil, err
 	}
-	p := d.newPlan(spec.ID)
+	p := d.newPlan(spec.ID, daemon)
 	if err := d.addMounts(ctx, p, daemon, spec.Mounts); err != nil {
 		return nil, err
 	}

@@ -60,6 +60,19 @@ func TestFindDaemon(t *testing.T) {
 	chooses(docker.Adapter{Host: "ftp://127.0.0.1"}, "must start with")
 }
 
+func TestRootlessSocket(t *testing.T) {
+	if _, err := os.Stat("/var/run/docker.sock"); err == nil {
+		t.Skip("this machine has a daemon of its own, which comes first")
+	}
+	settings(t)
+	t.Setenv("DOCKER_CONTEXT", "default")
+	t.Setenv("XDG_RUNTIME_DIR", t.TempDir())
+	forward(t, listen(t, filepath.Join(os.Getenv("XDG_RUNTIME_DIR"), "docker.sock")))
+	if err := tryOpen(t, docker.Adapter{}); err != nil {
+		t.Error(err)
+	}
+}
+
 // forward serves the tests' daemon on a listener.
 func forward(t *testing.T, listener net.Listener) {
 	socket := strings.TrimPrefix(daemon(t).Host, "unix://")

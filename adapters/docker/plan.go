@@ -3,6 +3,7 @@ package docker
 import (
 	"cmp"
 	"path"
+	"slices"
 	"strconv"
 	"strings"
 
@@ -38,8 +39,8 @@ type plan struct {
 }
 
 // newPlan overrides each default of an image or a daemon that would weaken a sandbox.
-func (d *dockerDriver) newPlan(id string) *plan {
-	return &plan{
+func (d *dockerDriver) newPlan(id string, daemon *daemon) *plan {
+	p := &plan{
 		id: id,
 		config: container.Config{
 			Labels:   map[string]string{labelOwner: d.owner, labelSandbox: id},
@@ -50,7 +51,7 @@ func (d *dockerDriver) newPlan(id string) *plan {
 			StopSignal:  "SIGKILL", // the guest ignores the others
 		},
 		host: container.HostConfig{
-			Runtime: d.runtime, Init: new(false),
+			Runtime: cmp.Or(d.runtime, daemon.DefaultRuntime), Init: new(false),
 			CapDrop: []string{"ALL"}, CapAdd: capabilities, SecurityOpt: []string{"no-new-privileges"},
 			IpcMode: container.IPCModePrivate, CgroupnsMode: container.CgroupnsModePrivate,
 			// Docker would copy the host's name servers and search domains.
@@ -60,6 +61,11 @@ func (d *dockerDriver) newPlan(id string) *plan {
 			LogConfig: container.LogConfig{Type: "json-file", Config: map[string]string{"max-size": "1m", "max-file": "1"}},
 		},
 	}
+	if !onHostKernel(p.host.Runtime) {
+		// In gVisor, the guest has no other way to read the tags of other users' processes.
+		p.host.CapAdd = append(slices.Clone(capabilities), "SYS_RESOURCE")
+	}
+	return p
 }
 
 // setImage completes the plan.
@@ -102,9 +108,8 @@ func (p *plan) addLimits(daemon *daemon, spec driver.Spec) (enforced driver.Limi
 		p.host.CPUPeriod, p.host.CPUQuota = cpuPeriod, max(int64(limits.CPUs*cpuPeriod), 1000)
 		enforced.CPUs = max(limits.CPUs, 1000.0/cpuPeriod)
 	}
-	runtime := cmp.Or(p.host.Runtime, daemon.DefaultRuntime)
 	if limits.PIDs != 0 && can("PIDs", daemon.PidsLimit, required.PIDs != 0, noCgroup) &&
-		can("PIDs", onHostKernel(runtime), required.PIDs != 0, "the daemon cannot count processes under the runtime "+runtime) {
+		can("PIDs", onHostKernel(p.host.Runtime), required.PIDs != 0, "the daemon cannot count processes under the runtime "+p.host.Runtime) {
 		total := int64(limits.PIDs + serve.Threads)
 		p.host.PidsLimit, p.config.Labels[labelPIDs] = &total, strconv.FormatInt(total, 10)
 		enforced.PIDs = limits.PIDs

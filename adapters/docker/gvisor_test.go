@@ -1,0 +1,39 @@
+package docker_test
+
+import (
+	"os"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+)
+
+// gVisor does not pass the conformance suite: docs/docker.md says what it lacks.
+func TestGVisor(t *testing.T) {
+	runtime := os.Getenv("TIFFIN_TEST_DOCKER_GVISOR")
+	if runtime == "" {
+		testrig.Missing(t, "TIFFIN_TEST_DOCKER_GVISOR names no runtime of the daemon")
+	}
+	t.Setenv("TIFFIN_DOCKER_RUNTIME", runtime)
+	client := open(t, core.Options{})
+	sb := create(t, client, core.Spec{})
+	if got := cli(t, "inspect", "--format={{.HostConfig.Runtime}}", "tiffin-"+sb.ID()); got != runtime {
+		t.Fatalf("the container's runtime is %q", got)
+	}
+	if got := sh(t, sb, "/dev/.tiffin/guest relay 2>/dev/null | wc -c"); got != "0" {
+		t.Errorf("the guest sent %s bytes to a relay that the workload started", got)
+	}
+
+	res, err := sb.Commands.Run(t.Context(), core.Command{
+		Script: "ulimit -m 1; setsid sleep 600 & sleep 600", User: "nobody", Dir: "/", Timeout: time.Second,
+	})
+	if err != nil || !res.TimedOut {
+		t.Fatalf("got %+v, %v, want a timeout", res, err)
+	}
+	if left := sh(t, sb, "ps"); strings.Contains(left, "sleep") {
+		t.Errorf("the timeout left a process:\n%s", left)
+	}
+	fails(t, errOf(client.Create(t.Context(), core.Spec{Limits: core.Limits{PIDs: 64}})), core.ErrUnsupported, runtime)
+}
