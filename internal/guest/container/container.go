@@ -28,7 +28,7 @@ type Settings struct {
 	Guarded []string `json:"guarded,omitempty"`
 	// Unguarded are the other mounts, which may be sockets that were asked for.
 	Unguarded []string `json:"unguarded,omitempty"`
-	// Shared are volumes to open to every user, if they are empty.
+	// Shared are volumes to open to every user, if they are still root's with mode 0755.
 	Shared []string `json:"shared,omitempty"`
 }
 

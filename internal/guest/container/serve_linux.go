@@ -10,6 +10,8 @@ import (
 	"runtime"
 	"sync"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
@@ -89,15 +91,12 @@ func (s Settings) prepareMounts() error {
 	return nil
 }
 
-// share lets every user write to a folder, unless it is already in use.
-func share(path string) error {
-	dir, err := os.Open(path)
-	if err != nil {
+// share lets every user write to a folder that is as a runtime makes it. That it is
+// empty would be no sign of that: a mount inside it leaves a name there.
+func share(dir string) error {
+	var stat unix.Stat_t
+	if err := unix.Stat(dir, &stat); err != nil || stat.Uid != 0 || stat.Mode != unix.S_IFDIR|0o755 {
 		return err
 	}
-	defer dir.Close()
-	if _, err := dir.Readdirnames(1); err != io.EOF {
-		return err
-	}
-	return dir.Chmod(0o777)
+	return unix.Chmod(dir, 0o777)
 }
