@@ -109,14 +109,14 @@ func (s *stdio) Write(p []byte) (int, error) { return s.out.Write(p) }
 func (s *stdio) Close() error                { return errors.Join(s.in.Close(), s.out.Close(), s.relay.Close()) }
 
 // relay hands its streams to the guest, and lasts until the guest is done with them.
-func relay() error {
+func relay(to *net.UnixAddr) error {
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
 		return err
 	}
-	conn, err := net.DialUnix("unix", nil, address)
+	conn, err := net.DialUnix("unix", nil, to)
 	for deadline := time.Now().Add(relayTimeout); err != nil && time.Now().Before(deadline); {
 		time.Sleep(2 * time.Millisecond) // the guest is still starting
-		conn, err = net.DialUnix("unix", nil, address)
+		conn, err = net.DialUnix("unix", nil, to)
 	}
 	if err != nil {
 		return fmt.Errorf("reach the guest: %w", err)

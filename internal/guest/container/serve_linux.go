@@ -21,7 +21,7 @@ import (
 // Commands are the guest's subcommands that this package provides.
 var Commands = map[string]func(args []string) error{
 	"serve": serve,
-	"relay": func([]string) error { return relay() },
+	"relay": func([]string) error { return relay(address) },
 }
 
 // serve is the whole life of the guest. Its error is why it ended.

@@ -13,6 +13,7 @@ import (
 var commands = []map[string]func(args []string) error{
 	jail.Commands,
 	container.Commands,
+	container.PodCommands,
 }
 
 func main() {

@@ -1,0 +1,46 @@
+package kubernetes_test
+
+import (
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"testing"
+	"time"
+
+	"go.uber.org/goleak"
+
+	"github.com/tiffin-sandbox/tiffin/adapters/kubernetes"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/core/drivertest"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+)
+
+// perHome gives each state folder a group of its own, as the suite expects.
+type perHome struct{ kubernetes.Adapter }
+
+func (a perHome) Open(ctx context.Context, host driver.Host) (driver.Driver, error) {
+	a.Group = fmt.Sprintf("%.8x", sha256.Sum256([]byte(host.Home)))
+	return a.Adapter.Open(ctx, host)
+}
+
+func TestConformance(t *testing.T) {
+	testrig.Kubernetes(t)
+	run := func(t *testing.T, image string) {
+		defer noLeaks(t, goleak.IgnoreCurrent())
+		drivertest.Run(t, perHome{}, drivertest.Options{
+			Image: image, ImageEnv: testrig.ImageEnv,
+			Require: drivertest.AllFeatures &^ (drivertest.PIDLimit | drivertest.DiskLimit | drivertest.Mounts | drivertest.WritableMounts),
+		})
+	}
+	t.Run("busybox", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.BusyBoxImage(t))) })
+	t.Run("debian", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.DebianImage(t))) })
+}
+
+// noLeaks allows for client-go's heartbeat, which outlasts its stream by a beat.
+func noLeaks(t *testing.T, before goleak.Option) {
+	deadline := time.Now().Add(30 * time.Second)
+	for goleak.Find(before) != nil && time.Now().Before(deadline) {
+		time.Sleep(100 * time.Millisecond)
+	}
+	goleak.VerifyNone(t, before)
+}

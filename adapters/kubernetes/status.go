@@ -1,0 +1,149 @@
+package kubernetes
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"net/http"
+	"slices"
+	"strings"
+	"time"
+
+	corev1 "k8s.io/api/core/v1"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+)
+
+// awaitContainer waits until one of a pod's containers runs, or it is clear that
+// it never will.
+func (c *cluster) awaitContainer(ctx context.Context, id, container string) error {
+	started := func(pod *corev1.Pod) (bool, error) {
+		if err := ended(pod); err != nil {
+			return false, startFailure(err)
+		}
+		statuses := containerStatuses(pod)
+		for _, status := range statuses {
+			if err := stuck(status); err != nil {
+				return false, err
+			}
+		}
+		return slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool {
+			return s.Name == container && s.State.Running != nil
+		}), nil
+	}
+	// Much that holds a pod up shows only in its events.
+	errSlow := errors.New("the pod is slow to start")
+	for {
+		spell, cancel := context.WithTimeoutCause(ctx, c.settings.Patience, errSlow)
+		err := c.followPod(spell, id, started)
+		cancel()
+		if !errors.Is(err, errSlow) {
+			return err
+		}
+		if event := c.lastEvent(ctx, id); event.Type == corev1.EventTypeWarning {
+			return fault.Unavailable.Errorf("the pod cannot start: %s", account(event.Reason, event.Message))
+		}
+	}
+}
+
+// stuck returns an error if a container waits for something that needs a person.
+func stuck(status corev1.ContainerStatus) error {
+	waiting := status.State.Waiting
+	if waiting == nil || strings.Contains(waiting.Message, "QPS exceeded") { // the kubelet will try again
+		return nil
+	}
+	class := fault.Unavailable
+	switch waiting.Reason {
+	case "InvalidImageName", "CreateContainerConfigError":
+		class = fault.Invalid
+	case "ErrImagePull", "ImagePullBackOff", "ErrImageNeverPull":
+		if strings.Contains(waiting.Message, "not found") {
+			class = fault.NotFound
+		}
+	case "CreateContainerError", "RunContainerError":
+	default:
+		return nil
+	}
+	hint := ""
+	if status.Name == receiveContainer {
+		hint = fmt.Sprintf(" (%sINIT_IMAGE sets the image of container %s)", variablePrefix, receiveContainer)
+	}
+	return class.Errorf("the pod cannot start: %s%s", account(waiting.Reason, waiting.Message), hint)
+}
+
+// lastEvent returns the latest event of a sandbox's pod, as far as it can be read.
+func (c *cluster) lastEvent(ctx context.Context, id string) (last corev1.Event) {
+	var list corev1.EventList
+	request := c.api.request(http.MethodGet, events).Param("fieldSelector", "involvedObject.name="+podPrefix+id)
+	if err := do(ctx, request, &list); err != nil {
+		c.host.Logger.Debug("cannot read a pod's events", "id", id, "error", err)
+	}
+	// Times are in seconds. Among equals, the list's order is that of creation.
+	at := func(e corev1.Event) time.Time {
+		return cmp.Or(e.LastTimestamp.Time, e.EventTime.Truncate(time.Second))
+	}
+	for _, event := range list.Items {
+		if !at(event).Before(at(last)) {
+			last = event
+		}
+	}
+	return last
+}
+
+// ended returns why a pod's guest has ended or will never start, and otherwise nil.
+// A nil pod is one that does not exist.
+func ended(pod *corev1.Pod) error {
+	switch {
+	case pod == nil:
+		return fault.NotFound.Errorf("its pod is gone")
+	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "": // evicted, say
+		return fault.Lost.Errorf("%s", account(pod.Status.Reason, pod.Status.Message))
+	case pod.DeletionTimestamp != nil:
+		for _, condition := range pod.Status.Conditions {
+			if condition.Type == corev1.DisruptionTarget {
+				return fault.Lost.Errorf("%s", account(condition.Reason, condition.Message))
+			}
+		}
+		return fault.Lost.Errorf("its pod was deleted")
+	}
+	for _, status := range containerStatuses(pod) {
+		if exit := status.State.Terminated; exit != nil && (status.Name == sandboxContainer || exit.ExitCode != 0) {
+			return fault.Lost.Errorf("%s", exitReason(status.Name, exit))
+		}
+	}
+	if pod.Status.Phase == corev1.PodFailed || pod.Status.Phase == corev1.PodSucceeded {
+		return fault.Lost.Errorf("its pod has stopped")
+	}
+	return nil
+}
+
+// exitReason prefers the guest's last words to the runtime's reason, which is
+// OOMKilled if any process of the container ever was.
+func exitReason(container string, exit *corev1.ContainerStateTerminated) string {
+	switch {
+	case container == sandboxContainer && exit.ExitCode == 1 && exit.Message != "":
+		return account("", exit.Message)
+	case exit.Reason == "OOMKilled":
+		return "it ran out of memory"
+	}
+	return fmt.Sprintf("container %s exited with status %d: %s", container, exit.ExitCode, account(exit.Reason, exit.Message))
+}
+
+// startFailure rewords the end of a pod that never became a sandbox.
+func startFailure(err error) error {
+	if errors.Is(err, fault.Lost) || errors.Is(err, fault.NotFound) {
+		return fault.Unavailable.Errorf("the pod cannot start: %s", err.Error())
+	}
+	return err
+}
+
+// account joins Kubernetes' reason and its message, which a workload can write.
+func account(reason, message string) string {
+	return wire.Printable(strings.Trim(reason+": "+strings.TrimSpace(message), ": "))
+}
+
+func containerStatuses(pod *corev1.Pod) []corev1.ContainerStatus {
+	return slices.Concat(pod.Status.InitContainerStatuses, pod.Status.ContainerStatuses)
+}
