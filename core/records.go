@@ -110,3 +110,23 @@ func (c *Client) condemn(ctx context.Context, b *backend, record *store.Record) 
 	}
 	return err == nil, err
 }
+
+// reapUnrecorded is reap for a sandbox of which a keeper has no record. It looks
+// at the runtime again, since a rollback on another machine may have just put a new
+// machine behind the id.
+func (c *Client) reapUnrecorded(ctx context.Context, b *backend, id string) (bool, error) {
+	_, found, err := c.survey(ctx, b.name)
+	status, listed := found[id]
+	if err != nil || status.Claimed || len(status.Record) > 0 {
+		return false, err
+	}
+	if c.isRecorded(id) { // only the copy is left
+		c.noteEnd(id, "it was removed")
+	}
+	if listed {
+		if err := b.Destroy(ctx, id); err != nil {
+			return false, err
+		}
+	}
+	return true, c.forget(id)
+}

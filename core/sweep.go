@@ -170,8 +170,8 @@ func (c *Client) reap(ctx context.Context, b *backend, id string, dead bool) (bo
 		return false, nil
 	}
 	switch record, err := c.readRecord(ctx, b, id); {
-	case errors.Is(err, ErrNotFound) && c.isRecorded(id): // only the copy is left
-		c.noteEnd(id, "it was removed")
+	case errors.Is(err, ErrNotFound) && b.keeper() != nil:
+		return c.reapUnrecorded(ctx, b, id)
 	case errors.Is(err, ErrNotFound), errors.Is(err, ErrInvalid):
 	case errors.Is(err, ErrUnsupported): // a later release looks after it
 		return false, nil
