@@ -75,14 +75,19 @@ func (c *Client) Audit(ctx context.Context, id string) ([]Event, error) {
 	if err != nil {
 		return nil, fmt.Errorf("read the audit trail of %s: %w", id, err)
 	}
-	// Every client that sees a process or the sandbox end records it.
-	ended := make(map[string]bool)
+	// Every client that sees a process or the sandbox end records it, and so does
+	// each attempt to start a command with an ID.
+	type occasion struct {
+		kind    EventKind
+		process string
+	}
+	seen := make(map[occasion]bool)
 	return slices.DeleteFunc(events, func(e Event) bool {
-		if e.Exit == nil && e.Kind != EventEnd {
+		if e.Exit == nil && e.Kind != EventEnd && e.Kind != EventCommand {
 			return false
 		}
-		repeated := ended[e.Process]
-		ended[e.Process] = true
+		repeated := seen[occasion{e.Kind, e.Process}]
+		seen[occasion{e.Kind, e.Process}] = true
 		return repeated
 	}), nil
 }

@@ -39,6 +39,10 @@ type Options struct {
 	// MaxLifetime, if not zero, ends each sandbox that this client creates that
 	// long after its creation, whoever renews it.
 	MaxLifetime time.Duration
+	// ManualKeepAlive stops open handles from keeping their sandboxes alive, and
+	// leaves that to [Sandbox.KeepAlive]. It is for a server, whose handles outlast
+	// the use that its own clients make of them.
+	ManualKeepAlive bool
 
 	// Logger gets notices, such as the one build of the guest, and failures in
 	// the background. The default is slog.Default().

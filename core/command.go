@@ -9,6 +9,7 @@ import (
 	"math"
 	"strings"
 	"time"
+	"unicode"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
@@ -28,6 +29,10 @@ type Command struct {
 	// variables and functions carry over. Its first command starts it, with that
 	// command's Dir, Env and User. It runs one command at a time, with no input.
 	Session string
+	// ID is the process's id: up to 64 letters, digits, "-" and "_". The default is
+	// random. However often a command with one ID is started, it runs once, and its
+	// Stdin is given once. So a caller that cannot tell whether Start worked repeats it.
+	ID string
 
 	// Dir is the folder to start in. A relative one begins at the working directory.
 	Dir string
@@ -52,6 +57,9 @@ type Command struct {
 	OnStdout, OnStderr func(text string)
 	// CombineOutput makes both streams one, in their true order, as stdout.
 	CombineOutput bool
+	// HoldOutput makes a started command wait, for up to 30 seconds, rather than
+	// drop output that the first [Process.Attach] or [Process.Wait] has yet to get.
+	HoldOutput bool
 
 	// Terminal, if not nil, gives the command a terminal of that size. Its input
 	// stays open, and all its output is stdout.
@@ -122,6 +130,7 @@ type Result struct {
 func (c *Command) request() (wire.StartRequest, error) {
 	err := cmp.Or(
 		c.checkProgram(),
+		field("ID", checkProcessID(c.ID)),
 		field("Session", c.checkSession()),
 		field("Dir", checkText(c.Dir)),
 		field("Env", checkEnv(c.Env)),
@@ -129,7 +138,7 @@ func (c *Command) request() (wire.StartRequest, error) {
 		field("Timeout", checkDuration(c.Timeout)),
 	)
 	req := wire.StartRequest{
-		ID:      "p" + strings.ToLower(rand.Text()[:9]),
+		ID:      cmp.Or(c.ID, "p"+strings.ToLower(rand.Text()[:9])),
 		Args:    wire.Convert[wire.Text](c.Args),
 		Script:  wire.Text(c.Script),
 		Session: c.Session,
@@ -172,6 +181,16 @@ func checkArgument(arg string) error {
 		return fmt.Errorf("%d bytes is over Linux's limit of 128 KiB: write it to a file", len(arg))
 	}
 	return checkText(arg)
+}
+
+func checkProcessID(id string) error {
+	odd := func(r rune) bool {
+		return r != '-' && r != '_' && (r > unicode.MaxASCII || !unicode.IsLetter(r) && !unicode.IsDigit(r))
+	}
+	if len(id) > 64 || strings.ContainsFunc(id, odd) {
+		return fmt.Errorf(`%.80q is not up to 64 letters, digits, "-" and "_"`, id)
+	}
+	return nil
 }
 
 func (c *Command) checkSession() error {

@@ -74,7 +74,8 @@ func (c *Commands) Start(ctx context.Context, cmd Command) (*Process, error) {
 	if err != nil {
 		return nil, err
 	}
-	req.Background, req.Hold = true, cmd.streams()
+	req.Background, req.Hold = true, cmd.streams() || cmd.HoldOutput
+	p.held.Store(req.Hold)
 	state, err := link.Do(ctx, c.sb.link, wire.Start, req)
 	if err != nil {
 		if ctx.Err() != nil {

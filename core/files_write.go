@@ -44,11 +44,7 @@ func (f *Files) WriteFrom(ctx context.Context, name string, r io.Reader, opts Wr
 		return err
 	}
 	req := wire.WriteRequest{Target: f.target(name), Mode: opts.Mode, Append: opts.Append}
-	send := func(w io.Writer) error {
-		_, err := io.Copy(w, r)
-		return err
-	}
-	err := link.Upload(ctx, f.sb.link, wire.Write, req, send, rewinder(r))
+	err := link.Upload(ctx, f.sb.link, wire.Write, req, copyFrom(r), rewinder(r))
 	return f.changed(pathError("write", name, err), EventWrite, name, "")
 }
 
@@ -88,6 +84,13 @@ func writeBatch(w io.Writer, files []File) error {
 		}
 	}
 	return archive.Close()
+}
+
+func copyFrom(r io.Reader) func(io.Writer) error {
+	return func(w io.Writer) error {
+		_, err := io.Copy(w, r)
+		return err
+	}
 }
 
 // restartable is the rewind of a body that is made afresh for each attempt.

@@ -41,7 +41,9 @@ type Info struct {
 
 	CreatedAt time.Time `json:"created_at"`
 	// ExpiresAt is zero for a sandbox that never expires.
-	ExpiresAt   time.Time     `json:"expires_at,omitzero"`
+	ExpiresAt time.Time `json:"expires_at,omitzero"`
+	// AutoRenew says that no TTL was given, so open handles put ExpiresAt off.
+	AutoRenew   bool          `json:"auto_renew,omitempty"`
 	IdleTimeout time.Duration `json:"idle_timeout_ns,omitempty"`
 }
 
@@ -150,6 +152,6 @@ func infoOf(r *store.Record) Info {
 		ID: r.ID, Backend: r.Backend, Image: r.Image, State: state,
 		Workdir: r.Workdir, User: r.User, Labels: r.Labels, Mounts: r.Mounts,
 		Isolation: r.Isolation, Limits: r.Limits, Enforced: r.Enforced,
-		CreatedAt: r.CreatedAt, ExpiresAt: r.ExpiresAt, IdleTimeout: r.IdleTimeout,
+		CreatedAt: r.CreatedAt, ExpiresAt: r.ExpiresAt, AutoRenew: r.AutoRenew, IdleTimeout: r.IdleTimeout,
 	}
 }

@@ -68,10 +68,27 @@ func (s *Sandbox) setPaused(ctx context.Context, op wire.Op[wire.None, wire.None
 	return s.audit(Event{Kind: kind})
 }
 
+// KeepAlive does once what an open handle does by itself, unless the client has
+// ManualKeepAlive: it puts off the deadline of a sandbox that was given no TTL, if
+// that is due. It returns how long until it is due again, or zero for never.
+func (s *Sandbox) KeepAlive(ctx context.Context) (next time.Duration, err error) {
+	record, err := s.record(ctx)
+	if err == nil && renewalDue(record) <= 0 {
+		record, err = s.keepAlive(ctx)
+	}
+	if err != nil {
+		return 0, fmt.Errorf("keep sandbox %s alive: %w", s.id, err)
+	}
+	if next = renewalDue(record); next == never {
+		return 0, nil
+	}
+	return max(next, time.Millisecond), nil
+}
+
 // hold renews the sandbox for as long as the handle is open.
 func (s *Sandbox) hold(record *store.Record) {
 	wait := renewalDue(record)
-	if wait == never {
+	if wait == never || s.client.opts.ManualKeepAlive {
 		return
 	}
 	retry := record.TTL / 10

@@ -7,6 +7,7 @@ import (
 	"io"
 	"slices"
 	"sync"
+	"sync/atomic"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
@@ -20,6 +21,7 @@ type Process struct {
 	pid int
 
 	recordExit sync.Once
+	held       atomic.Bool // the guest keeps the first output for a reader that has yet to come
 
 	// For a command with writers or callbacks, streamed is closed once they have
 	// had everything, and then result and err are set. Otherwise it is nil.
@@ -72,7 +74,7 @@ func (p *Process) Wait(ctx context.Context) (*Result, error) {
 // Attach gives fn the command's output from offset on, until the command ends
 // or fn returns an error. While it is attached, a slow fn slows the command.
 func (p *Process) Attach(ctx context.Context, offset int64, fn func(Chunk) error) (Exit, error) {
-	f := follower{process: p, offset: offset, follow: true, deliver: fn}
+	f := follower{process: p, name: p.readerName(), offset: offset, follow: true, deliver: fn}
 	state, err := f.run(ctx)
 	if err != nil {
 		return Exit{}, fmt.Errorf("attach to process %s: %w", p.id, err)
@@ -179,10 +181,7 @@ func (p *Process) supervise(cmd *Command) {
 // collect follows the command from its start, as cmd's output fields ask.
 func (p *Process) collect(ctx context.Context, cmd *Command) (*Result, error) {
 	out := newCollector(cmd)
-	f := follower{process: p, follow: true, deliver: out.add}
-	if cmd.streams() {
-		f.name = p.id
-	}
+	f := follower{process: p, name: p.readerName(), follow: true, deliver: out.add}
 	state, err := f.run(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("wait for process %s: %w", p.id, err)
@@ -190,13 +189,26 @@ func (p *Process) collect(ctx context.Context, cmd *Command) (*Result, error) {
 	return out.result(p.ended(state.Exit), f.missed), nil
 }
 
+// readerName gives the first reader the place that the guest holds for it.
+func (p *Process) readerName() string {
+	if p.held.Swap(false) {
+		return p.id
+	}
+	return ""
+}
+
 // feed copies r to the command's input. It calls fail if r does, since a command
 // must not take part of its input for the whole.
 func (p *Process) feed(ctx context.Context, r io.Reader, fail func(error)) {
 	buf := make([]byte, wire.MaxInput)
-	for {
+	for offset := int64(0); ; {
 		n, readErr := r.Read(buf)
-		switch err := p.Write(ctx, buf[:n]); {
+		var err error
+		if n > 0 {
+			_, err = link.Wait(ctx, p.sb.link, wire.Input, wire.InputRequest{ID: p.id, Data: buf[:n], Offset: new(offset)})
+			offset += int64(n)
+		}
+		switch {
 		case errors.Is(err, ErrUnavailable):
 			fail(err)
 		case err != nil: // the command has stopped reading

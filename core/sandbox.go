@@ -55,7 +55,7 @@ func (c *Client) Connect(ctx context.Context, id string) (*Sandbox, error) {
 	} else {
 		err = sb.link.Ping(ctx)
 	}
-	if err == nil && renewalDue(record) <= 0 {
+	if err == nil && !c.opts.ManualKeepAlive && renewalDue(record) <= 0 {
 		record, err = sb.keepAlive(ctx)
 	}
 	if err != nil {

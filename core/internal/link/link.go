@@ -114,6 +114,15 @@ func Retry(ctx context.Context, attempt func() (progress bool, err error)) error
 	}
 }
 
+// Final returns err in a form that Retry does not repeat, for an attempt that has
+// done something that cannot be taken back.
+func Final(err error) error {
+	if errors.Is(err, wire.ErrDropped) {
+		return fault.Unavailable.Errorf("%s", err.Error())
+	}
+	return err
+}
+
 // connect returns the live session, and dials if there is none.
 func (l *Link) connect(ctx context.Context) (*yamux.Session, error) {
 	select {

@@ -13,6 +13,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -92,6 +93,8 @@ func (f *FS) Unpack(r io.Reader, name string, batch bool) error {
 		switch {
 		case errors.Is(err, io.EOF):
 			return u.finish()
+		case errors.Is(err, tar.ErrHeader), errors.Is(err, io.ErrUnexpectedEOF):
+			return errors.Join(fault.Invalid.Errorf("the archive is not an uncompressed tar, or is cut short"), u.finish())
 		case err != nil:
 			return errors.Join(err, u.finish())
 		case batch:
@@ -134,6 +137,10 @@ func (u *unpacker) add(header *tar.Header, data io.Reader) error {
 			return err
 		}
 		return unix.Symlinkat(header.Linkname, e.dir, e.name)
+	case tar.TypeXGlobalHeader:
+		return nil
+	case tar.TypeLink, tar.TypeChar, tar.TypeBlock, tar.TypeFifo:
+		return fault.Unsupported.Errorf("an archive may hold only folders, files and symbolic links")
 	}
 	if err := u.fs.Write(name, Content{Data: data, Mode: uint32(header.Mode), ModTime: header.ModTime}); err != nil || header.Mode != 0 {
 		return err

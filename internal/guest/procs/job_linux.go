@@ -39,6 +39,7 @@ type Job struct {
 	timeout  timeout
 	timedOut atomic.Bool
 	notice   atomic.Pointer[string] // why the guest killed it, for the end of its output
+	fed      int64                  // bytes of the input of its start; guarded by writing
 	midLine  bool                   // the last input to its terminal did not end a line; guarded by writing
 	killing  sync.Mutex             // held while its processes are being killed
 	writing  sync.Mutex             // held while its input is being written
@@ -152,13 +153,16 @@ func (j *Job) killAll() {
 
 // Input writes to the job's standard input, and waits while that is full. Once
 // the job has stopped reading, the error is of class Invalid.
-func (j *Job) Input(ctx context.Context, data []byte, thenClose bool) error {
-	in := j.io.input
+func (j *Job) Input(ctx context.Context, req wire.InputRequest) error {
+	in, data, thenClose := j.io.input, req.Data, req.Close
 	if in == nil {
 		return fault.Invalid.Errorf("the process takes no input: start it with OpenStdin or a Terminal")
 	}
 	j.writing.Lock()
 	defer j.writing.Unlock()
+	if req.Offset != nil {
+		data = data[min(max(j.fed-*req.Offset, 0), int64(len(data))):]
+	}
 	if len(data) > 0 {
 		j.midLine = !slices.Contains([]byte{'\n', '\r', ctrlD}, data[len(data)-1])
 	}
@@ -172,7 +176,10 @@ func (j *Job) Input(ctx context.Context, data []byte, thenClose bool) error {
 
 	var err error
 	if len(data) > 0 {
-		_, err = in.Write(data)
+		var n int
+		if n, err = in.Write(data); req.Offset != nil {
+			j.fed += int64(n)
+		}
 	}
 	switch {
 	case errors.Is(err, os.ErrDeadlineExceeded):

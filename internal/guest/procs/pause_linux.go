@@ -21,15 +21,14 @@ func (s *Supervisor) Pause() error {
 	if s.paused.Load() {
 		return nil
 	}
+	s.eachTimeout((*timeout).suspend) // first, since freezing takes time
 	if err := s.freeze(); err != nil {
 		_ = s.thaw()
+		s.eachTimeout((*timeout).resume)
 		return err
 	}
 	s.paused.Store(true)
 	s.cfg.Busy(+1)
-	for _, j := range s.snapshot() {
-		j.timeout.suspend()
-	}
 	return nil
 }
 
@@ -45,10 +44,14 @@ func (s *Supervisor) Resume() error {
 	}
 	s.paused.Store(false)
 	s.cfg.Busy(-1)
-	for _, j := range s.snapshot() {
-		j.timeout.resume()
-	}
+	s.eachTimeout((*timeout).resume)
 	return nil
+}
+
+func (s *Supervisor) eachTimeout(fn func(*timeout)) {
+	for _, j := range s.snapshot() {
+		fn(&j.timeout)
+	}
 }
 
 // Shutdown readies the workload for the guest's exit, which kills it. A frozen

@@ -30,7 +30,7 @@ func (s *server) routeProcesses() {
 	})
 	route(s, wire.Processes, func(c *call, _ wire.None) ([]wire.ProcessInfo, error) { return c.sandbox.procs.List(), nil })
 	route(s, wire.Input, func(c *call, req wire.InputRequest) (wire.None, error) {
-		return c.onJob(req.ID, func(j *procs.Job) error { return j.Input(c.steadyContext(), req.Data, req.Close) })
+		return c.onJob(req.ID, func(j *procs.Job) error { return j.Input(c.steadyContext(), req) })
 	})
 	route(s, wire.Signal, func(c *call, req wire.SignalRequest) (wire.None, error) {
 		return c.onJob(req.ID, func(j *procs.Job) error { return j.Signal(unix.Signal(req.Signal)) })

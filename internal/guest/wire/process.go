@@ -92,6 +92,9 @@ type InputRequest struct {
 	ID    string `json:"id"`
 	Data  []byte `json:"data,omitempty"`
 	Close bool   `json:"close,omitempty"`
+	// Offset is Data's place in the input of the command's start, if it is part of
+	// that. What the process has had already is skipped.
+	Offset *int64 `json:"offset,omitempty"`
 }
 
 // SignalRequest signals a process's group. SIGKILL takes all its descendants
