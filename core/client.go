@@ -47,7 +47,13 @@ type Options struct {
 	// Logger gets notices, such as the one build of the guest, and failures in
 	// the background. The default is slog.Default().
 	Logger *slog.Logger
+	// Progress, if not nil, is told how long work, such as the pull of an image,
+	// is going. It may be called concurrently.
+	Progress func(Progress)
 }
+
+// Progress is the state of a long task.
+type Progress = driver.Progress
 
 // A Client creates sandboxes on one backend, and reaches those that any backend
 // recorded in its Home.
@@ -82,7 +88,7 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	c := &Client{
 		opts:    opts,
 		store:   st,
-		host:    driver.Host{Home: opts.Home, Logger: opts.Logger, Guest: guest.NewLocator(opts.Home, opts.Logger).Path},
+		host:    driver.Host{Home: opts.Home, Logger: opts.Logger, Progress: opts.Progress, Guest: guest.NewLocator(opts.Home, opts.Logger).Path},
 		handles: make(map[*Sandbox]struct{}),
 	}
 	if c.primary, err = c.choose(ctx); err != nil {

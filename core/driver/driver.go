@@ -36,6 +36,18 @@ type Host struct {
 
 	// Logger is never nil.
 	Logger *slog.Logger
+
+	// Progress, if not nil, is told how long work, such as a pull, is going.
+	Progress func(Progress)
+}
+
+// Progress is the state of a long task. The last report of one has Ended set.
+type Progress struct {
+	// Task is a few words, such as "pull python:3.13-slim".
+	Task string
+	// Done and Total are in bytes.
+	Done, Total int64
+	Ended       bool
 }
 
 // A Driver makes and ends sandboxes. Its methods are called concurrently, and
@@ -116,6 +128,12 @@ type VolumeKeeper interface {
 	// RemoveVolume removes a volume and its files. One that does not exist is of
 	// class ErrNotFound. Core has checked that no recorded sandbox mounts it.
 	RemoveVolume(ctx context.Context, name string) error
+}
+
+// A Pruner is a Driver that keeps caches. Each sweep calls it.
+type Pruner interface {
+	// Prune removes what interrupted work left, and what nothing uses any more.
+	Prune(ctx context.Context) error
 }
 
 // A Volume is a folder that a backend keeps.
