@@ -29,13 +29,17 @@ func preferred(goos string) []string {
 	return []string{"local", "docker"}
 }
 
-// choose opens the backend that the options name, or else the first that works.
+// choose opens the backend that is named or configured, or else the first that works.
 func (c *Client) choose(ctx context.Context) (*backend, error) {
 	if c.opts.Adapter != nil {
 		return c.openAdapter(ctx, c.opts.Adapter)
 	}
 	if c.opts.Backend != "" {
 		return c.openNamed(ctx, c.opts.Backend)
+	}
+	// Whoever set up microVMs relies on them, so nothing weaker may stand in.
+	if adapter, _ := driver.Lookup("firecracker"); runtime.GOOS == "linux" && isConfigured(adapter) {
+		return c.openAdapter(ctx, adapter)
 	}
 	var reasons strings.Builder
 	for _, name := range preferred(runtime.GOOS) {
@@ -53,6 +57,11 @@ func (c *Client) choose(ctx context.Context) (*backend, error) {
 		return nil, fault.Unavailable.Errorf("no backend for %s is linked into this program: add %s", runtime.GOOS, importHint)
 	}
 	return nil, fault.Unavailable.Errorf("no backend works on this machine:%s", &reasons)
+}
+
+func isConfigured(adapter driver.Adapter) bool {
+	configurable, ok := adapter.(driver.Configurable)
+	return ok && configurable.Configured()
 }
 
 // backend returns the named backend, and opens it on first use.

@@ -72,6 +72,51 @@ func TestBackendChoice(t *testing.T) {
 	}
 }
 
+// A configurable is a fake that the user may have set up.
+type configurable struct {
+	*fake
+	set bool
+}
+
+func (c *configurable) Configured() bool { return c.set }
+
+var microVMs = func() *configurable {
+	c := &configurable{fake: &fake{name: "firecracker"}}
+	driver.Register(c)
+	return c
+}()
+
+func TestConfiguredBackend(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("only Linux has such a backend")
+	}
+	t.Setenv("TIFFIN_BACKEND", "")
+	defer func() { microVMs.set, microVMs.openErr, first.openErr, second.openErr = false, nil, nil, nil }()
+	chosen := func(opts Options) (string, error) {
+		opts.Home = t.TempDir()
+		client, err := Open(t.Context(), opts)
+		if err != nil {
+			return "", err
+		}
+		return client.Backend(), client.Close()
+	}
+
+	microVMs.set = true
+	if got, err := chosen(Options{}); got != microVMs.name {
+		t.Errorf("configured: chose %q (%v)", got, err)
+	}
+	if got, err := chosen(Options{Backend: first.name}); got != first.name {
+		t.Errorf("another is named: chose %q (%v)", got, err)
+	}
+	microVMs.openErr = fault.Unavailable.Errorf("no KVM")
+	wantError(t, errOf(chosen(Options{})), ErrUnavailable, "firecracker", "no KVM")
+
+	// One that is not configured is not tried, even last.
+	microVMs.set, microVMs.openErr = false, nil
+	first.openErr, second.openErr = fault.Unavailable, fault.Unavailable
+	wantError(t, errOf(chosen(Options{})), ErrUnavailable, "no backend works")
+}
+
 func TestHome(t *testing.T) {
 	home := filepath.Join(t.TempDir(), "new", "home")
 	t.Setenv("TIFFIN_HOME", home)

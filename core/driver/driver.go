@@ -24,6 +24,13 @@ type Adapter interface {
 	Open(ctx context.Context, host Host) (Driver, error)
 }
 
+// A Configurable is an Adapter that is chosen without being named only if the user
+// has set it up, and that no other then replaces if it fails.
+type Configurable interface {
+	// Configured reports whether the user has, without probing the runtime.
+	Configured() bool
+}
+
 // Host is what core lends to an adapter.
 type Host struct {
 	// Home is the absolute path of Tiffin's state folder. An adapter keeps its
