@@ -7,6 +7,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/container"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/vm"
 )
 
 // commands has a set of subcommands for each way of being started.
@@ -14,6 +15,7 @@ var commands = []map[string]func(args []string) error{
 	jail.Commands,
 	container.Commands,
 	container.PodCommands,
+	vm.Commands,
 }
 
 func main() {

@@ -1,0 +1,23 @@
+package jail
+
+import "io/fs"
+
+// An Entry is a file or folder of the scaffold.
+type Entry struct {
+	Name    string
+	Mode    fs.FileMode
+	Content string
+}
+
+// Scaffold returns the top layer of every sandbox that has an image, folders
+// first: the mount points, and what programs expect whatever the image holds.
+func Scaffold() []Entry {
+	const dir = fs.ModeDir | 0o755
+	return []Entry{
+		{Name: "dev", Mode: dir}, {Name: "etc", Mode: dir}, {Name: "proc", Mode: dir}, {Name: "sys", Mode: dir},
+		{Name: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
+		{"etc/hostname", 0o644, Hostname + "\n"},
+		{"etc/hosts", 0o644, "127.0.0.1\tlocalhost " + Hostname + "\n::1\tlocalhost ip6-localhost ip6-loopback\n"},
+		{"etc/resolv.conf", 0o644, "nameserver 127.0.0.1\n"},
+	}
+}

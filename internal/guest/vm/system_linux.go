@@ -1,0 +1,155 @@
+package vm
+
+import (
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+)
+
+// deviceTimeout bounds the wait for a driver to find its device.
+const deviceTimeout = 10 * time.Second
+
+// prepare turns a kernel that has just booted into a host for a jail.
+func prepare() error {
+	if !jail.KernelAtLeast(5, 19) { // for an overlay on id-mapped mounts
+		return errors.New("its kernel is too old: use Linux 5.19 or later")
+	}
+	for _, step := range []func() error{
+		leaveRootfs, mountSystem, raiseLimits, func() error { return loadModules(BootModules) }, mountDisks,
+	} {
+		if err := step(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// leaveRootfs moves to a second mount of the RAM disk. A jail cannot pivot away
+// from the kernel's own.
+func leaveRootfs() error {
+	const top = "/top"
+	if err := mount("/", top, "", unix.MS_BIND, ""); err != nil {
+		return err
+	}
+	if err := errors.Join(unix.Chdir(top), unix.Mount(".", "/", "", unix.MS_MOVE, ""), unix.Chroot("."), unix.Chdir("/")); err != nil {
+		return fmt.Errorf("leave the kernel's root: %w", err)
+	}
+	return nil
+}
+
+func mountSystem() error {
+	const flags = unix.MS_NOSUID | unix.MS_NOEXEC
+	return errors.Join(
+		mount("devtmpfs", "/dev", "devtmpfs", flags, ""),
+		mount("proc", "/proc", "proc", flags|unix.MS_NODEV, ""),
+		mount("sysfs", "/sys", "sysfs", flags|unix.MS_NODEV, ""),
+		mount("cgroup2", "/sys/fs/cgroup", "cgroup2", flags|unix.MS_NODEV, ""),
+	)
+}
+
+// raiseLimits does what an init system would. The workload's cgroup bounds it.
+func raiseLimits() error {
+	const files = 1 << 20
+	return errors.Join(
+		unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: files, Max: files}),
+		unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}),
+	)
+}
+
+// loadModules loads the modules in a folder, which a minimal kernel does without.
+func loadModules(dir string) error {
+	entries, err := os.ReadDir("/" + dir)
+	if err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	for _, entry := range entries {
+		module, err := os.ReadFile(path.Join("/", dir, entry.Name()))
+		if err == nil {
+			err = unix.InitModule(module, "")
+		}
+		if err != nil && !errors.Is(err, unix.EEXIST) {
+			return fmt.Errorf("load the module %s: %w: check that the modules belong to the kernel", entry.Name(), err)
+		}
+	}
+	return nil
+}
+
+func mountDisks() error {
+	image, scratch := findDisks()
+	for deadline := time.Now().Add(deviceTimeout); image == "" || scratch == ""; image, scratch = findDisks() {
+		if time.Now().After(deadline) {
+			return errors.New("found no disks: " + missingDriver("VIRTIO_MMIO and VIRTIO_BLK"))
+		}
+		time.Sleep(time.Millisecond)
+	}
+	return errors.Join(
+		mount(image, imageDisk, "ext4", unix.MS_RDONLY, ""),
+		mount(scratch, scratchDisk, "ext4", unix.MS_NOATIME, "no_prefetch_block_bitmaps"),
+	)
+}
+
+// findDisks tells the disks apart by which is read-only, as their order varies.
+func findDisks() (image, scratch string) {
+	devices, _ := filepath.Glob("/dev/vd?")
+	for _, device := range devices {
+		switch flag, _ := os.ReadFile("/sys/block/" + path.Base(device) + "/ro"); strings.TrimSpace(string(flag)) {
+		case "1":
+			image = device
+		case "0":
+			scratch = device
+		}
+	}
+	return image, scratch
+}
+
+func mount(source, target, kind string, flags uintptr, options string) error {
+	err := os.MkdirAll(target, 0o755)
+	if err == nil {
+		err = unix.Mount(source, target, kind, flags, options)
+	}
+	switch {
+	case errors.Is(err, unix.ENODEV):
+		return fmt.Errorf("mount %s: %s", target, missingDriver(kind))
+	case err != nil:
+		return fmt.Errorf("mount %s: %w", target, err)
+	}
+	return nil
+}
+
+func missingDriver(what string) string {
+	return "the kernel needs " + what + ", built in or in the folder that TIFFIN_FIRECRACKER_MODULES names"
+}
+
+func setClock(now time.Time) error {
+	if time.Since(now).Abs() < time.Minute { // its own clock is the better one
+		return nil
+	}
+	spec := unix.NsecToTimespec(now.UnixNano())
+	return os.NewSyscallError("set the clock", unix.ClockSettime(unix.CLOCK_REALTIME, &spec))
+}
+
+func addEntropy(seed [32]byte) error {
+	fd, err := unix.Open("/dev/random", unix.O_WRONLY|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return os.NewSyscallError("open /dev/random", err)
+	}
+	defer unix.Close(fd)
+	pool := struct { // the kernel's rand_pool_info
+		bits, size int32
+		data       [len(seed)]byte
+	}{int32(8 * len(seed)), int32(len(seed)), seed}
+	if _, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(fd), unix.RNDADDENTROPY, uintptr(unsafe.Pointer(&pool))); errno != 0 {
+		return os.NewSyscallError("seed the random numbers", errno)
+	}
+	return nil
+}
