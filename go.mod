@@ -2,6 +2,9 @@ module github.com/tiffin-sandbox/tiffin
 
 go 1.26.0
 
+// A linter's dependency there has Go files.
+ignore node_modules
+
 require (
 	github.com/hashicorp/yamux v0.1.2
 	k8s.io/api v0.37.2

@@ -62,6 +62,7 @@ func New(info core.Info, opts Options) ([]Tool, error) {
 	return []Tool{
 		s.runCommandTool(layout), s.processOutputTool(), s.killProcessTool(),
 		s.readFileTool(), writeFileTool(), editFileTool(), s.listFilesTool(layout), s.searchFilesTool(),
+		s.runCodeTool(),
 		checkpointTool(), rollbackTool(), s.showChangesTool(),
 	}, nil
 }

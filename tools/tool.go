@@ -46,6 +46,16 @@ type Result struct {
 	// Failed says that the call did not do what was asked, or that its command
 	// failed. Text says so as well.
 	Failed bool
+	// Images are figures, for a model that can see. Text names their files.
+	Images []Image
+}
+
+// An Image is a PNG or a JPEG from the sandbox. Only its first bytes are checked.
+type Image struct {
+	MediaType string
+	Data      []byte
+	// Path is where it is saved in the sandbox, or empty if that failed.
+	Path string
 }
 
 // Define returns a tool whose arguments are the fields of the struct Args. A

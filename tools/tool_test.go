@@ -104,6 +104,7 @@ func TestSchemas(t *testing.T) {
 		"run_command": "background command timeout_seconds workdir", "process_output": "process_id",
 		"kill_process": "process_id", "read_file": "limit offset path", "write_file": "content path",
 		"edit_file": "new_text old_text path replace_all", "list_files": "path pattern", "search_files": "path pattern",
+		"run_code":   "code language timeout_seconds",
 		"checkpoint": "", "rollback": "checkpoint", "show_changes": "",
 	}
 	set, err := tools.New(core.Info{}, tools.Options{})

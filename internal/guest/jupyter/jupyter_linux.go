@@ -120,6 +120,7 @@ func (c *Conn) connect() (err error) {
 		subscribed = err == nil
 	}
 	_ = c.iopub.file.SetReadDeadline(time.Time{})
+	c.removeFile() // or a snapshot would keep it
 	return nil
 }
 

@@ -36,6 +36,8 @@ func (s *Supervisor) runCell(j *Job) error {
 	c := &cell{job: j, context: context}
 	j.cell, j.child, j.io, j.log.framed = c, &child{exited: j.done}, new(stdio), true
 	s.cfg.Busy(+1)
+	c.mu.Lock() // so that the timeout finds the cell in the queue; nobody else has it yet
+	defer c.mu.Unlock()
 	j.timeout.start(j.req.Timeout, c.expire)
 	context.enqueue(c)
 	return nil

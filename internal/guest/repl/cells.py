@@ -12,6 +12,7 @@ import _thread
 import ast
 import binascii
 import builtins
+import contextlib
 import io
 import json
 import linecache
@@ -169,15 +170,19 @@ def show_figures(*_args: object, **_options: object) -> None:
         figures.destroy_all()
 
 
-class PyplotHook:
-    """Gives pyplot, as it is imported, a backend whose show() displays.
-
-    MPLBACKEND would do the same, but break the scripts that a cell starts.
-    """
+class ImportHook:
+    """Connects libraries to display() as they are imported. It finds no module itself."""
 
     def find_spec(self, name: str, *_args: object) -> None:
-        if name != "matplotlib.pyplot":
-            return
+        if name == "matplotlib.pyplot":
+            self.set_backend()
+        elif name == "IPython.display":  # whose own display() only prints, outside IPython
+            vars(__import__("IPython.core.display", fromlist=["*"]))["display"] = display
+            if functions := sys.modules.get("IPython.core.display_functions"):
+                vars(functions)["display"] = display
+
+    def set_backend(self) -> None:
+        """Does what MPLBACKEND would, without breaking the scripts that a cell starts."""
         agg = __import__("matplotlib.backends.backend_agg", fromlist=["*"])
         backend = sys.modules["tiffin_figures"] = types.ModuleType("tiffin_figures")
         vars(backend).update({key: value for key, value in vars(agg).items() if key[0] != "_"})
@@ -259,6 +264,9 @@ class Interpreter:
                 channel.running = False
         except BaseException as error:
             status = report(error)
+        for stream in (sys.stdout, sys.stderr):  # which the cell may have replaced
+            with contextlib.suppress(Exception):
+                stream.flush()
         if os.getpid() != channel.pid:  # the cell forked
             os._exit(status)
         if figures := loaded("matplotlib._pylab_helpers", "Gcf"):
@@ -291,7 +299,7 @@ def serve() -> None:
         if isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(encoding="utf-8", errors="backslashreplace")
     sys.argv = [""]
-    sys.meta_path.insert(0, PyplotHook())
+    sys.meta_path.insert(0, ImportHook())
     vars(builtins)["display"] = display
     interpreter = Interpreter()
     for line in channel.cells:

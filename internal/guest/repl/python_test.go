@@ -4,6 +4,7 @@ package repl_test
 
 import (
 	"bytes"
+	"errors"
 	"fmt"
 	"image/png"
 	"os"
@@ -41,6 +42,7 @@ func TestPython(t *testing.T) {
 		step{"class Worse:\n  def __repr__(self): raise OSError\nWorse()", "=<__main__.Worse object at…"},
 		step{"display('x' * (17 << 20)); 1", "=1;dropped:1"},
 	)
+	n.check(step{"sys.stdout = open(1, 'w', closefd=False); print('buffered')", "buffered\n"})
 	n.seesVariable("os.environ.get('V')", "='a=b';", "")
 	n.timesOut("while True: pass", "await asyncio.sleep(600)", "await asyncio.sleep(0)\nwhile True: pass", "while True: display('x' * 100000)")
 	n.check(step{"n", "=5;"}, step{"open('json.py', 'w').write('raise OSError'); os._exit(7)", "(exit code 7), and the context's state is lost…"},
@@ -50,8 +52,11 @@ func TestPython(t *testing.T) {
 func TestOutOfMemory(t *testing.T) {
 	n := newNotebook(t, "python", core.Spec{})
 	sb, err := testrig.Client(t).Create(t.Context(), core.Spec{Limits: core.Limits{Memory: 64 << 20}})
+	if errors.Is(err, core.ErrUnsupported) {
+		testrig.Missing(t, "%v", err)
+	}
 	if err != nil {
-		t.Skipf("no memory limit here: %v", err)
+		t.Fatal(err)
 	}
 	n.sb = sb
 	if e := n.run(core.Cell{Code: "b'x' * (1 << 30)"}); !e.OutOfMemory || !e.StateLost {
@@ -93,4 +98,12 @@ totals`})
 		step{"plt.plot([1]); 1 / 0", "ZeroDivisionError…"},
 		step{"1", "=1;"},
 	)
+}
+
+func TestIPythonDisplay(t *testing.T) {
+	n := newNotebook(t, "python", core.Spec{})
+	if e := n.run(core.Cell{Code: "import IPython"}); e.Error != nil {
+		testrig.Missing(t, "install python3-ipykernel: %v", e.Error)
+	}
+	n.check(step{"from IPython.display import HTML, display\ndisplay(HTML('<b>'))", "shown:<IPython.core.display.HTML object> html:<b>;"})
 }

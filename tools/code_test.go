@@ -1,0 +1,51 @@
+package tools_test
+
+import (
+	"strings"
+	"testing"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+	"github.com/tiffin-sandbox/tiffin/tools"
+)
+
+func pythonBench(t *testing.T) bench {
+	t.Helper()
+	t.Parallel()
+	b := newBench(t, core.Spec{}, tools.Options{})
+	if b.call("run_command", args{"command": "command -v python3"}).Failed {
+		testrig.Missing(t, "python3 is not installed in /usr")
+	}
+	return b
+}
+
+func TestRunCode(t *testing.T) {
+	b := pythonBench(t)
+	b.equal(b.ok("run_code", args{"code": "n = 5"}), "[no output]")
+	b.equal(b.ok("run_code", args{"code": "print('\\x1b[31mred', end=''); n + 1"}), "red\n6\n")
+	b.equal(b.ok("run_code", args{"code": "echo $((6*7))", "language": "Bash"}), "42\n")
+	b.fails("run_code", args{"code": "n / 0"}, "line 1", "[ZeroDivisionError: division by zero]")
+	b.fails("run_code", args{"code": "while True: pass", "timeout_seconds": 0.2}, "0.2s: raise timeout_seconds", "Variables are kept")
+	b.ok("run_code", args{"code": "'x' * 100000 + str(n)", "timeout_seconds": 1e300}, "left out", "x5'")
+	b.fails("run_code", args{"code": "import os; os.abort()"}, "SIGABRT", "define variables and imports again")
+	b.fails("run_code", args{"code": "1", "language": "cobol"}, "cobol", "python, javascript, shell")
+	b.fails("run_code", args{"code": "\n"}, "code is empty")
+}
+
+func TestRunCodeFigures(t *testing.T) {
+	b := pythonBench(t)
+	b.ok("run_code", args{"code": "class Picture(bytes):\n  def _repr_png_(self): return bytes(self)\ngood = Picture(b'\\x89PNG\\r\\n\\x1a\\n.')"})
+	res := b.call("run_code", args{"code": "good"})
+	if len(res.Images) != 1 || res.Images[0].MediaType != "image/png" {
+		t.Fatalf("got %+v, want one PNG", res)
+	}
+	b.equal(res.Text, "[figure 1 is saved as "+res.Images[0].Path+"]")
+	b.equal(b.read(res.Images[0].Path), string(res.Images[0].Data))
+
+	if res := b.call("run_code", args{"code": "Picture(b'not a PNG')"}); len(res.Images) != 0 {
+		t.Errorf("got %+v, want no image", res)
+	}
+	if res := b.call("run_code", args{"code": "display(*[good] * 52)"}); len(res.Images) != 8 || !strings.Contains(res.Text, "2 more figures not saved") {
+		t.Errorf("got %d images and %s", len(res.Images), res.Text)
+	}
+}
