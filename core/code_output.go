@@ -165,12 +165,16 @@ func explainCell(exit Exit, cell *wire.CellExit) *CellError {
 	case cell.Killed != "":
 		e.Message += fmt.Sprintf("; the interpreter was killed because %s, and the context's state is lost", brief(cell.Killed))
 	case exit.SessionEnded:
+		exit.TimedOut = false // which has been said
+		if exit.Signal != 0 {
+			exit.ExitCode = 128 + int(exit.Signal)
+		}
 		e.Message += fmt.Sprintf("; the interpreter ended (%s), and the context's state is lost", exit)
 	}
 	return &e
 }
 
-// uncoloured removes the colours that Jupyter kernels put in an error.
+// uncoloured removes the colours that Jupyter kernels put in errors and plain text.
 func uncoloured(text string) string {
 	var plain strings.Builder
 	for {

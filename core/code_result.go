@@ -142,6 +142,7 @@ func parseDisplay(forms []byte) (d Display, ok bool) {
 			d.Extra[mediaType] = form
 		}
 	}
+	d.Text = uncoloured(d.Text)
 	return d, true
 }
 

@@ -36,7 +36,7 @@ func parseMessages(t *testing.T, lines string) *Execution {
 
 func TestCellOutputInAnyPieces(t *testing.T) {
 	frames := cellFrame(wire.KindData, "execute_result {}\n") +
-		cellFrame(wire.KindMessage, `display_data {"data": {"text/plain": ["a", "b"], `) +
+		cellFrame(wire.KindMessage, `display_data {"data": {"text/plain": ["\u001b[1;33ma", "b\u001b[0m"], `) +
 		cellFrame(wire.KindStderr, "é") + cellFrame(wire.KindData, "") +
 		cellFrame(wire.KindMessage, `"image/png": "AQ\nI=\n"}}`+"\n"+`stream {"name": "stderr", "text": "!"}`+"\n")
 	want := &Execution{Count: 1, Stdout: "execute_result {}\n", Stderr: "é!", Results: []Display{{Text: "ab", PNG: []byte{1, 2}}}}

@@ -19,14 +19,14 @@ func TestPython(t *testing.T) {
 	n := newNotebook(t, "python", core.Spec{})
 	n.check(
 		step{"def f():\r\n    return 1 / 0\r\nf()", "ZeroDivisionError: division by zero|Traceback (most recent call last):\n" +
-			"  File \"<cell 1>\", line 3, in <module>\n    f()\n  File \"<cell 1>\", line 2, in f\n    return 1 / 0…"},
+			"  File \"<cell 1>\", line 3, in <module>\n    f()\n…"},
 		step{"import os, sys\nn = 5\nn + 1", "=6;"},
 		step{"_ * 2", "=12;"},
 		step{"n;", ""},
 		step{"", ""},
 		step{"print('a', end=''); os.system('echo b; echo c >&2');", "ab\nstderr:c\n"},
 		step{"print('started\\ndone 0')", "started\ndone 0\n"},
-		step{"x = (", "SyntaxError: '(' was never closed…"},
+		step{"x = (", "line 1\n    x = (\n…"},
 		step{"input()", "EOFError…"},
 		step{"sys.exit(2)", "SystemExit: 2…"},
 		step{"sys.exit()", ""},

@@ -87,7 +87,7 @@ func (n notebook) timesOut(cells ...string) {
 	n.Helper()
 	for _, code := range cells {
 		if e := n.run(core.Cell{Code: code, Timeout: 300 * time.Millisecond}); !e.TimedOut || e.StateLost || strings.Contains(e.Stdout, "too far") {
-			n.Errorf("%s: got %.500s, want a timeout that keeps the state", code, summary(e))
+			n.Errorf("%s: got %v, %.100q and %.2000q, want a timeout that keeps the state", code, e.Error, e.Stdout, e.Stderr)
 		}
 	}
 }
