@@ -9,6 +9,7 @@
   const net = require("node:net");
   const readline = require("node:readline");
   const util = require("node:util");
+  const v8 = require("node:v8");
   const vm = require("node:vm");
 
   /** @typedef {{code: string, count: number, env?: string[]}} Cell */
@@ -34,6 +35,13 @@
 
   /** @type {((reason: Error) => void) | undefined} Fails the running cell. */
   let abandon;
+
+  /**
+   * The promise of each cell that has not settled. If one were collected, the
+   * inspector would say so from within the collector, which crashes Node 24.
+   * @type {Map<Cell, Promise<unknown>>}
+   */
+  const unsettled = new Map();
 
   /** @type {(fd: number, data: Uint8Array) => void} */
   const writeAll = (fd, data) => {
@@ -149,6 +157,7 @@
       const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
       /** @type {(error: Error | null, reply: inspector.Runtime.EvaluateReturnType) => void} */
       const settle = (error, reply) => {
+        unsettled.delete(cell);
         if (error) return reject(interrupted()); // the inspector fails only if it is stopped
         const value = valueOf(reply.result);
         if (!reply.exceptionDetails) {
@@ -161,6 +170,10 @@
       };
       abandon = reject;
       hooks.start = () => {
+        const stop = v8.promiseHooks.onInit((promise) => {
+          unsettled.set(cell, promise); // the first that the cell makes is its own
+          stop();
+        });
         answer("started");
         session.post("Runtime.evaluate", request, settle);
       };

@@ -32,5 +32,6 @@ func TestJavaScript(t *testing.T) {
 	)
 	n.seesVariable("process.env.V", "='a=b';", "")
 	n.timesOut("while (true) {}", "await new Promise(() => {})", "while (true) console.log('x'.repeat(1000))", "while (true) display('x'.repeat(9000))")
+	n.check(step{"require('v8').setFlagsFromString('--expose-gc'); require('vm').runInNewContext('gc')()", ""}) // of the abandoned cells
 	n.check(step{"console.log(n)", "5\n"}, step{"process.exit(7)", "(exit code 7), and the context's state is lost…"}, step{"n", "ReferenceError…"})
 }
