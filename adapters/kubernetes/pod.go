@@ -57,6 +57,8 @@ func (c *cluster) newPod(spec driver.Spec, netAdmin bool) *corev1.Pod {
 	pod.Spec.AutomountServiceAccountToken = new(false)
 	pod.Spec.EnableServiceLinks = new(false)
 	pod.Spec.TerminationGracePeriodSeconds = new(int64(2))
+	// The cluster's resolver is out of reach, and its search list would multiply lookups.
+	pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
 	if c.settings.RuntimeClass != "" {
 		pod.Spec.RuntimeClassName = &c.settings.RuntimeClass
 	}
