@@ -31,7 +31,14 @@ func (c *Client) Create(ctx context.Context, spec Spec) (*Sandbox, error) {
 	if err := c.admit(spec); err != nil {
 		return nil, err
 	}
-	return c.createSeeded(ctx, spec)
+	sb, err := c.createSeeded(ctx, spec)
+	if err == nil && len(spec.Entrypoint) > 0 {
+		err = sb.startEntrypoint(ctx, spec.Entrypoint)
+	}
+	if err != nil {
+		return nil, err
+	}
+	return sb, nil
 }
 
 // admit checks that the client may create a sandbox.
@@ -70,6 +77,11 @@ func (c *Client) boot(ctx context.Context, b *backend, id string, spec Spec, fro
 	if err != nil {
 		return nil, err
 	}
+	releaseVolumes, err := c.holdVolumes(ctx, b, request.Mounts)
+	if err != nil {
+		return nil, err
+	}
+	defer releaseVolumes()
 	machine, err := b.Create(ctx, request)
 	if err != nil {
 		return nil, err

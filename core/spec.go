@@ -57,10 +57,10 @@ const (
 // Spec describes a sandbox. The zero value is useful and safe: the backend's
 // default image, no network, no host files and nothing of the host's environment.
 type Spec struct {
-	// Image is what the sandbox's file system starts as. "host" is this machine's
-	// system folders, and "dir:PATH" a root file system in a folder. The default
-	// is the backend's.
-	// The id or name of a [Snapshot] is an image too.
+	// Image is what the sandbox's file system starts as: a registry's image such as
+	// "python:3.13-slim", "archive:PATH" for one in a file, "host" for this machine's
+	// system folders, "dir:PATH" for a root file system in a folder, or the id or
+	// name of a [Snapshot]. The default is the backend's.
 	Image string
 	// Toolchains adds to the "host" image the compilers and interpreters in the
 	// user's home, with their package caches and without their credentials.
@@ -71,8 +71,8 @@ type Spec struct {
 	// Repo is a folder of the host. What git does not ignore of it is copied to
 	// Workdir, without .git, as the baseline of [Sandbox.Patch].
 	Repo string
-	// Mounts show host paths inside. A relative Source starts at this process's
-	// working directory.
+	// Mounts show host paths or volumes. A relative Source starts at this process's
+	// working directory. A Volume that does not exist is made.
 	Mounts []Mount
 
 	// Workdir is where commands start and relative paths begin. It is made if it
@@ -83,6 +83,10 @@ type Spec struct {
 	User string
 	// Env adds to the image's environment variables.
 	Env map[string]string
+	// Entrypoint is a program and its arguments, which Create starts as the first
+	// background command. The sandbox outlives it, and a fork or a rollback does not
+	// start it again. An image's own ENTRYPOINT and CMD never run.
+	Entrypoint []string
 	// Labels are for [Client.List].
 	Labels map[string]string
 
@@ -112,6 +116,7 @@ func (s Spec) Validate() error {
 		field("Workdir", checkGuestPath(cmp.Or(s.Workdir, defaultWorkdir))),
 		field("User", checkUser(s.User)),
 		field("Env", checkEnv(s.Env)),
+		field("Entrypoint", checkEntrypoint(s.Entrypoint)),
 		field("Labels", checkLabels(s.Labels)),
 		checkMounts(s.Mounts),
 		checkLimits(s.Limits),
@@ -128,11 +133,14 @@ func (s Spec) Validate() error {
 func (s Spec) forDriver(id string) (driver.Spec, error) {
 	mounts := slices.Clone(s.Mounts)
 	for i, m := range mounts {
+		if mounts[i].Target = path.Clean(m.Target); m.Volume != "" {
+			continue
+		}
 		source, err := filepath.Abs(m.Source)
 		if err != nil {
 			return driver.Spec{}, err
 		}
-		mounts[i].Source, mounts[i].Target = source, path.Clean(m.Target)
+		mounts[i].Source = source
 	}
 	// A mount inside another comes after it.
 	slices.SortStableFunc(mounts, func(a, b Mount) int { return cmp.Compare(a.Target, b.Target) })
@@ -209,7 +217,7 @@ func checkLabels(labels map[string]string) error {
 func checkMounts(mounts []Mount) error {
 	targets := make(map[string]bool)
 	for i, m := range mounts {
-		err := cmp.Or(field("Source", checkSource(m.Source)), field("Target", checkTarget(m.Target, targets)))
+		err := cmp.Or(checkMountOrigin(m), field("Target", checkTarget(m.Target, targets)))
 		if err != nil {
 			return fmt.Errorf("Mounts[%d].%w", i, err)
 		}

@@ -110,6 +110,9 @@ func (c *Client) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 		_, err := c.reap(ctx, c.primary, id, false)
 		errs = append(errs, err)
 	}
+	if pruner, ok := c.primary.Driver.(driver.Pruner); ok {
+		errs = append(errs, pruner.Prune(ctx))
+	}
 	c.store.RemoveDebris(sweepInterval)
 	live := func(id string) bool { return kept[id] || c.isRecorded(id) }
 	errs = append(errs, c.sweepShelf(live), c.store.TrimTrails(live, keepTrails, trailRetention))

@@ -31,10 +31,10 @@ func TestConformance(t *testing.T) {
 	if os.Getenv("CI") != "" && os.Geteuid() == 0 {
 		required = drivertest.AllFeatures
 	}
-	run := func(t *testing.T, image string) {
+	run := func(t *testing.T, image string, env map[string]string) {
 		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 		adapter, before := &recorder{ids: make(map[string]bool)}, children()
-		drivertest.Run(t, adapter, drivertest.Options{Image: image, Require: required})
+		drivertest.Run(t, adapter, drivertest.Options{Image: image, ImageEnv: env, Require: required})
 
 		// The guest's parent may take a moment to reap it.
 		leftovers := func() []string {
@@ -49,8 +49,13 @@ func TestConformance(t *testing.T) {
 			t.Errorf("left behind:\n%s", strings.Join(left, "\n"))
 		}
 	}
-	t.Run("host", func(t *testing.T) { run(t, "host") })
-	t.Run("busybox", func(t *testing.T) { run(t, "dir:"+testrig.BusyBoxRoot(t)) })
+	t.Run("host", func(t *testing.T) { run(t, "host", nil) })
+	t.Run("busybox", func(t *testing.T) {
+		run(t, "archive:"+testrig.OCIArchive(t, testrig.BusyBoxImage(t), "busybox:1"), testrig.ImageEnv)
+	})
+	t.Run("debian", func(t *testing.T) {
+		run(t, "archive:"+testrig.DockerArchive(t, testrig.DebianImage(t), "debian:12"), testrig.ImageEnv)
+	})
 }
 
 // TestTraces shows that the search for leftovers can find some.
@@ -154,7 +159,10 @@ type recorder struct {
 
 func (r *recorder) Open(ctx context.Context, host driver.Host) (driver.Driver, error) {
 	d, err := r.Adapter.Open(ctx, host)
-	return recordingDriver{d, r}, err
+	if err != nil {
+		return nil, err
+	}
+	return recordingDriver{d, d.(driver.VolumeKeeper), d.(driver.Pruner), r}, nil
 }
 
 func (r *recorder) note(id string) {
@@ -171,6 +179,8 @@ func (r *recorder) all() []string {
 
 type recordingDriver struct {
 	driver.Driver
+	driver.VolumeKeeper
+	driver.Pruner
 	*recorder
 }
 

@@ -14,8 +14,8 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
 )
 
-// localDriver keeps its state in two folders under Home/local: "sandboxes", with
-// one folder for each, and "layers", for what it generates of images.
+// localDriver keeps its state under Home/local: "sandboxes" has one folder for each,
+// "layers" what it generates of images, and the rest is listed at unpackedDir.
 type localDriver struct {
 	host              driver.Host
 	ids               jail.IDs
@@ -45,11 +45,14 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 	if err != nil {
 		return nil, err
 	}
-	img, err := d.image(spec)
+	img, err := d.image(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
-	mounts, err := bindsOf(ctx, spec.Mounts, d.host.Home)
+	if img.release != nil {
+		defer img.release()
+	}
+	mounts, err := d.bindsOf(ctx, spec.Mounts)
 	if err != nil {
 		return nil, err
 	}
@@ -74,11 +77,12 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 		return nil, err
 	}
 	enforced, err := enforcedOf(limits, spec.Required, report)
-	if err != nil {
+	if err = errors.Join(err, d.pin(spec.ID, img)); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return &driver.Machine{
-		Conn: conn, Steady: true, Image: img.name, Env: img.env, Isolation: driver.SharedKernel, Enforced: enforced,
+		Conn: conn, Steady: true, Isolation: driver.SharedKernel, Enforced: enforced,
+		Image: img.name, Layers: img.diffIDs, Env: img.env, User: img.user, Workdir: img.workdir,
 	}, nil
 }
 

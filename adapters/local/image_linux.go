@@ -1,6 +1,7 @@
 package local
 
 import (
+	"context"
 	"errors"
 	"io/fs"
 	"os"
@@ -20,9 +21,14 @@ type image struct {
 	layers []jail.Source // topmost first
 	binds  []jail.Bind
 	env    []string
+
+	// Only an OCI image has these.
+	user, workdir  string
+	diffIDs, slabs []string
+	release        func() // call it once the sandbox has pinned the slabs
 }
 
-func (d *localDriver) image(spec driver.Spec) (*image, error) {
+func (d *localDriver) image(ctx context.Context, spec driver.Spec) (*image, error) {
 	if spec.Image == "" || spec.Image == hostImage {
 		return d.hostImage(spec.Toolchains)
 	}
@@ -32,7 +38,7 @@ func (d *localDriver) image(spec driver.Spec) (*image, error) {
 	if dir, ok := strings.CutPrefix(spec.Image, "dir:"); ok {
 		return d.dirImage(dir)
 	}
-	return nil, fault.Unsupported.Errorf(`Spec.Image: the local backend takes "host" or "dir:PATH", not %q`, spec.Image)
+	return d.ociImage(ctx, spec.Image)
 }
 
 func (d *localDriver) dirImage(dir string) (*image, error) {

@@ -1,8 +1,9 @@
 // Package local runs sandboxes in Linux namespaces on this machine. It needs
 // Linux 5.12 or later, and no root, daemon, KVM or downloaded image.
 //
-// Its images are "host", the default, which is this machine's system folders, and
-// "dir:PATH", a root file system in a folder. Neither is ever written to.
+// Its images are "host", the default, which is this machine's system folders,
+// "dir:PATH", a root file system in a folder, and the OCI images of package images.
+// None is ever written to.
 package local
 
 import (

@@ -9,21 +9,24 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/hostpath"
 )
 
-// bindsOf plans the user's mounts. home is Tiffin's state folder.
-func bindsOf(ctx context.Context, mounts []driver.Mount, home string) ([]jail.Bind, error) {
+// bindsOf plans the user's mounts.
+func (d *localDriver) bindsOf(ctx context.Context, mounts []driver.Mount) ([]jail.Bind, error) {
 	binds := make([]jail.Bind, len(mounts))
 	for i, m := range mounts {
-		source, err := hostpath.Check(ctx, m, home, jail.CanGuardSockets())
-		if err != nil {
-			return nil, fault.Classify(err)
-		}
-		binds[i] = jail.Bind{
-			Source: jail.Source{Path: source.Path, Callers: true}, Target: m.Target,
-			Guarded: source.IsDir, Hidden: source.Hidden,
-		}
+		binds[i].Target = m.Target
 		if m.Writable {
 			binds[i].Access = jail.Writable
 		}
+		if m.Volume != "" {
+			binds[i].Path = d.path(volumesDir, m.Volume, volumeData)
+			continue
+		}
+		source, err := hostpath.Check(ctx, m, d.host.Home, jail.CanGuardSockets())
+		if err != nil {
+			return nil, fault.Classify(err)
+		}
+		binds[i].Source = jail.Source{Path: source.Path, Callers: true}
+		binds[i].Guarded, binds[i].Hidden = source.IsDir, source.Hidden
 	}
 	return binds, nil
 }

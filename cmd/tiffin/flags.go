@@ -43,12 +43,14 @@ type sandboxFlags struct {
 
 func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own, spec := pflag.NewFlagSet("sandbox", pflag.ContinueOnError), &f.base
-	own.StringVar(&spec.Image, "image", "", "start from `IMAGE`, such as host or dir:PATH (default: the backend's)")
+	own.StringVar(&spec.Image, "image", "", "start from `IMAGE`, such as python:3.13-slim, archive:PATH, host or dir:PATH (default: the backend's)")
 	own.BoolVar(&spec.Toolchains, "toolchains", false, "add the compilers and interpreters in your home to the host image")
 	own.StringVar(&spec.Setup, "setup", "", "prepare the image with the shell `SCRIPT`, once: the result is cached")
 	own.StringVar(&spec.Repo, "repo", "", "copy what git does not ignore of `DIR` to the working directory, for diff --patch")
 	own.Func("copy", "copy a file or folder in, as `HOST:GUEST` (repeatable)", appendTo(&f.copies, parseCopy))
 	own.Func("mount", "show a host path as `HOST:GUEST[:rw]`, read-only unless said (repeatable)", appendTo(&spec.Mounts, parseMount))
+	own.Func("volume", "mount a volume, made if missing, as `NAME:GUEST[:ro]` (repeatable)", appendTo(&spec.Mounts, parseVolume))
+	own.Func("entrypoint", "start the shell `SCRIPT` in the background", into(&spec.Entrypoint, parseEntrypoint))
 	own.Func("memory", "limit memory to `SIZE`, such as 256M (default 2G)", into(&spec.Limits.Memory, parseSize))
 	own.Func("cpus", "limit CPU time to `N` cores, such as 0.5", into(&spec.Limits.CPUs, parseCPUs))
 	own.Func("pids", "limit processes and threads to `N` (default 1024)", into(&spec.Limits.PIDs, parseCount))

@@ -119,7 +119,11 @@ func infoRows(info core.Info, metrics core.Metrics) [][]string {
 		if m.Writable {
 			mode = "writable"
 		}
-		rows = append(rows, []string{"Mount", fmt.Sprintf("%s at %s, %s", word(m.Source), word(m.Target), mode)})
+		source := word(m.Source)
+		if m.Volume != "" {
+			source = "volume " + m.Volume
+		}
+		rows = append(rows, []string{"Mount", fmt.Sprintf("%s at %s, %s", source, word(m.Target), mode)})
 	}
 	rows = append(rows, [][]string{
 		{"Created", formatTime(info.CreatedAt)},

@@ -8,6 +8,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tiffin-sandbox/tiffin/adapters/images"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -156,7 +157,8 @@ func (a *app) pruneCommand() *cobra.Command {
 		Use:   "prune [flags]",
 		Short: "Remove what is left of sandboxes that have ended",
 		Long: `Remove what is left of sandboxes that expired or died, and print their ids. Also
-delete the audit trail of every sandbox that has ended. Live ones are not touched.`,
+delete the audit trail of every sandbox that has ended. Live ones are not touched.
+Interrupted pulls and the layers of no image go too.`,
 		Args: operands(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			return a.withClient(ctx, func(client *core.Client) error {
@@ -165,6 +167,7 @@ delete the audit trail of every sandbox that has ended. Live ones are not touche
 					prune = client.Sweep
 				}
 				removed, err := prune(ctx) // which may be some, despite an error
+				err = errors.Join(err, images.Store{Home: client.Home()}.Prune())
 				if asJSON {
 					return errors.Join(err, a.printJSON(removed))
 				}

@@ -62,6 +62,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
 		a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand(), a.pruneCommand())
 	group("Save and compare", a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand())
+	group("Manage storage", a.imageCommand(), a.volumeCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())
 	return root
 }
@@ -77,7 +78,7 @@ func (a *app) action(fn func(ctx context.Context, args []string) error) func(*co
 // withClient calls fn with a client. Closing that ends fn's handles, and its
 // ephemeral sandboxes.
 func (a *app) withClient(ctx context.Context, fn func(*core.Client) error) error {
-	client, err := core.Open(ctx, core.Options{Backend: a.backend, Logger: a.logger})
+	client, err := core.Open(ctx, core.Options{Backend: a.backend, Logger: a.logger, Progress: a.progress()})
 	if err != nil {
 		return err
 	}

@@ -145,3 +145,11 @@ func parseCopy(s string) (pair copyPair, err error) {
 	}
 	return pair, err
 }
+
+// parseEntrypoint reads a script for sh.
+func parseEntrypoint(s string) ([]string, error) {
+	if strings.TrimSpace(s) == "" {
+		return nil, errors.New("give a command such as 'python3 -m http.server'")
+	}
+	return []string{"sh", "-c", s}, nil
+}

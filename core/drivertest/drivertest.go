@@ -53,6 +53,8 @@ const (
 	Mounts
 	// WritableMounts is letting a sandbox change the host's files.
 	WritableMounts
+	// Volumes is keeping named volumes.
+	Volumes
 
 	// AllFeatures includes those that later releases add.
 	AllFeatures = ^Feature(0)
@@ -93,6 +95,8 @@ var topics = []struct {
 	{"find", findChecks},
 	{"trees", treeChecks},
 	{"access", accessChecks},
+	{"volumes", volumeChecks},
+	{"entrypoint", entrypointChecks},
 	{"audit", auditChecks},
 	{"snapshots", snapshotChecks},
 	{"ports", portChecks},

@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"path/filepath"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/local"
@@ -39,6 +40,8 @@ func Client(tb testing.TB) *core.Client {
 		for _, info := range infos {
 			err = errors.Join(err, client.Kill(ctx, info.ID))
 		}
+		// Only the backend can remove an unpacked image's files, which have many owners.
+		err = errors.Join(err, os.RemoveAll(filepath.Join(client.Home(), "images")))
 		_, pruneErr := client.Prune(ctx)
 		if err := errors.Join(err, pruneErr, client.Close()); err != nil {
 			tb.Errorf("clean up: %v", err)

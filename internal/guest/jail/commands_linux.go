@@ -32,6 +32,7 @@ var Commands = map[string]func(args []string) error{
 // tasks run as a sandbox's root would, but among the host's files.
 var tasks = map[string]func(args []string) error{
 	taskRemove: func(args []string) error { return removeTree(args[0]) },
+	taskUnpack: unpack,
 	taskProbe: func([]string) error {
 		return unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
 	},

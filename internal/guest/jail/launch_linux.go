@@ -139,7 +139,7 @@ func (l *launch) boot(ctx context.Context) (Report, error) {
 			return Report{}, err
 		}
 		// What the sandbox writes there belongs to the host's root.
-		message.NoSetuid = slices.ContainsFunc(l.plan.Binds, func(b Bind) bool { return b.Access == Writable })
+		message.NoSetuid = slices.ContainsFunc(l.plan.Binds, func(b Bind) bool { return b.Access == Writable && b.Callers })
 	}
 
 	var answer outcome

@@ -1,0 +1,190 @@
+package local
+
+import (
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+	"github.com/tiffin-sandbox/tiffin/internal/layers"
+	"github.com/tiffin-sandbox/tiffin/internal/progress"
+)
+
+const (
+	// unpackVersion changes whenever a layer would be unpacked differently.
+	unpackVersion = 1
+	// maxOverlays is how many folders an image is unpacked to. The kernel takes
+	// only a few hundred, and each slows the search for a missing file.
+	maxOverlays = 64
+)
+
+// A slab is a folder that holds the changes of an image's layers from:to.
+type slab struct {
+	name     string
+	from, to int
+}
+
+// slabsOf plans an image's folders, oldest first: one for each layer, but one for
+// all the oldest if there are too many. A layer's meaning depends on the links
+// beneath it, so images share a folder only if they agree up to there.
+func (d *localDriver) slabsOf(img *images.Image) []slab {
+	var slabs []slab
+	chain := sha256.New()
+	fmt.Fprintln(chain, unpackVersion, d.ids)
+	from := 0
+	for i, layer := range img.Layers {
+		if fmt.Fprintln(chain, layer.DiffID); len(img.Layers)-i <= maxOverlays {
+			slabs = append(slabs, slab{fmt.Sprintf("%x-%d", chain.Sum(nil)[:20], from), from, i + 1})
+			from = i + 1
+		}
+	}
+	return slabs
+}
+
+func (d *localDriver) store() images.Store {
+	return images.Store{Home: d.host.Home, Progress: d.host.Progress}
+}
+
+// ociImage returns an image of the store, which no prune touches until its release.
+func (d *localDriver) ociImage(ctx context.Context, ref string) (_ *image, err error) {
+	stored, err := d.store().Get(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	release, err := d.hold(ctx)
+	if err != nil {
+		return nil, err
+	}
+	defer func() {
+		if err != nil {
+			release()
+		}
+	}()
+	slabs := d.slabsOf(stored)
+	if slices.ContainsFunc(slabs, d.lacks) {
+		if err := d.unpack(ctx, stored, slabs); err != nil {
+			return nil, fmt.Errorf("unpack %s: %w", stored.Name, cmp.Or(context.Cause(ctx), err))
+		}
+	}
+
+	img := &image{
+		name: stored.Name, diffIDs: stored.DiffIDs(), release: release,
+		env: stored.Config.Env, user: stored.Config.User, workdir: stored.Config.WorkingDir,
+	}
+	for _, s := range slices.Backward(slabs) {
+		img.slabs = append(img.slabs, s.name)
+		img.layers = append(img.layers, jail.Source{Path: d.path(unpackedDir, s.name)})
+	}
+	kind, write := "scaffold", writeScaffold
+	if d.ids.Single() {
+		if d.fitOneID(img); hasApt(img) {
+			kind, write = "apt", writeAptScaffold
+		}
+	}
+	top, err := d.layer(kind, nil, write)
+	img.layers = slices.Insert(img.layers, 0, jail.Source{Path: top})
+	return img, err
+}
+
+// fitOneID adjusts an image to a sandbox that has no user but its root.
+func (d *localDriver) fitOneID(img *image) {
+	img.env = append([]string{"TAR_OPTIONS=--no-same-owner"}, img.env...)
+	if user, _, _ := strings.Cut(img.user, ":"); user != "" && user != "0" && user != "root" {
+		d.host.Logger.Warn("running as the sandbox's root: the image's user takes subordinate ids (see `tiffin doctor`)", "user", img.user)
+	}
+	img.user = ""
+}
+
+func hasApt(img *image) bool {
+	return slices.ContainsFunc(img.layers, func(layer jail.Source) bool {
+		_, err := os.Lstat(filepath.Join(layer.Path, "etc/apt"))
+		return err == nil
+	})
+}
+
+// writeAptScaffold also keeps apt from changing to a user that does not exist.
+func writeAptScaffold(w *layerWriter) {
+	writeScaffold(w)
+	w.dir("etc/apt/apt.conf.d", 0o755)
+	w.file("etc/apt/apt.conf.d/99tiffin", "APT::Sandbox::User \"root\";\n")
+}
+
+func (d *localDriver) lacks(s slab) bool {
+	_, err := os.Stat(d.path(unpackedDir, s.name))
+	return err != nil
+}
+
+// unpack makes the slabs that are missing. The caller holds the caches.
+func (d *localDriver) unpack(ctx context.Context, img *images.Image, slabs []slab) error {
+	if err := errors.Join(os.MkdirAll(d.path(unpackedDir), 0o700), os.MkdirAll(d.path(tempDir), 0o700)); err != nil {
+		return err
+	}
+	// Images that share any slab share the first, so they take turns.
+	unlock, err := filelock.Exclusive(ctx, d.path(tempDir, slabs[0].name+".lock"))
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if !slices.ContainsFunc(slabs, d.lacks) {
+		return nil
+	}
+
+	meter := progress.Start(d.host.Progress, "unpack "+img.Name, img.Size())
+	defer meter.End()
+	var stack layers.Stack
+	for _, s := range slabs {
+		var size int64
+		for _, layer := range img.Layers[s.from:s.to] {
+			if err := stack.Apply(ctx, layer.Path); err != nil {
+				return err
+			}
+			size += layer.Size
+		}
+		if !d.lacks(s) {
+			meter.Add(size)
+		} else if err := d.writeSlab(ctx, &stack, s, meter); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// writeSlab unpacks the top of stack. What a failure leaves, Prune removes.
+func (d *localDriver) writeSlab(ctx context.Context, stack *layers.Stack, s slab, meter *progress.Meter) error {
+	guest, err := d.guest(ctx)
+	if err != nil {
+		return err
+	}
+	temp, err := os.MkdirTemp(d.path(tempDir), "layer-")
+	if err != nil {
+		return err
+	}
+	w := &layerWriter{ids: d.ids}
+	if w.own(temp, os.Chmod(temp, 0o755)); w.err != nil {
+		return w.err
+	}
+
+	stream, sink := io.Pipe()
+	written := make(chan error, 1)
+	go func() {
+		err := stack.Write(ctx, sink, s.from)
+		written <- errors.Join(err, sink.Close())
+	}()
+	err = errors.Join(jail.Unpack(ctx, guest, meter.Reader(ctx, stream), temp), stream.Close())
+	if writeErr := <-written; !errors.Is(writeErr, io.ErrClosedPipe) {
+		err = cmp.Or(writeErr, err)
+	}
+	if err != nil {
+		return err
+	}
+	return os.Rename(temp, d.path(unpackedDir, s.name))
+}
