@@ -3,7 +3,8 @@
 package all
 
 import (
-	_ "github.com/tiffin-sandbox/tiffin/adapters/docker"     // containers
-	_ "github.com/tiffin-sandbox/tiffin/adapters/kubernetes" // pods
-	_ "github.com/tiffin-sandbox/tiffin/adapters/local"      // Linux namespaces
+	_ "github.com/tiffin-sandbox/tiffin/adapters/docker"      // containers
+	_ "github.com/tiffin-sandbox/tiffin/adapters/firecracker" // microVMs
+	_ "github.com/tiffin-sandbox/tiffin/adapters/kubernetes"  // pods
+	_ "github.com/tiffin-sandbox/tiffin/adapters/local"       // Linux namespaces
 )

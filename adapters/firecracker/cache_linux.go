@@ -1,0 +1,154 @@
+package firecracker
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"crypto/sha256"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"runtime"
+	"strings"
+	"time"
+
+	"github.com/gofrs/flock"
+
+	"github.com/tiffin-sandbox/tiffin/adapters/firecracker/internal/disk"
+	"github.com/tiffin-sandbox/tiffin/adapters/firecracker/internal/kernel"
+	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/vm"
+)
+
+const (
+	// cacheFormat is part of every entry's name.
+	cacheFormat = 1
+	// cacheLife is how long an entry that nothing boots from is kept.
+	cacheLife = 14 * 24 * time.Hour
+)
+
+// A cache is a folder of what machines boot from, which processes share. A machine
+// has hard links to its entries, so any may be removed while it runs.
+type cache string
+
+// kernel returns the uncompressed form of the kernel at source.
+func (c cache) kernel(ctx context.Context, source string) (string, error) {
+	return c.get(ctx, "kernel", stamp(source), func(file *os.File) error {
+		data, err := os.ReadFile(source)
+		if err == nil {
+			data, err = kernel.Unpack(ctx, data, runtime.GOARCH)
+		}
+		if err != nil {
+			return fault.Unavailable.Errorf("the kernel %s: %w (%s names another)", source, err, envKernel)
+		}
+		_, err = file.Write(data)
+		return err
+	})
+}
+
+// initrd returns the RAM disk for a kernel in the cache. modules may be empty.
+func (c cache) initrd(ctx context.Context, vmlinux, guest, modules string) (string, error) {
+	if modules == "" {
+		release, err := c.release(ctx, vmlinux)
+		if err != nil {
+			return "", err
+		}
+		modules = filepath.Join("/lib/modules", release)
+	}
+	return c.get(ctx, "initrd", stamp(guest)+stamp(filepath.Join(modules, kernel.DependencyFile)), func(file *os.File) error {
+		w := bufio.NewWriter(file)
+		if err := kernel.WriteInitrd(ctx, w, guest, modules); err != nil {
+			return fmt.Errorf("pack the modules in %s: %w", modules, err)
+		}
+		return w.Flush()
+	})
+}
+
+func (c cache) release(ctx context.Context, vmlinux string) (string, error) {
+	path, err := c.get(ctx, "release", vmlinux, func(file *os.File) error {
+		data, err := os.ReadFile(vmlinux)
+		if err == nil {
+			_, err = file.WriteString(kernel.Release(data))
+		}
+		return err
+	})
+	if err != nil {
+		return "", err
+	}
+	release, err := os.ReadFile(path)
+	return string(release), err
+}
+
+// disk returns an image as a read-only disk.
+func (c cache) disk(ctx context.Context, img *images.Image) (string, error) {
+	return c.get(ctx, "image", strings.Join(img.DiffIDs(), " "), func(file *os.File) error {
+		err := disk.WriteImage(file, vm.ImageDir, func(w io.Writer) error { return images.Flatten(ctx, w, img.Layers) })
+		if err != nil {
+			return fmt.Errorf("make a disk of %s: %w", img.Name, err)
+		}
+		return nil
+	})
+}
+
+// get returns the path of an entry, and has write make it if it is not there.
+// Concurrent callers share one write.
+func (c cache) get(ctx context.Context, kind, key string, write func(*os.File) error) (string, error) {
+	sum := sha256.Sum256([]byte(key))
+	path := filepath.Join(string(c), fmt.Sprintf("%s-v%d-%x", kind, cacheFormat, sum[:16]))
+	use := func() bool { return os.Chtimes(path, time.Time{}, time.Now()) == nil }
+	if use() {
+		return path, nil
+	}
+	if err := os.MkdirAll(string(c), 0o700); err != nil {
+		return "", err
+	}
+	c.evict()
+	lock := flock.New(path + ".lock")
+	if _, err := lock.TryLockContext(ctx, 20*time.Millisecond); err != nil {
+		return "", cmp.Or(context.Cause(ctx), err)
+	}
+	defer lock.Close()
+	if use() {
+		return path, nil
+	}
+
+	// The lock makes the name this process's, and the next try reclaims a draft.
+	draft, err := os.Create(path + ".draft")
+	if err != nil {
+		return "", err
+	}
+	if err = write(draft); err == nil {
+		// A jailed Firecracker is another user, and may read only its own links.
+		err = errors.Join(draft.Chmod(0o644), draft.Sync())
+	}
+	if err = errors.Join(err, draft.Close()); err == nil {
+		err = os.Rename(draft.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(draft.Name())
+		return "", cmp.Or(context.Cause(ctx), err)
+	}
+	return path, nil
+}
+
+// evict removes the entries that have long been unused. The empty lock files stay.
+func (c cache) evict() {
+	entries, _ := os.ReadDir(string(c))
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && filepath.Ext(entry.Name()) != ".lock" && time.Since(info.ModTime()) > cacheLife {
+			_ = os.Remove(filepath.Join(string(c), entry.Name())) // or the next eviction will
+		}
+	}
+}
+
+// stamp returns a text that changes when a file does.
+func stamp(path string) string {
+	info, err := os.Stat(path)
+	if err != nil {
+		return "none\n"
+	}
+	return fmt.Sprintf("%q %d %d\n", path, info.Size(), info.ModTime().UnixNano())
+}

@@ -1,0 +1,160 @@
+package firecracker
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"math"
+	"os"
+	"path/filepath"
+	"runtime"
+
+	"github.com/tiffin-sandbox/tiffin/adapters/firecracker/internal/disk"
+	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+const (
+	defaultImage = "python:3.13-slim"
+
+	// A machine has a size even if its sandbox has no limits.
+	defaultMemory = 2 << 30
+	defaultDisk   = 10 << 30
+	defaultCPUs   = 2
+	maxCPUs       = 32 // Firecracker's
+)
+
+// vmDriver keeps its state in two folders under Home/firecracker: "machines", with
+// one folder for each, and "cache".
+type vmDriver struct {
+	settings
+	host     driver.Host
+	machines string
+	cache    cache
+}
+
+func open(a Adapter, host driver.Host) (driver.Driver, error) {
+	dir := filepath.Join(host.Home, name)
+	s, err := resolve(a, dir)
+	if err != nil {
+		return nil, err
+	}
+	d := &vmDriver{settings: s, host: host, machines: filepath.Join(dir, "machines"), cache: cache(filepath.Join(dir, "cache"))}
+	if err := os.MkdirAll(d.machines, 0o700); err != nil {
+		return nil, err
+	}
+	return d, nil
+}
+
+func (d *vmDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machine, error) {
+	switch {
+	case len(spec.Mounts) > 0:
+		return nil, fault.Unsupported.Errorf("Spec.Mounts: a microVM shares no files with its host: copy them in (--copy or --repo)")
+	case spec.Toolchains:
+		return nil, fault.Unsupported.Errorf("Spec.Toolchains is for the local backend: use an image that has the tools")
+	case spec.Limits.Disk > disk.MaxScratch:
+		return nil, fault.Unsupported.Errorf("Spec.Limits.Disk: a microVM's disk holds at most %d TiB", disk.MaxScratch>>40)
+	}
+	img, err := images.Store{Home: d.host.Home, Progress: d.host.Progress}.Get(ctx, cmp.Or(spec.Image, defaultImage))
+	if err != nil {
+		return nil, err
+	}
+	b := boot{settings: d.settings, machine: d.machine(spec.ID), id: spec.ID}
+	b.limits, b.cpus = sizeOf(spec.Limits)
+	if b.files, err = d.bootFiles(ctx, img); err != nil {
+		return nil, err
+	}
+	conn, report, err := b.run(ctx)
+	if err != nil {
+		return nil, err
+	}
+	enforced, err := enforcedOf(b.limits, spec.Required, report.Missing)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &driver.Machine{
+		Conn: conn, Steady: true, Image: img.Name, Layers: img.DiffIDs(),
+		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
+		Isolation: driver.VirtualMachine, Enforced: enforced,
+	}, nil
+}
+
+// bootFiles returns the paths in the cache of what a machine boots from, by the
+// names that they have in its folder.
+func (d *vmDriver) bootFiles(ctx context.Context, img *images.Image) (map[string]string, error) {
+	guest, err := d.host.Guest(ctx, runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+	files := make(map[string]string)
+	if files[kernelFile], err = d.cache.kernel(ctx, d.kernel); err != nil {
+		return nil, err
+	}
+	if files[initrdFile], err = d.cache.initrd(ctx, files[kernelFile], guest, d.modules); err != nil {
+		return nil, err
+	}
+	files[imageFile], err = d.cache.disk(ctx, img)
+	return files, err
+}
+
+// sizeOf fills in the limits that every machine has, and counts its processors.
+func sizeOf(limits driver.Limits) (_ driver.Limits, cpus int) {
+	limits.Memory = cmp.Or(limits.Memory, defaultMemory)
+	limits.Disk = cmp.Or(limits.Disk, defaultDisk)
+	return limits, int(min(math.Ceil(cmp.Or(limits.CPUs, defaultCPUs)), float64(runtime.NumCPU()), maxCPUs))
+}
+
+// enforcedOf returns the limits that hold, or why a required one does not. missing
+// has the controllers that the machine's kernel lacks.
+func enforcedOf(limits, required driver.Limits, missing map[string]string) (driver.Limits, error) {
+	var errs []error
+	lacks := func(controller, field, option string, isRequired bool) bool {
+		if missing[controller] != "" && isRequired {
+			errs = append(errs, fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: use a kernel with CONFIG_%s", field, option))
+		}
+		return missing[controller] != ""
+	}
+	if lacks(cgroup.Memory, "Memory", "MEMCG", required.Memory != 0) {
+		limits.Memory = 0
+	}
+	if lacks(cgroup.CPU, "CPUs", "CFS_BANDWIDTH", required.CPUs != 0) {
+		limits.CPUs = 0
+	}
+	if lacks(cgroup.PIDs, "PIDs", "CGROUP_PIDS", required.PIDs != 0) {
+		limits.PIDs = 0
+	}
+	return limits, errors.Join(errs...)
+}
+
+func (d *vmDriver) Dial(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	return d.machine(id).dial(ctx)
+}
+
+func (d *vmDriver) List(context.Context) ([]driver.Status, error) {
+	entries, err := os.ReadDir(d.machines)
+	if err != nil {
+		return nil, err
+	}
+	var statuses []driver.Status
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil && info.IsDir() {
+			statuses = append(statuses, driver.Status{ID: entry.Name(), Running: d.machine(entry.Name()).running(), CreatedAt: info.ModTime()})
+		}
+	}
+	return statuses, nil
+}
+
+func (d *vmDriver) Destroy(ctx context.Context, id string) error {
+	m := d.machine(id)
+	if err := m.kill(ctx); err != nil {
+		return err
+	}
+	return os.RemoveAll(string(m))
+}
+
+func (d *vmDriver) Close() error { return nil }
+
+func (d *vmDriver) machine(id string) machine { return machine(filepath.Join(d.machines, id)) }
