@@ -54,7 +54,8 @@ func (s *Sandbox) Checkpoints(ctx context.Context) ([]Snapshot, error) {
 // sandbox can be rolled back only through the handle that owns it.
 //
 // The machine is replaced, and once that has begun ctx no longer stops it. If the
-// new one does not start, the error is of class ErrLost.
+// new one does not start, the error is of class ErrLost, and a checkpoint becomes a
+// snapshot.
 func (s *Sandbox) Rollback(ctx context.Context, ref string) error {
 	if err := s.rollback(ctx, ref); err != nil {
 		return fmt.Errorf("roll back sandbox %s: %w", s.id, err)
@@ -98,6 +99,9 @@ func (s *Sandbox) rollback(ctx context.Context, ref string) error {
 	defer cancel()
 	if err := s.replace(ctx, spec, record, seed{snapshot: m, resume: true}); err != nil {
 		reason := "its rollback failed: " + err.Error()
+		if _, err := c.findSnapshot(m.ID); errors.Is(err, ErrNotFound) && c.lastWords(s.id) == "" && pin.Publish(m, c.shelf().Saved()) == nil {
+			reason += "; the checkpoint is kept as snapshot " + m.ID
+		}
 		c.noteEnd(s.id, reason)
 		return errors.Join(errLost(s.id, reason), s.backend.Destroy(ctx, s.id), c.forget(s.id))
 	}

@@ -27,7 +27,7 @@ func (a *app) snapshotCommand() *cobra.Command {
 		Run: func(*cobra.Command, []string) {}, // so that Args is consulted
 	}
 	for _, sub := range []*cobra.Command{
-		a.snapshotCreateCommand(), a.snapshotListCommand(), a.snapshotRemoveCommand(),
+		a.snapshotCreateCommand(), a.snapshotListCommand(), a.snapshotRemoveCommand(), a.snapshotExportCommand(), a.snapshotPushCommand(),
 	} {
 		sub.DisableFlagsInUseLine = true
 		cmd.AddCommand(sub)

@@ -11,6 +11,7 @@ import (
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
 // shelved returns the files that snapshots have in the state folder.
@@ -123,5 +124,24 @@ func TestClientKilledDuringSnapshot(t *testing.T) {
 	c.ok("prune")
 	if after := strings.Join(c.shelved(), " "); after != before {
 		t.Errorf("after prune the state folder holds %s, want %s", after, before)
+	}
+}
+
+func TestSnapshotExportAndPush(t *testing.T) {
+	c, registry := newCLI(t), testrig.Registry(t)
+	id := c.create("--image", "archive:"+testrig.OCIArchive(t, testrig.BusyBoxImage(t), "tiffin.test/busybox:1"))
+	c.ok("exec", id, "--", "sh", "-c", "echo saved >f")
+	c.ok("snapshot", "create", id, "--name", "ready")
+
+	c.write("out.tar", "precious")
+	c.fails(1, "no snapshot", "snapshot", "export", "missing", "out.tar")
+	c.holds("out.tar", "precious")
+	c.ok("snapshot", "export", "ready", "out.tar")
+	c.holds("out.tar", c.ok("snapshot", "export", "ready", "-"))
+	pushed := strings.TrimSpace(c.ok("snapshot", "push", "ready", registry+"/app:ready"))
+	for _, image := range []string{"archive:out.tar", pushed} {
+		if got := c.run("run", "--image", image, "--", "cat", "f"); got.stdout != "saved\n" {
+			t.Errorf("run on %s: %+v", image, got)
+		}
 	}
 }

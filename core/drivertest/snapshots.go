@@ -28,16 +28,16 @@ const (
 	scribble = `set -e; mkdir -p t/empty t/sub/deep; cd t
 		echo text >plain; : >void; head -c 300000 /dev/urandom >sub/deep/noise
 		echo x >run; chmod 4751 run; echo x >locked; chmod 0 locked; chmod 1770 empty
-		ln plain twin; ln -s plain link; ln -s /nowhere dangling; mkfifo pipe
+		touch -t 200102030405 plain; ln plain twin; ln -s plain link; ln -s /nowhere dangling; mkfifo pipe
 		echo odd >"$(printf 'a b\n\377')"; echo literal >.wh.plain; echo long >"sub/$(printf '%0200d' 1)"
-		touch -t 200102030405 plain sub
+		touch -t 200102030405 sub
 		echo '# more' >>/etc/passwd; rm /etc/group`
 
 	// inventory describes those files, whatever the backend.
 	inventory = `cd t && find . | sort | while IFS= read -r f; do
-			if [ -L "$f" ]; then readlink "$f"; elif [ -f "$f" ]; then stat -c '%h %Y' "$f"; cksum <"$f"; fi
+			if [ -L "$f" ]; then readlink "$f"; elif [ -f "$f" ]; then stat -c '%h %Y' "$f"; md5sum <"$f" || exit; fi
 			stat -c '%n %f %u:%g' "$f" 2>/dev/null
-		done; cat "$(printf 'a b\n\377')"; stat -c %Y sub; cat /etc/passwd; ls /etc/group 2>/dev/null; true`
+		done || exit; cat "$(printf 'a b\n\377')"; stat -c %Y sub; cat /etc/passwd; ls /etc/group 2>/dev/null; true`
 )
 
 // changes returns a sandbox's Diff, one change a line.
@@ -199,7 +199,7 @@ func checkEphemeralRollback(t *trial) {
 
 func checkSetup(t *trial) {
 	t.ownHome()
-	spec := core.Spec{Setup: `echo "[$TOKEN]" $(head -c 8 /dev/urandom | cksum) >/etc/stamp`, Env: map[string]string{"TOKEN": "secret"}}
+	spec := core.Spec{Setup: `echo "[$TOKEN]" $(head -c 8 /dev/urandom | md5sum) >/etc/stamp`, Env: map[string]string{"TOKEN": "secret"}}
 	first := t.create(spec)
 	t.contains("what the script wrote", first.sh("cat /etc/stamp"), "[]")
 	t.equal("Diff", first.changes(), "")

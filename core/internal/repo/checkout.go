@@ -8,6 +8,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"os/exec"
 	"path"
@@ -19,8 +20,9 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-// maxIgnoreFile bounds an ignore file that goes into a sandbox's record.
-const maxIgnoreFile = 32 << 10
+// maxRecorded bounds an ignore file that goes into a sandbox's record. Without a
+// larger one, a patch only has more files than it needs.
+const maxRecorded = 32 << 10
 
 // A Checkout is a folder, and the files in it that git does not ignore.
 type Checkout struct {
@@ -51,8 +53,8 @@ func Open(ctx context.Context, dir string) (*Checkout, error) {
 	if err := c.list(ctx, ""); err != nil {
 		return nil, err
 	}
-	if len(c.wanted) == 0 && top != dir { // the work tree ignores the folder itself
-		return c, c.walk(ctx)
+	if entries, _ := os.ReadDir(dir); len(c.wanted) == 0 && top != dir && len(entries) > 0 {
+		return nil, fault.Invalid.Errorf("the repository at %s ignores all of %s: copy it with --copy, or run `git init` in it", top, dir)
 	}
 	return c, c.describe(ctx, top)
 }
@@ -101,7 +103,7 @@ func (c *Checkout) walk(ctx context.Context) error {
 			return nil
 		}
 		if c.want(name); entry.IsDir() {
-			rules.add(name, readIgnoreFile(filepath.Join(full, ignoreFile)))
+			rules.add(name, readIgnoreFile(filepath.Join(full, ignoreFile), math.MaxInt32))
 		}
 		return ctx.Err()
 	})
@@ -118,13 +120,13 @@ func (c *Checkout) describe(ctx context.Context, top string) error {
 		exclude = filepath.Join(c.Dir, exclude)
 	}
 	prefix, err := filepath.Rel(top, c.Dir)
-	c.Repo = shelf.Repo{SHA256: format == "sha256", Ignores: map[string]string{".": readIgnoreFile(exclude)}}
+	c.Repo = shelf.Repo{SHA256: format == "sha256", Ignores: map[string]string{".": readIgnoreFile(exclude, maxRecorded)}}
 	if prefix = filepath.ToSlash(prefix); prefix != "." {
 		c.Repo.Prefix = prefix
 	}
 	for dir := prefix; dir != "." && err == nil; {
 		dir = path.Dir(dir)
-		c.Repo.Ignores[dir] += "\n" + readIgnoreFile(filepath.Join(top, dir, ignoreFile))
+		c.Repo.Ignores[dir] += "\n" + readIgnoreFile(filepath.Join(top, dir, ignoreFile), maxRecorded)
 	}
 	return err
 }
@@ -135,8 +137,8 @@ func hasGit(dir string) bool {
 }
 
 // readIgnoreFile returns nothing for a link, as git does.
-func readIgnoreFile(name string) string {
-	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > maxIgnoreFile {
+func readIgnoreFile(name string, limit int64) string {
+	if info, err := os.Lstat(name); err != nil || !info.Mode().IsRegular() || info.Size() > limit {
 		return ""
 	}
 	text, _ := os.ReadFile(name)

@@ -10,8 +10,9 @@ import (
 
 const (
 	ignoreFile = ".gitignore"
-	// maxStars keeps a pattern that the workload wrote from taking long to match.
-	maxStars = 12
+	// These keep rules that the workload wrote from taking long to match.
+	maxIgnoreFile = 256 << 10
+	maxStars      = 12
 )
 
 // ignores holds the rules of gitignore(5), by the folder that they govern. The top

@@ -137,6 +137,11 @@ func TestPatchOfAFolderInARepository(t *testing.T) {
 	if patch := string(roundTrip(t, dir, sb)); strings.Count(patch, "diff --git") != 1 || !strings.Contains(patch, "+++ b/a/b/f") {
 		t.Errorf("the patch is\n%s", patch)
 	}
+
+	host(t, top, "mkdir logs; touch logs/secret.log", nil)
+	if _, err := testrig.Client(t).Create(t.Context(), core.Spec{Repo: filepath.Join(top, "logs")}); !errors.Is(err, core.ErrInvalid) {
+		t.Errorf("a folder of ignored files: got %v, want ErrInvalid", err)
+	}
 }
 
 func TestPatchWithConvertedLineEndings(t *testing.T) {

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"slices"
@@ -41,7 +42,7 @@ func (s stack) stat(name string, seed maphash.Seed) *node {
 func (s stack) open(name string) (sub stack) {
 	for _, dir := range s {
 		fd, err := openDir(dir, name)
-		if err == unix.ENOENT {
+		if errors.Is(err, unix.ENOENT) {
 			continue
 		}
 		if err != nil { // a file or a whiteout hides the rest
@@ -164,7 +165,7 @@ func (c *comparison) entry(found change, before, after view, lower stack) error 
 		return nil
 	}
 	dir, err := openDir(found.dir, found.name)
-	if vanished(err) || err == unix.EACCES {
+	if vanished(err) || errors.Is(err, unix.EACCES) {
 		return nil
 	}
 	if err != nil {

@@ -2,6 +2,7 @@ package changes
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"hash/maphash"
 	"io/fs"
@@ -141,7 +142,7 @@ func (s *scanner) fill(n *node, dir int, path string, depth int) error {
 				if err := s.fill(&child, sub, childPath, depth+1); err != nil {
 					return err
 				}
-			case err != unix.EACCES && !vanished(err): // the workload has no more rights
+			case !errors.Is(err, unix.EACCES) && !vanished(err): // the workload has no more rights
 				return fmt.Errorf("%s: %w", childPath, err)
 			}
 		}
@@ -151,7 +152,9 @@ func (s *scanner) fill(n *node, dir int, path string, depth int) error {
 }
 
 // vanished reports whether a file was removed or replaced since it was listed.
-func vanished(err error) bool { return err == unix.ENOENT || err == unix.ENOTDIR || err == unix.ELOOP }
+func vanished(err error) bool {
+	return errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) || errors.Is(err, unix.ELOOP)
+}
 
 func openDir(dir int, name string) (int, error) {
 	return unix.Openat(dir, name, unix.O_RDONLY|unix.O_DIRECTORY|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
