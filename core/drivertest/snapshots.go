@@ -34,10 +34,10 @@ const (
 		echo '# more' >>/etc/passwd; rm /etc/group`
 
 	// inventory describes those files, whatever the backend.
-	inventory = `cd t && find . | sort | while IFS= read -r f; do
-			if [ -L "$f" ]; then readlink "$f"; elif [ -f "$f" ]; then stat -c '%h %Y' "$f"; md5sum <"$f" || exit; fi
-			stat -c '%n %f %u:%g' "$f" 2>/dev/null
-		done || exit; cat "$(printf 'a b\n\377')"; stat -c %Y sub; cat /etc/passwd; ls /etc/group 2>/dev/null; true`
+	inventory = `set -e; cd t
+		sorted() { found=$(find . "$@" {} +); printf '%s\n' "$found" | LC_ALL=C sort; }
+		sorted -exec stat -c '%N %f %u:%g'; sorted -type f -exec stat -c '%n %h %Y'; sorted -type f -exec md5sum
+		stat -c %Y sub; cat /etc/passwd; test ! -e /etc/group`
 )
 
 // changes returns a sandbox's Diff, one change a line.
