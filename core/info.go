@@ -10,6 +10,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
 	"github.com/tiffin-sandbox/tiffin/core/internal/store"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -66,6 +67,18 @@ func (s *Sandbox) Info(ctx context.Context) (Info, error) {
 		return Info{}, err
 	}
 	return infoOf(record), nil
+}
+
+// SetLabels replaces the sandbox's labels.
+func (s *Sandbox) SetLabels(ctx context.Context, labels map[string]string) error {
+	if err := checkLabels(labels); err != nil {
+		return fault.Invalid.Errorf("labels: %w", err)
+	}
+	_, err := s.update(ctx, func(r *store.Record) error {
+		r.Labels = labels
+		return nil
+	})
+	return err
 }
 
 // Metrics measures the sandbox. It does not reset the idle timeout.

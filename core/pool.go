@@ -113,11 +113,29 @@ func (p *Pool) fill(sb *Sandbox) {
 				return
 			}
 		}
+		if !p.offer(sb) {
+			p.drop(sb)
+		}
+		if p.life.Err() != nil {
+			return
+		}
+	}
+}
+
+// offer keeps sb alive, even under ManualKeepAlive, and reports whether it was taken
+// before it or the pool ended.
+func (p *Pool) offer(sb *Sandbox) bool {
+	for due := p.client.opts.DefaultTTL / 3; ; {
 		select {
 		case p.ready <- sb:
+			return true
 		case <-p.life.Done():
-			p.drop(sb)
-			return
+			return false
+		case <-time.After(due):
+		}
+		var err error
+		if due, err = sb.KeepAlive(p.life); err != nil || due == 0 { // or it is near its MaxLifetime
+			return false
 		}
 	}
 }

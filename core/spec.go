@@ -38,6 +38,9 @@ const (
 
 var defaultLimits = Limits{Memory: 2 << 30, PIDs: 1024, Disk: 10 << 30}
 
+// DefaultLimits returns the limits of a sandbox whose Spec sets none.
+func DefaultLimits() Limits { return defaultLimits }
+
 type (
 	// A Mount shows a file or folder of the host inside a sandbox, read-only
 	// unless it is Writable.
