@@ -4,11 +4,22 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
 // startEntrypoint starts Spec.Entrypoint in a new sandbox, or kills the sandbox.
 func (s *Sandbox) startEntrypoint(ctx context.Context, args []string) error {
-	if _, err := s.Commands.Start(ctx, Command{Args: args}); err != nil {
+	p, err := s.Commands.Start(ctx, Command{Args: args})
+	if err == nil && p.pid == 0 { // it never ran, and its output says why
+		var res *Result
+		if res, err = p.Wait(ctx); err == nil {
+			err = fault.Invalid.Errorf("%.500s", wire.Printable(strings.TrimSpace(res.Stderr)))
+		}
+	}
+	if err != nil {
 		return errors.Join(fmt.Errorf("Spec.Entrypoint: %w", err), s.Kill(ctx))
 	}
 	return nil

@@ -34,8 +34,8 @@ type Pool struct {
 }
 
 // NewPool returns a pool that keeps size sandboxes ready, which the caller must
-// close. It makes the first before it returns, so a Spec that cannot start is an
-// error here.
+// close before the client. It makes the first before it returns, so a Spec that
+// cannot start is an error here.
 //
 // Spec.TTL counts from [Pool.Get]. An IdleTimeout would end the sandboxes while
 // they wait, and is refused. If this process dies, those that wait expire within
