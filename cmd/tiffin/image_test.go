@@ -70,7 +70,8 @@ func TestKilledPullIsPruned(t *testing.T) {
 	ref := testrig.Push(t, img, server.Listener.Addr().String()+"/busybox:1")
 
 	stalling.Store(true)
-	pull, _ := c.background("image", "pull", ref)
+	pull := c.command("image", "pull", ref)
+	c.start(pull)
 	c.eventually("a layer is half fetched", func() bool { return strings.Contains(strings.Join(c.stored(), " "), "layer-") })
 	if c.ok("prune"); len(c.stored()) == 0 {
 		t.Error("prune took the files of a pull that is under way")
