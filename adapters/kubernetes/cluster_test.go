@@ -35,6 +35,7 @@ func TestCluster(t *testing.T) {
 		"pod":                 testPod,
 		"image settings":      testImageSettings,
 		"cannot start":        testCannotStart,
+		"local snapshot":      testLocalSnapshot,
 		"volume in use":       testVolumeInUse,
 	} {
 		running.Go(func() { t.Run(name, func(t *testing.T) { test(t, image) }) })
