@@ -142,3 +142,14 @@ func TestSweepYieldsToALateRenewal(t *testing.T) {
 		t.Errorf("swept %v (%v), want the expired sandbox", swept, err)
 	}
 }
+
+// A sweep saw the old machine end, and a rollback has since made a new one.
+func TestSweepSparesARollbackElsewhere(t *testing.T) {
+	k := new(keeping)
+	id, sweeper := mustCreate(t, k.machine(t)).ID(), k.machine(t)
+	k.records.Delete(id)
+	if reaped, err := sweeper.reap(t.Context(), sweeper.primary, id, true); reaped || err != nil {
+		t.Errorf("reap: %t, %v", reaped, err)
+	}
+	wantIDs(t, "machines", k.ids(), id)
+}
