@@ -28,7 +28,8 @@ const Version = 1
 // a stalled call holds, and the output that a dropped connection can swallow.
 const Window = 1 << 20
 
-const magic = "\x00tiffin\n"
+// Magic starts each greeting.
+const Magic = "\x00tiffin\n"
 
 // A Role is what a side declares itself to be in its greeting.
 type Role byte
@@ -42,24 +43,24 @@ const (
 
 // Greet sends this side's greeting.
 func Greet(w io.Writer, role Role) error {
-	_, err := w.Write(append([]byte(magic), Version, byte(role)))
+	_, err := w.Write(append([]byte(Magic), Version, byte(role)))
 	return err
 }
 
 // ReadGreeting reads the other side's greeting and returns its role.
 func ReadGreeting(r io.Reader) (Role, error) {
-	var buf [len(magic) + 2]byte
+	var buf [len(Magic) + 2]byte
 	if _, err := io.ReadFull(r, buf[:]); err != nil {
 		return 0, fmt.Errorf("read greeting: %w", err)
 	}
-	if string(buf[:len(magic)]) != magic {
+	if string(buf[:len(Magic)]) != Magic {
 		return 0, fault.Protocol.Errorf("expected Tiffin's greeting, got %q", buf[:])
 	}
-	if v := buf[len(magic)]; v != Version {
+	if v := buf[len(Magic)]; v != Version {
 		return 0, fault.Protocol.Errorf("the other side speaks protocol %d and this one %d: "+
 			"use a guest from the same release of Tiffin (check TIFFIN_GUEST)", v, Version)
 	}
-	return Role(buf[len(magic)+1]), nil
+	return Role(buf[len(Magic)+1]), nil
 }
 
 // HostSession starts the host's end of a connection that has been greeted.

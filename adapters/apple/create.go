@@ -1,0 +1,95 @@
+package apple
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"math"
+	"runtime"
+	"slices"
+
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/container"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+const (
+	defaultImage = "python:3.13-slim"
+	minMemory    = 200 << 20
+	defaultCPUs  = 4
+)
+
+// fixedFlags override each default of an image or of the user's configuration
+// that would weaken a sandbox or disturb its guest.
+var fixedFlags = []string{
+	"--detach", "--progress", "none", "--network", "none", "--dns", "127.0.0.1",
+	"--entrypoint", guestPath, "--user", "0:0", "--workdir", "/",
+	"--env", "GODEBUG=", "--env", "GOGC=", "--env", "GOMAXPROCS=", "--env", "GOMEMLIMIT=", "--env", "GOTRACEBACK=",
+	// The workload's capabilities, and two that the guest keeps to itself.
+	"--cap-drop", "ALL", "--cap-add", "CHOWN", "--cap-add", "DAC_OVERRIDE", "--cap-add", "FOWNER", "--cap-add", "FSETID",
+	"--cap-add", "KILL", "--cap-add", "SETGID", "--cap-add", "SETUID", "--cap-add", "SYS_CHROOT",
+	"--cap-add", "SETPCAP", "--cap-add", "NET_ADMIN",
+}
+
+func (d *appleDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machine, error) {
+	if spec.Toolchains {
+		return nil, fault.Unsupported.Errorf("Spec.Toolchains: a Mac's programs do not run on Linux: use an image that has them")
+	}
+	size, err := machineSize(spec.Limits, spec.Required, runtime.NumCPU())
+	if err != nil {
+		return nil, err
+	}
+	mounts, err := d.mountFlags(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	img, err := d.images.Get(ctx, cmp.Or(spec.Image, defaultImage))
+	if err != nil {
+		return nil, err
+	}
+	ref, err := d.load(ctx, img)
+	if err != nil {
+		return nil, err
+	}
+
+	settings := container.Settings{NoSetuid: slices.ContainsFunc(spec.Mounts, func(m driver.Mount) bool { return m.Writable })}
+	args := slices.Concat([]string{
+		"run", "--name", namePrefix + spec.ID, "--label", labelOwner + "=" + d.owner, "--platform", "linux/" + d.images.Arch,
+		"--memory", fmt.Sprint(size.Memory>>20, "M"), "--cpus", fmt.Sprint(size.CPUs),
+	}, fixedFlags, mounts, []string{ref}, settings.Args())
+	// The first run on a Mac also fetches Apple's init image.
+	if _, err := d.cli.Slow().Run(ctx, nil, args...); err != nil {
+		return nil, explain("run", err)
+	}
+	conn, err := d.Dial(ctx, spec.ID)
+	if err != nil {
+		return nil, fmt.Errorf("reach the guest: %w", err)
+	}
+	return &driver.Machine{
+		Conn: conn, Image: img.Name, Layers: img.DiffIDs(),
+		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
+		Isolation: driver.VirtualMachine, Enforced: size,
+	}, nil
+}
+
+// machineSize returns the size of a sandbox's machine, which is all that limits it,
+// on a Mac with so many cores.
+func machineSize(limits, required driver.Limits, cores int) (driver.Limits, error) {
+	refuse := func(field, reason string) (driver.Limits, error) {
+		return driver.Limits{}, fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: %s", field, reason)
+	}
+	switch {
+	case required.Memory != 0 && required.Memory < minMemory:
+		return refuse("Memory", "Apple's smallest machine has 200 MiB")
+	case required.CPUs != math.Trunc(required.CPUs):
+		return refuse("CPUs", "Apple's machines have whole cores: ask for a whole number")
+	case required.PIDs != 0:
+		return refuse("PIDs", "Apple's containers have no limit on processes: limit their memory, or use the docker backend")
+	case required.Disk != 0:
+		return refuse("Disk", "Apple's containers have no limit on their disk: leave it unset")
+	}
+	return driver.Limits{
+		Memory: max(cmp.Or(limits.Memory, 2<<30)>>20<<20, minMemory),
+		CPUs:   min(math.Ceil(cmp.Or(limits.CPUs, defaultCPUs)), float64(cores)),
+	}, nil
+}
