@@ -23,7 +23,7 @@ var (
 type containerInfo struct {
 	ID            string `json:"id"`
 	Configuration struct {
-		Labels       map[string]string `json:"labels"`
+		Labels map[string]string `json:"labels"`
 	} `json:"configuration"`
 	Status struct {
 		State       string    `json:"state"`

@@ -28,6 +28,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/adapters/images"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/ocilayout"
 )
 
 // Export writes the snapshot with an id or a name to w, as a tar of an OCI layout
@@ -44,7 +45,7 @@ func Export(ctx context.Context, client *core.Client, ref, tag string, w io.Writ
 	}
 	img, err := assemble(ctx, client, snapshot)
 	if err == nil {
-		err = writeLayout(ctx, w, img, parsed)
+		err = ocilayout.Write(ctx, w, img, parsed)
 	}
 	if err != nil {
 		return fmt.Errorf("export snapshot %s: %w", ref, err)

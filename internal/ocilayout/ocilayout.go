@@ -1,4 +1,5 @@
-package snapshots
+// Package ocilayout writes an image as a file that container runtimes can load.
+package ocilayout
 
 import (
 	"archive/tar"
@@ -13,9 +14,9 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// writeLayout writes img as a tar of an OCI layout. It adds Docker's manifest.json,
+// Write writes img as a tar of an OCI layout. It adds Docker's manifest.json,
 // without which Docker before version 25 cannot load the file.
-func writeLayout(ctx context.Context, w io.Writer, img v1.Image, tag name.Tag) error {
+func Write(ctx context.Context, w io.Writer, img v1.Image, tag name.Tag) error {
 	manifest, err := img.Manifest()
 	if err != nil {
 		return err
@@ -24,6 +25,11 @@ func writeLayout(ctx context.Context, w io.Writer, img v1.Image, tag name.Tag) e
 	if err != nil {
 		return err
 	}
+	config, err := img.ConfigFile()
+	if err != nil {
+		return err
+	}
+	entry.Platform = config.Platform()
 	entry.Annotations = map[string]string{"io.containerd.image.name": fullName(tag), "org.opencontainers.image.ref.name": tag.TagStr()}
 	docker := tarball.Descriptor{Config: blobName(manifest.Config), RepoTags: []string{fullName(tag)}}
 
