@@ -6,6 +6,7 @@ import (
 	"os"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/container"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/distro"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/vm"
 )
@@ -14,6 +15,7 @@ import (
 var commands = []map[string]func(args []string) error{
 	jail.Commands,
 	container.Commands,
+	distro.Commands,
 	container.PodCommands,
 	vm.Commands,
 }

@@ -1,0 +1,125 @@
+package wsl
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/distro"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/program"
+)
+
+const (
+	defaultImage = "python:3.13-slim"
+	// unpackVersion changes whenever an image would be unpacked differently.
+	unpackVersion = "1"
+)
+
+func (d *wslDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machine, error) {
+	request, err := requestFor(spec)
+	if err != nil {
+		return nil, err
+	}
+	if err := d.system.ensure(ctx); err != nil { // before a pull, which takes longer
+		return nil, err
+	}
+	img, err := d.images.Get(ctx, cmp.Or(spec.Image, defaultImage))
+	if err != nil {
+		return nil, err
+	}
+	request.Image = keyOf(img)
+	conn, reply, err := d.open(ctx, request)
+	if err == nil && reply.NoImage {
+		conn, reply, err = d.unpackAndOpen(ctx, request, img)
+	}
+	if errors.Is(err, errNotImported) {
+		return nil, fault.Unavailable.Errorf("WSL has no distribution %s, but its disk is still there: remove %s", d.system.name, d.system.dir)
+	}
+	if err != nil {
+		return nil, err
+	}
+	enforced, err := enforcedOf(driver.Limits(request.Limits), spec.Required, reply.Missing)
+	if err != nil {
+		return nil, errors.Join(err, conn.Close())
+	}
+	return &driver.Machine{
+		Conn: conn, Image: img.Name, Layers: img.DiffIDs(),
+		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
+		Isolation: driver.SharedKernel, Enforced: enforced,
+	}, nil
+}
+
+func requestFor(spec driver.Spec) (distro.Request, error) {
+	request := distro.Request{Op: distro.Create, Name: spec.ID, Limits: distro.Limits(spec.Limits), InMemory: spec.Required.Disk != 0}
+	if spec.Toolchains {
+		return request, fault.Unsupported.Errorf("Spec.Toolchains: Windows programs do not run on Linux: use an image that has them")
+	}
+	// Only files in memory can be bounded, and they count as memory.
+	if limits := &request.Limits; request.InMemory && spec.Required.Memory == 0 && limits.Disk > limits.Memory/2 {
+		limits.Memory += limits.Disk
+	}
+	for _, m := range spec.Mounts {
+		if m.Volume == "" {
+			return request, fault.Unsupported.Errorf("mount %s: Tiffin's distribution has no Windows drives: "+
+				"copy the files in (--copy, --repo), or use a volume or the docker backend", m.Source)
+		}
+		request.Mounts = append(request.Mounts, distro.Mount{Volume: m.Volume, Target: m.Target, Writable: m.Writable})
+	}
+	return request, nil
+}
+
+func keyOf(img *images.Image) string {
+	return strings.TrimPrefix(img.ID, "sha256:") + "-" + unpackVersion
+}
+
+// unpackAndOpen is open for an image that the distribution did not have.
+func (d *wslDriver) unpackAndOpen(ctx context.Context, request distro.Request, img *images.Image) (*program.Stream, distro.Reply, error) {
+	done, err := d.system.turn(ctx, "unpack")
+	if err != nil {
+		return nil, distro.Reply{}, err
+	}
+	defer done()
+	conn, reply, err := d.open(ctx, request) // another may have had its turn first
+	if err != nil || !reply.NoImage {
+		return conn, reply, err
+	}
+	d.host.Logger.Info("unpacking the image in WSL, once", "image", img.Name)
+	reply, err = d.call(ctx, distro.Request{Op: distro.Unpack}, func(w io.Writer) error { return images.Flatten(ctx, w, img.Layers) })
+	if err != nil {
+		return nil, reply, fmt.Errorf("unpack %s: %w", img.Name, err)
+	}
+	request.Staged = reply.Staged
+	if conn, reply, err = d.open(ctx, request); err == nil && reply.NoImage {
+		err = fault.Unavailable.Errorf("unpack %s: the distribution did not keep it: is its disk full?", img.Name)
+	}
+	return conn, reply, err
+}
+
+// enforcedOf returns the limits that hold, or why a required one does not.
+func enforcedOf(limits, required driver.Limits, missing map[string]string) (_ driver.Limits, err error) {
+	lacks := func(field string, isRequired bool) bool {
+		if missing[field] != "" && isRequired && err == nil {
+			err = fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: %s", field, missing[field])
+		}
+		return missing[field] != ""
+	}
+	if lacks("Memory", required.Memory != 0) {
+		limits.Memory = 0
+	}
+	if lacks("CPUs", required.CPUs != 0) {
+		limits.CPUs = 0
+	}
+	if lacks("PIDs", required.PIDs != 0) {
+		limits.PIDs = 0
+	}
+	if lacks("Disk", required.Disk != 0) {
+		limits.Disk = 0
+	}
+	return limits, err
+}

@@ -1,0 +1,91 @@
+package wsl
+
+import (
+	"context"
+	"errors"
+	"io"
+
+	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/distro"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// A wslDriver keeps everything in the distribution, and imports that only in order
+// to make something.
+type wslDriver struct {
+	host   driver.Host
+	home   string // names this state folder there
+	images images.Store
+	system system
+}
+
+var (
+	_ driver.VolumeKeeper = (*wslDriver)(nil)
+	_ driver.Pruner       = (*wslDriver)(nil)
+)
+
+func (d *wslDriver) Dial(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	stream, _, err := d.open(ctx, distro.Request{Op: distro.Dial, Name: id})
+	if err != nil {
+		return nil, unlessImported(err, fault.NotFound)
+	}
+	return stream, nil
+}
+
+func (d *wslDriver) List(ctx context.Context) (statuses []driver.Status, err error) {
+	reply, err := d.call(ctx, distro.Request{Op: distro.List}, nil)
+	for _, entry := range reply.Entries {
+		statuses = append(statuses, driver.Status{ID: entry.Name, Running: entry.Running, CreatedAt: entry.CreatedAt})
+	}
+	return statuses, unlessImported(err, nil)
+}
+
+func (d *wslDriver) Destroy(ctx context.Context, id string) error {
+	_, err := d.call(ctx, distro.Request{Op: distro.Destroy, Name: id}, nil)
+	return unlessImported(err, nil)
+}
+
+func (d *wslDriver) Close() error { return nil }
+
+func (d *wslDriver) Prune(ctx context.Context) error {
+	stored, err := d.images.List()
+	if err != nil {
+		return err
+	}
+	request := distro.Request{Op: distro.Prune}
+	for _, img := range stored {
+		request.Keep = append(request.Keep, keyOf(img))
+	}
+	_, err = d.call(ctx, request, nil)
+	return errors.Join(unlessImported(err, nil), d.images.Prune())
+}
+
+func (d *wslDriver) CreateVolume(ctx context.Context, name string) error {
+	if err := d.system.ensure(ctx); err != nil {
+		return err
+	}
+	_, err := d.call(ctx, distro.Request{Op: distro.CreateVolume, Name: name}, nil)
+	return err
+}
+
+func (d *wslDriver) Volumes(ctx context.Context) (volumes []driver.Volume, err error) {
+	reply, err := d.call(ctx, distro.Request{Op: distro.Volumes}, nil)
+	for _, entry := range reply.Entries {
+		volumes = append(volumes, driver.Volume{Name: entry.Name, CreatedAt: entry.CreatedAt})
+	}
+	return volumes, unlessImported(err, nil)
+}
+
+func (d *wslDriver) RemoveVolume(ctx context.Context, name string) error {
+	_, err := d.call(ctx, distro.Request{Op: distro.RemoveVolume, Name: name}, nil)
+	return unlessImported(err, fault.NotFound)
+}
+
+// unlessImported returns err, or instead if there is no distribution.
+func unlessImported(err, instead error) error {
+	if errors.Is(err, errNotImported) {
+		return instead
+	}
+	return err
+}

@@ -1,0 +1,157 @@
+package distro
+
+import (
+	"bufio"
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io"
+	"io/fs"
+	"net"
+	"os"
+	"path"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+)
+
+// The folders of a home.
+const (
+	homesDir     = Root + "/homes"
+	sandboxesDir = "sandboxes"
+	imagesDir    = "images"
+	volumesDir   = "volumes"
+)
+
+// Commands are the guest's subcommands that this package provides.
+var Commands = map[string]func(args []string) error{
+	CmdServe:   func([]string) error { return serve() },
+	CmdKeep:    func([]string) error { return keep() },
+	CmdInstall: install,
+}
+
+// A call is a request that is being answered.
+type call struct {
+	Request
+	input io.Reader // what follows the request
+	guest jail.Guest
+	ids   jail.IDs
+
+	reply Reply
+	conn  net.Conn // to a sandbox's guest, if the host is to be joined to one
+}
+
+func serve() error {
+	input := bufio.NewReader(os.Stdin)
+	c := &call{input: input}
+	line, err := input.ReadBytes('\n')
+	if err = errors.Join(err, json.Unmarshal(line, &c.Request)); err != nil {
+		return fmt.Errorf("read the request: %w", err)
+	}
+	if err := c.do(context.Background()); err != nil {
+		c.reply = Reply{Code: fault.Code(err), Error: err.Error()}
+	} else if c.conn != nil {
+		c.reply.Unkept = !isKept()
+	}
+	text, err := json.Marshal(c.reply)
+	if err != nil {
+		return err
+	}
+	if _, err := fmt.Printf("%s%s\n", Magic, text); err != nil || c.conn == nil {
+		return err
+	}
+
+	go func() {
+		_, _ = io.Copy(c.conn, input)
+		_ = c.conn.Close()
+	}()
+	_, _ = io.Copy(os.Stdout, c.conn) // the host sees only that the stream has ended
+	return nil
+}
+
+func (c *call) do(ctx context.Context) (err error) {
+	if c.guest.Path, err = os.Executable(); err != nil {
+		return err
+	}
+	if c.ids, err = jail.FindIDs(); err != nil {
+		return err
+	}
+	switch c.Op {
+	case Create:
+		return c.create(ctx)
+	case Dial:
+		c.conn, err = jail.Dial(ctx, c.path(sandboxesDir, c.Name))
+		return err
+	case List:
+		return c.list(sandboxesDir)
+	case Destroy:
+		return jail.Destroy(ctx, c.path(sandboxesDir, c.Name), c.program)
+	case Unpack:
+		return c.unpack(ctx)
+	case Prune:
+		return c.prune(ctx)
+	case CreateVolume:
+		return c.createVolume()
+	case Volumes:
+		return c.list(volumesDir)
+	case RemoveVolume:
+		return c.removeVolume(ctx)
+	}
+	return fault.Unsupported.Errorf("unknown request %q: use a guest from the same release of Tiffin (check TIFFIN_GUEST)", c.Op)
+}
+
+func (c *call) path(parts ...string) string { return path.Join(homesDir, c.Home, path.Join(parts...)) }
+
+func (c *call) program() (jail.Guest, error) { return c.guest, nil }
+
+func (c *call) create(ctx context.Context) error {
+	if !jail.KernelAtLeast(5, 12) {
+		return fault.Unavailable.Errorf("it needs Linux 5.12 or later: run `wsl --update`, and look for a custom kernel in .wslconfig")
+	}
+	if c.reply.NoImage = !c.takeImage(); c.reply.NoImage {
+		return nil
+	}
+	plan := jail.Plan{
+		ID: c.Name, Dir: c.path(sandboxesDir, c.Name), Disk: c.Limits.Disk, InMemory: c.InMemory,
+		Layers: []jail.Source{{Path: c.path(imagesDir, c.Image, scaffoldLayer)}, {Path: c.path(imagesDir, c.Image, filesLayer)}},
+		Limits: cgroup.Limits{Memory: c.Limits.Memory, CPUs: c.Limits.CPUs, PIDs: c.Limits.PIDs},
+	}
+	for _, m := range c.Mounts {
+		bind := jail.Bind{Source: jail.Source{Path: c.path(volumesDir, m.Volume, volumeData)}, Target: m.Target}
+		if m.Writable {
+			bind.Access = jail.Writable
+		}
+		plan.Binds = append(plan.Binds, bind)
+	}
+	if err := os.MkdirAll(c.path(sandboxesDir), 0o700); err != nil {
+		return err
+	}
+	conn, report, err := jail.Launch(ctx, c.guest, plan)
+	if err != nil {
+		return err
+	}
+	c.conn = conn
+	c.reply.Missing = map[string]string{
+		"Memory": report.Missing[cgroup.Memory], "CPUs": report.Missing[cgroup.CPU], "PIDs": report.Missing[cgroup.PIDs],
+	}
+	if !report.InMemory {
+		c.reply.Missing["Disk"] = "the sandbox's files are on the distribution's disk"
+	}
+	return os.Symlink(c.Image, path.Join(plan.Dir, imageLink))
+}
+
+func (c *call) list(dir string) error {
+	entries, err := os.ReadDir(c.path(dir))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil {
+			running := jail.Running(c.path(dir, entry.Name()))
+			c.reply.Entries = append(c.reply.Entries, Entry{Name: entry.Name(), Running: running, CreatedAt: info.ModTime()})
+		}
+	}
+	return err
+}
