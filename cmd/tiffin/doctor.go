@@ -18,8 +18,8 @@ import (
 
 func (a *app) doctorCommand() *cobra.Command {
 	var (
-		image       string
-		fix, asJSON bool
+		image             string
+		fix, full, asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:   "doctor [flags]",
@@ -27,20 +27,28 @@ func (a *app) doctorCommand() *cobra.Command {
 		Long: `Try each backend, or the one named: open it, create a sandbox, run a command and
 ask for each limit. The exit code is 1 if none of them can run a command.
 
+With --full, try every feature on the one backend that Tiffin would use, and
+print a report for a bug ticket. The exit code is 1 if any check fails.
+
 Ubuntu 24.04 lets only listed programs use user namespaces. "sudo tiffin doctor
 --fix" installs Tiffin's guest program with an AppArmor profile that lists it.`,
 		Args: operands(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
-			if fix {
+			switch {
+			case fix:
 				return a.fix(ctx, asJSON)
+			case full:
+				return a.examineFully(ctx, image, asJSON)
 			}
 			return a.examine(ctx, image, asJSON)
 		}),
 	}
 	cmd.Flags().StringVar(&image, "image", "", "try `IMAGE`, which needs a shell (default: each backend's)")
 	cmd.Flags().BoolVar(&fix, "fix", false, "install the guest and its AppArmor profile (needs root)")
+	cmd.Flags().BoolVar(&full, "full", false, "try every feature of one backend, and describe this machine")
 	jsonFlag(cmd, &asJSON)
 	cmd.MarkFlagsMutuallyExclusive("fix", "image")
+	cmd.MarkFlagsMutuallyExclusive("fix", "full")
 	return cmd
 }
 
@@ -60,7 +68,7 @@ func (a *app) examine(ctx context.Context, image string, asJSON bool) error {
 		}
 		reports = append(reports, report)
 		if !asJSON { // now, since the next backend may be slow
-			if err := a.printLines(reportLines(report)...); err != nil {
+			if err := a.printLines(reportLines(report, false)...); err != nil {
 				return err
 			}
 		}
@@ -79,18 +87,51 @@ func (a *app) examine(ctx context.Context, image string, asJSON bool) error {
 	return errors.New("no backend works on this machine")
 }
 
-func reportLines(r doctor.Report) []string {
-	lines := []string{r.Backend + ": does not work"}
+func (a *app) examineFully(ctx context.Context, image string, asJSON bool) error {
+	a.notice("checking; this takes up to a minute, and longer if an image must be pulled")
+	ticket := doctor.ExamineFully(ctx, core.Options{Backend: cmp.Or(a.backend, os.Getenv("TIFFIN_BACKEND")), Logger: a.logger}, image)
+	if ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	for i, check := range ticket.Checks {
+		ticket.Checks[i].Error = inFlagTerms(check.Error)
+	}
+	var lines []string
+	for _, fact := range ticket.Facts {
+		lines = append(lines, fmt.Sprintf("%-15s %s", fact.Name, fact.Value))
+	}
+	var err error
+	if asJSON {
+		err = a.printJSON(ticket)
+	} else {
+		err = a.printLines(slices.Concat(lines, []string{""}, reportLines(ticket.Report, true))...)
+	}
+	if err == nil && !ticket.Passed() {
+		err = errors.New("a check failed")
+	}
+	return err
+}
+
+func reportLines(r doctor.Report, withTimes bool) []string {
+	lines := []string{cmp.Or(r.Backend, "the default backend") + ": does not work"}
 	if r.Works {
 		lines[0] = fmt.Sprintf("%s: works (isolation %s, image %s)", r.Backend, r.Isolation, r.Image)
 	}
 	const indent = "        "
 	for _, check := range r.Checks {
-		if check.OK {
-			lines = append(lines, "  ok    "+check.Name)
-			continue
+		title := check.Name
+		if withTimes {
+			title = fmt.Sprintf("%-24s %6.2fs", title, check.Took.Seconds())
 		}
-		lines = append(lines, "  FAIL  "+check.Name)
+		switch {
+		case check.OK:
+			lines = append(lines, "  ok    "+title)
+			continue
+		case check.Unsupported && r.Works:
+			lines = append(lines, "  n/a   "+title)
+		default:
+			lines = append(lines, "  FAIL  "+title)
+		}
 		lines = append(lines, strings.Split(indent+indented(check.Error, indent), "\n")...)
 	}
 	return lines

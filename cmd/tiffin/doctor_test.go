@@ -5,6 +5,7 @@ package main
 import (
 	"encoding/json"
 	"errors"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/doctor"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
 func TestDoctorAgreesWithTheBackend(t *testing.T) {
@@ -57,4 +59,39 @@ func TestExportedGuestRunsSandboxes(t *testing.T) {
 	c.fails(125, "tiffin guest", "run", "--", "true")
 	c.prints("", "guest", "guest")
 	c.prints("hello\n", "run", "--", "echo", "hello")
+}
+
+func TestFullDoctor(t *testing.T) {
+	c := newCLI(t)
+	c.env = []string{"TIFFIN_EXAMPLE=private value"}
+	result := c.run("doctor", "--full")
+	if c.leftNothing(); result.code != 0 {
+		t.Fatalf("%+v", result)
+	}
+	got := result.stdout
+	for _, want := range []string{"sandbox kernel  \"Linux", "TIFFIN_EXAMPLE", "local: works", "  ok    terminal", "  ok    expiry"} {
+		if !strings.Contains(got, want) {
+			t.Errorf("the report lacks %q:\n%s", want, got)
+		}
+	}
+	if strings.Contains(got, "private value") {
+		t.Errorf("the report has a variable's value:\n%s", got)
+	}
+}
+
+func TestFullDoctorReportsFailure(t *testing.T) {
+	c := newCLI(t)
+	root := testrig.BusyBoxRoot(t)
+	c.check(os.Remove(filepath.Join(root, "bin", "cat")))
+	cache, err := os.UserCacheDir()
+	c.check(err)
+	c.env = []string{"HOME=" + filepath.Dir(root), "XDG_CACHE_HOME=" + cache}
+
+	got := c.run("doctor", "--full", "--json", "--image", "dir:"+root)
+	var ticket doctor.Ticket
+	c.check(json.Unmarshal([]byte(got.stdout), &ticket))
+	failed := slices.DeleteFunc(ticket.Checks, func(c doctor.Check) bool { return c.OK || c.Unsupported })
+	if got.code != 1 || len(failed) == 0 || failed[0].Name != "binary input and output" || ticket.Image != "dir:~/"+filepath.Base(root) {
+		t.Errorf("with no cat: %+v", got)
+	}
 }

@@ -28,8 +28,12 @@ type Report struct {
 type Check struct {
 	Name string `json:"name"`
 	OK   bool   `json:"ok"`
+	// Unsupported says that the backend refused, as it should what it cannot do.
+	Unsupported bool `json:"unsupported,omitempty"`
 	// Error gives the cause and the fix, as the backend words them.
 	Error string `json:"error,omitempty"`
+	// Took is in nanoseconds.
+	Took time.Duration `json:"took"`
 }
 
 // limits are asked for one at a time, so that each gets its own answer.
@@ -43,7 +47,7 @@ var limits = []struct {
 	{"disk limit", core.Limits{Disk: 256 << 20}},
 }
 
-// Examine tries the backend that opts names: it opens it, creates a sandbox
+// Examine tries the backend that opts leads to: it opens it, creates a sandbox
 // from image (or the default), runs a command, and then does the same under
 // each limit. It leaves no sandbox behind.
 func Examine(ctx context.Context, opts core.Options, image string) Report {
@@ -56,6 +60,7 @@ func Examine(ctx context.Context, opts core.Options, image string) Report {
 		return r
 	}
 	defer client.Close()
+	r.Backend = client.Backend()
 
 	spec := core.Spec{Image: image, Ephemeral: true}
 	var sb *core.Sandbox
@@ -88,10 +93,11 @@ func Examine(ctx context.Context, opts core.Options, image string) Report {
 func (r *Report) try(ctx context.Context, name string, step func(context.Context) error) bool {
 	ctx, cancel := context.WithTimeoutCause(ctx, stepTimeout, fmt.Errorf("no answer in %s", stepTimeout))
 	defer cancel()
-	check := Check{Name: name, OK: true}
+	check, began := Check{Name: name, OK: true}, time.Now()
 	if err := step(ctx); err != nil {
-		check = Check{Name: name, Error: err.Error()}
+		check = Check{Name: name, Unsupported: errors.Is(err, core.ErrUnsupported), Error: err.Error()}
 	}
+	check.Took = time.Since(began)
 	r.Checks = append(r.Checks, check)
 	return check.OK
 }
