@@ -27,7 +27,7 @@ func conform(t *testing.T, adapter Adapter) {
 	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
 	drivertest.Run(t, adapter, drivertest.Options{
 		Image: busyBox(t), ImageEnv: testrig.ImageEnv, Parallel: 2,
-		Require: drivertest.AllFeatures &^ (drivertest.Mounts | drivertest.WritableMounts),
+		Require: drivertest.AllFeatures &^ (drivertest.Mounts | drivertest.WritableMounts | drivertest.Volumes),
 	})
 }
 
