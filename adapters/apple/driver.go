@@ -23,6 +23,8 @@ import (
 const (
 	namePrefix = "tiffin-"
 	labelOwner = "tiffin.owner"
+
+	sandboxesDir = "sandboxes"
 )
 
 // An appleDriver's sandbox is a container, and a folder of the files that it shares.
@@ -102,8 +104,9 @@ func (d *appleDriver) delete(ctx context.Context, id string) error {
 	}
 }
 
-func (d *appleDriver) Close() error { return nil }
+// Prune makes the driver a driver.Pruner.
+func (d *appleDriver) Prune(context.Context) error { return d.images.Prune() }
 
-const sandboxesDir = "sandboxes"
+func (d *appleDriver) Close() error { return nil }
 
 func (d *appleDriver) sandboxDir(id string) string { return filepath.Join(d.dir, sandboxesDir, id) }

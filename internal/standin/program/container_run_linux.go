@@ -92,7 +92,7 @@ func runContainer(args []string) {
 	case fault() == "no kernel":
 		refuse("notFound", "default kernel not configured for architecture arm64, please use the `container system kernel set` command to configure it")
 	}
-	c.Env = append(img.Config.Env, f["--env"]...)
+	c.Env = slices.Concat(img.Config.Env, f["--env"])
 	c.takeSize(f)
 	c.takeLists(f)
 

@@ -25,18 +25,18 @@ func main() {
 	self, err := os.Executable()
 	must(err)
 	state = filepath.Dir(self)
-	switch args := append(os.Args[1:], ""); {
-	case args[0] == "standin-probe":
+	switch command, rest := shift(os.Args[1:]); {
+	case command == "standin-probe":
 		must(unix.Unshare(unix.CLONE_NEWNS | unix.CLONE_NEWNET | unix.CLONE_NEWPID))
-	case args[0] == "standin-stop":
+	case command == "standin-stop":
 		dirs, _ := filepath.Glob(filepath.Join(state, "machines", "*"))
 		for _, dir := range dirs {
 			machine(dir).stop()
 		}
-	case args[0] == "standin-init" && filepath.Base(self) == "container":
-		initContainer(machine(args[1]))
-	case args[0] == "standin-init":
-		initDistribution(machine(args[1]))
+	case command == "standin-init" && filepath.Base(self) == "container":
+		initContainer(machine(rest[0]))
+	case command == "standin-init":
+		initDistribution(machine(rest[0]))
 	case filepath.Base(self) == "container":
 		containerMain(os.Args[1:])
 	default:
@@ -81,7 +81,7 @@ func untar(r io.Reader, dir string) error {
 	defer root.Close()
 	for entries := tar.NewReader(r); ; {
 		header, err := entries.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err == nil {

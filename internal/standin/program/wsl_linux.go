@@ -136,7 +136,7 @@ func launch(args []string) {
 		fail("Wsl/WSL_E_USER_NOT_FOUND", "User not found.")
 	}
 
-	defer lock(m.path("clients"), unix.LOCK_SH).Close()
+	attached := lock(m.path("clients"), unix.LOCK_SH)
 	starting := lock(m.path("starting"), unix.LOCK_EX)
 	if m.pid() == 0 {
 		m.start(0)
@@ -147,6 +147,7 @@ func launch(args []string) {
 	}
 	err := relay(args[1:], []string{"HOME=/root", "WSL_DISTRO_NAME=" + options["--distribution"]}, true)
 	fmt.Fprintf(os.Stderr, "<3>WSL (9 - Relay) ERROR: CreateProcessCommon:818: execvpe(%s) failed: %v\n", args[1], err)
+	must(attached.Close())
 	os.Exit(1)
 }
 
