@@ -29,6 +29,12 @@ const (
 	EventExit    EventKind = "exit"    // it ended, or with Error did not start or finish
 	EventSignal  EventKind = "signal"  // Detail is the signal
 
+	EventNetwork EventKind = "network" // the policy was set
+	EventLookup  EventKind = "lookup"  // Host was looked up
+	EventConnect EventKind = "connect" // Detail is the address or the proxy that was dialled
+	EventRefuse  EventKind = "refuse"  // the policy stopped a lookup, a connection or a request
+	EventSecret  EventKind = "secret"  // Detail names the secret that went into a request to Host
+
 	EventCell    EventKind = "cell"    // a cell is about to run, and an exit follows; Detail is its context
 	EventContext EventKind = "context" // Detail is the action and the context's name
 
@@ -52,6 +58,11 @@ type Event struct {
 	Args    []string `json:"args,omitempty"`
 	Script  string   `json:"script,omitempty"`
 	Exit    *Exit    `json:"exit,omitempty"`
+
+	// Host is where the sandbox wanted to go: a name or an address, and any port.
+	Host    string   `json:"host,omitempty"`
+	Refusal *Refusal `json:"refusal,omitempty"`
+	Network *Network `json:"network,omitempty"`
 
 	// Path is the file that changed, or the folder that a command was given.
 	Path string `json:"path,omitempty"`

@@ -44,6 +44,9 @@ type Options struct {
 	// the use that its own clients make of them.
 	ManualKeepAlive bool
 
+	// Egress is how the sandboxes that have a network reach it.
+	Egress Egress
+
 	// Logger gets notices, such as the one build of the guest, and failures in
 	// the background. The default is slog.Default().
 	Logger *slog.Logger

@@ -115,6 +115,11 @@ func (c *Client) boot(ctx context.Context, b *backend, id string, spec Spec, fro
 			err = from.copyCheckout(ctx, sb, record)
 		}
 	}
+	if err == nil && (networkOf(record).IsOpen() || len(spec.Secrets) > 0) {
+		if err = <-ready; err == nil {
+			err = sb.startNetwork(ctx, record, spec.Secrets)
+		}
+	}
 	if err == nil {
 		err = c.writeRecord(ctx, b, record)
 	}
@@ -153,6 +158,7 @@ func (c *Client) newRecord(b *backend, spec Spec, request driver.Spec, machine *
 		User:        cmp.Or(spec.User, machine.User),
 		Labels:      maps.Clone(spec.Labels),
 		Mounts:      request.Mounts,
+		Network:     spec.network(),
 		Isolation:   machine.Isolation,
 		Limits:      request.Limits,
 		Required:    spec.Limits,

@@ -46,6 +46,13 @@ func (s *Sandbox) fork(ctx context.Context, opts ForkOptions) (*Sandbox, error) 
 	spec := specOf(record, settings)
 	spec.TTL, spec.Ephemeral = cmp.Or(opts.TTL, spec.TTL), opts.Ephemeral
 	maps.Copy(spec.Labels, opts.Labels)
+	spec.Network, spec.forked = networkOf(record), true
+	if spec.Secrets, err = s.secrets(record); err != nil {
+		return nil, err
+	}
+	for _, secret := range spec.Secrets {
+		delete(spec.Env, secret.Name) // the image's, if it has one
+	}
 	if err := s.client.admit(spec); err != nil {
 		return nil, err
 	}

@@ -34,6 +34,12 @@ type Info struct {
 	Labels  map[string]string `json:"labels,omitempty"`
 	Mounts  []Mount           `json:"mounts,omitempty"`
 
+	Network Network `json:"network,omitzero"`
+	// NetworkMode is empty for a sandbox that has never had a network.
+	NetworkMode NetworkMode `json:"network_mode,omitempty"`
+	// Secrets have only their names and hosts.
+	Secrets []Secret `json:"secrets,omitempty"`
+
 	Isolation Isolation `json:"isolation"`
 	// Limits are those of the Spec, with the defaults filled in.
 	Limits Limits `json:"limits"`
@@ -164,6 +170,7 @@ func infoOf(r *store.Record) Info {
 	return Info{
 		ID: r.ID, Backend: r.Backend, Image: r.Image, State: state,
 		Workdir: r.Workdir, User: r.User, Labels: r.Labels, Mounts: r.Mounts,
+		Network: networkOf(r), NetworkMode: NetworkMode(r.Network.Mode), Secrets: secretsOf(r.Network.Secrets),
 		Isolation: r.Isolation, Limits: r.Limits, Enforced: r.Enforced,
 		CreatedAt: r.CreatedAt, ExpiresAt: r.ExpiresAt, AutoRenew: r.AutoRenew, IdleTimeout: r.IdleTimeout,
 	}

@@ -57,9 +57,11 @@ func (s *Sandbox) Checkpoints(ctx context.Context) ([]Snapshot, error) {
 // new one does not start, the error is of class ErrLost, and a checkpoint becomes a
 // snapshot.
 func (s *Sandbox) Rollback(ctx context.Context, ref string) error {
+	awaitNetwork := s.keepNetwork(ctx)
 	if err := s.rollback(ctx, ref); err != nil {
 		return fmt.Errorf("roll back sandbox %s: %w", s.id, err)
 	}
+	awaitNetwork()
 	return nil
 }
 

@@ -32,6 +32,7 @@ type Sandbox struct {
 	client    *Client
 	backend   *backend
 	link      *link.Link
+	net       netState
 
 	life  context.Context // ends when the handle is released
 	end   context.CancelFunc
@@ -63,6 +64,7 @@ func (c *Client) Connect(ctx context.Context, id string) (*Sandbox, error) {
 		return nil, fmt.Errorf("connect: %w", err)
 	}
 	sb.hold(record)
+	sb.rejoinNetwork(ctx, record)
 	return sb, nil
 }
 

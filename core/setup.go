@@ -67,7 +67,7 @@ func (c *Client) setUp(ctx context.Context, spec Spec, stale string) (*shelf.Man
 		return nil, err
 	}
 	if res.ExitCode != 0 {
-		return nil, fault.Invalid.Errorf("the script failed (%s)%s", res.Exit, lastLines(res.Stdout, setupLinesShown))
+		return nil, fault.Invalid.Errorf("the script failed (%s)%s%s", res.Exit, lastLines(res.Stdout, setupLinesShown), sb.refusalLines())
 	}
 	return sb.save(ctx, saved, func(m *shelf.Manifest) { m.Name = name })
 }
@@ -75,7 +75,9 @@ func (c *Client) setUp(ctx context.Context, spec Spec, stale string) (*shelf.Man
 // forSetup returns the sandbox in which s.Setup runs. It has nothing that is not in
 // the cache's key and could shape the result: no variables, mounts or user.
 func (s Spec) forSetup() Spec {
-	return Spec{Image: s.Image, Toolchains: s.Toolchains, Limits: s.Limits, Ephemeral: true}
+	network := s.Network
+	network.Allow = append([]string{"@registries"}, network.Allow...)
+	return Spec{Image: s.Image, Toolchains: s.Toolchains, Limits: s.Limits, Network: network, Ephemeral: true}
 }
 
 // lastLines returns the end of a program's output, each line after a newline.

@@ -69,7 +69,8 @@ type Spec struct {
 	// user's home, with their package caches and without their credentials.
 	Toolchains bool
 	// Setup is a shell script that prepares the image. It runs once, as the image's
-	// user and without Env or Mounts, and what it leaves is cached as a snapshot.
+	// user and without Env, Mounts or Secrets, and what it leaves is cached as a
+	// snapshot. It may reach the package registries as well as Network.
 	Setup string
 	// Repo is a folder of the host. What git does not ignore of it is copied to
 	// Workdir, without .git, as the baseline of [Sandbox.Patch].
@@ -93,6 +94,12 @@ type Spec struct {
 	// Labels are for [Client.List].
 	Labels map[string]string
 
+	// Network says where the sandbox may connect. Its traffic goes through a gateway
+	// in a process that has a handle on it, or that runs [Client.ServeNetwork].
+	Network Network
+	// Secrets are credentials that the sandbox can use and cannot read.
+	Secrets []Secret
+
 	// Limits that are set are enforced, or Create fails with ErrUnsupported. The
 	// others default to 2 GiB of memory, 1,024 processes and 10 GiB of disk, as
 	// far as the backend can enforce them; [Info] says how far that is.
@@ -107,6 +114,8 @@ type Spec struct {
 	// Ephemeral ends the sandbox when the handle from Create is closed or this
 	// process dies, even by SIGKILL.
 	Ephemeral bool
+
+	forked bool // Network is exact: the hosts of Secrets are not added to it
 }
 
 // Validate reports the first thing wrong with s, as an error of class
@@ -122,6 +131,8 @@ func (s Spec) Validate() error {
 		field("Entrypoint", checkEntrypoint(s.Entrypoint)),
 		field("Labels", checkLabels(s.Labels)),
 		checkMounts(s.Mounts),
+		s.Network.Validate(),
+		checkSecrets(s.Secrets, s.Env),
 		checkLimits(s.Limits),
 		field("TTL", checkTTL(s.TTL)),
 		field("IdleTimeout", checkDuration(s.IdleTimeout)),

@@ -25,12 +25,12 @@ var startAdvice = advice{
 	core.ErrNotDir:   "Give a folder as workdir, or leave it out.",
 }
 
-func (s *set) runCommandTool(layout string) Tool {
+func (s *set) runCommandTool(network, layout string) Tool {
 	t := Define("run_command", fmt.Sprintf(
-		"Run a shell command in an isolated Linux sandbox with no network, and get its output and exit code. "+
+		"Run a shell command in an isolated Linux sandbox, and get its output and exit code. %s "+
 			"Each call has a fresh shell and no input: files last, but cd and variables do not. "+
 			"The timeout is %g seconds by default and %g at most; use background for servers and longer jobs.%s",
-		s.Timeout.Seconds(), s.MaxTimeout.Seconds(), layout), s.runCommand)
+		network, s.Timeout.Seconds(), s.MaxTimeout.Seconds(), layout), s.runCommand)
 	t.Hints = Hints{Destructive: true}
 	t.Example, t.Shorthand = `{"command": "ls -l"}`, "command"
 	return t

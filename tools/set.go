@@ -52,15 +52,15 @@ func For(ctx context.Context, sb *core.Sandbox, opts Options) ([]Tool, error) {
 }
 
 // New is For without a sandbox at hand. The descriptions tell the model of the
-// Workdir and Mounts in info, which may be empty. It fails only if opts make no
-// sense, with core.ErrInvalid.
+// Workdir, Mounts, Network and Secrets in info, which may be empty. It fails only if
+// opts make no sense, with core.ErrInvalid.
 func New(info core.Info, opts Options) ([]Tool, error) {
 	if err := opts.resolve(); err != nil {
 		return nil, err
 	}
 	s, layout := &set{Options: opts}, describeLayout(info)
 	return []Tool{
-		s.runCommandTool(layout), s.processOutputTool(), s.killProcessTool(),
+		s.runCommandTool(describeNetwork(info), layout), s.processOutputTool(), s.killProcessTool(),
 		s.readFileTool(), writeFileTool(), editFileTool(), s.listFilesTool(layout), s.searchFilesTool(),
 		s.runCodeTool(),
 		checkpointTool(), rollbackTool(), s.showChangesTool(),

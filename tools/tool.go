@@ -94,7 +94,7 @@ func (t Tool) Call(ctx context.Context, sb *core.Sandbox, args []byte) (Result, 
 		}
 		res = failure(err)
 	}
-	res.Text = cmp.Or(strings.ToValidUTF8(res.Text, replacement), "[no output]")
+	res.Text = cmp.Or(strings.ToValidUTF8(res.Text, replacement), "[no output]") + refusalNotes(sb)
 	return res, nil
 }
 

@@ -84,7 +84,7 @@ func (a *app) forkCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if err := a.printSandbox(ctx, fork, asJSON); err != nil {
+				if err := a.handOver(ctx, fork, asJSON); err != nil {
 					return errors.Join(err, fork.Kill(ctx)) // nobody has its id
 				}
 				return nil

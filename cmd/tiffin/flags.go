@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -36,9 +37,10 @@ func (f *processFlags) apply(cmd core.Command) core.Command {
 // them, calls validate among its checks of the arguments, and then calls create.
 type sandboxFlags struct {
 	processFlags
-	base   core.Spec // without what processFlags hold
-	copies []copyPair
-	own    *pflag.FlagSet // the flags that make no sense for an existing sandbox
+	base      core.Spec // without what processFlags hold
+	copies    []copyPair
+	badSecret error
+	own       *pflag.FlagSet // the flags that make no sense for an existing sandbox
 }
 
 func (f *sandboxFlags) register(flags *pflag.FlagSet) {
@@ -58,6 +60,8 @@ func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own.Func("ttl", "end the sandbox after `DURATION`, or none (default: up to 15m after its last use)", into(&spec.TTL, parseTTL))
 	own.Func("idle-timeout", "end the sandbox once it has been idle for `DURATION`", into(&spec.IdleTimeout, parseDuration))
 	own.Func("label", "label the sandbox with `KEY=VALUE` (repeatable)", putIn(&spec.Labels, parseLabel))
+	registerNetwork(own, &spec.Network)
+	own.Func("secret", "let the sandbox use, and not see, the variable in `NAME@HOST` (repeatable)", appendSecret(&spec.Secrets, &f.badSecret))
 	f.own = own
 	f.processFlags.register(flags)
 	flags.AddFlagSet(own)
@@ -71,7 +75,7 @@ func (f *sandboxFlags) spec() core.Spec {
 }
 
 // validate finds bad input before a backend is opened, which may be slow.
-func (f *sandboxFlags) validate() error { return f.spec().Validate() }
+func (f *sandboxFlags) validate() error { return cmp.Or(f.badSecret, f.spec().Validate()) }
 
 // refuse is an error if a flag was given that only a new sandbox could honour.
 func (f *sandboxFlags) refuse() (err error) {

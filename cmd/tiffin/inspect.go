@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -125,6 +126,7 @@ func infoRows(info core.Info, metrics core.Metrics) [][]string {
 		}
 		rows = append(rows, []string{"Mount", fmt.Sprintf("%s at %s, %s", source, word(m.Target), mode)})
 	}
+	rows = append(rows, networkRows(info)...)
 	rows = append(rows, [][]string{
 		{"Created", formatTime(info.CreatedAt)},
 		{"Expires", formatDeadline(info.ExpiresAt)},
@@ -158,8 +160,9 @@ func (a *app) logsCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "logs ID [flags]",
 		Short: "Print a sandbox's audit trail, also after it has ended",
-		Long: `Print a sandbox's audit trail: its commands, their exits, and the files changed
-through Tiffin. It holds no output. It outlives the sandbox by up to a week.`,
+		Long: `Print a sandbox's audit trail: its commands, their exits, the files changed
+through Tiffin, and each network decision. It holds no output. It outlives the
+sandbox by up to a week.`,
 		Args: operands("ID"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			return a.withClient(ctx, func(client *core.Client) error {
@@ -200,6 +203,13 @@ func describeEvent(e core.Event) string {
 		add(e.Path != "", "(in "+word(e.Path)+")")
 	case core.EventCopy:
 		parts = append(parts, word(e.Detail), "to", word(e.Path))
+	case core.EventNetwork:
+		parts = append(parts, formatNetwork(*cmp.Or(e.Network, &core.Network{})))
+	case core.EventRefuse:
+		parts = append(parts, e.Host+":", cmp.Or(e.Refusal, &core.Refusal{}).Reason)
+	case core.EventLookup, core.EventConnect, core.EventSecret:
+		parts = append(parts, e.Host)
+		add(e.Detail != "", "("+e.Detail+")")
 	case core.EventMove:
 		parts = append(parts, word(e.Path), "to", word(e.Detail))
 	default:

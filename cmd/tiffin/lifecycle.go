@@ -30,7 +30,7 @@ func (a *app) createCommand() *cobra.Command {
 				if err != nil {
 					return err
 				}
-				if err := a.printSandbox(ctx, sb, asJSON); err != nil {
+				if err := a.handOver(ctx, sb, asJSON); err != nil {
 					return errors.Join(err, sb.Kill(ctx)) // nobody has its id
 				}
 				return nil
@@ -40,6 +40,14 @@ func (a *app) createCommand() *cobra.Command {
 	sandbox.register(cmd.Flags())
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+// handOver leaves a new sandbox to the user.
+func (a *app) handOver(ctx context.Context, sb *core.Sandbox, asJSON bool) error {
+	if err := a.leaveGateway(ctx, sb); err != nil {
+		return err
+	}
+	return a.printSandbox(ctx, sb, asJSON)
 }
 
 // printSandbox prints a new sandbox's id, or with asJSON its record.

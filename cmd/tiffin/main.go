@@ -61,6 +61,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Work in a sandbox", a.runCommand(), a.execCommand(), a.shellCommand(), a.cpCommand())
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
 		a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand(), a.pruneCommand())
+	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand())
 	group("Save and compare", a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand())
 	group("Manage storage", a.imageCommand(), a.volumeCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())

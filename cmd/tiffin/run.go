@@ -132,7 +132,9 @@ func (a *app) runInExisting(ctx context.Context, id string, cmd core.Command, fl
 // attach runs cmd in the foreground, and explains an end that it did not choose.
 func (a *app) attach(ctx context.Context, sb *core.Sandbox, cmd core.Command, flags attachFlags) error {
 	cmd.Timeout = flags.timeout
+	stopReporting := a.reportRefusals(sb, flags.Terminal)
 	exit, err := a.Run(ctx, sb, cmd, flags.Options)
+	stopReporting()
 	switch {
 	case errors.Is(err, core.ErrPaused):
 		return errors.New("the sandbox is paused: run `tiffin resume " + sb.ID() + "`")

@@ -100,6 +100,7 @@ var topics = []struct {
 	{"audit", auditChecks},
 	{"snapshots", snapshotChecks},
 	{"ports", portChecks},
+	{"network", networkChecks},
 }
 
 // A suite is one call of Run.

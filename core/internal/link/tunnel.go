@@ -19,6 +19,7 @@ func Tunnel[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], re
 			stop()
 			return false, err
 		}
+		call.ExpectShort()
 		if err = call.Flush(); err == nil {
 			err = call.Receive(wire.KindMessage, opened)
 		}

@@ -3,6 +3,7 @@
 //
 //	sandboxes/ID.lock   locked while the sandbox is made or its record changes
 //	sandboxes/ID.json   the record, replaced by rename
+//	sandboxes/ID.gateway where its secrets come from, if it has a network
 //	audit/ID.jsonl      the trail, one event a line, only ever appended to
 package store
 
@@ -33,6 +34,8 @@ type Record struct {
 	Isolation driver.Isolation  `json:"isolation"`
 	Limits    driver.Limits     `json:"limits"`
 	Enforced  driver.Limits     `json:"enforced"`
+
+	Network Network `json:"network,omitzero"`
 
 	// What a snapshot, a fork and a rollback need besides.
 	ImageLayers  []string      `json:"image_layers,omitempty"`

@@ -100,7 +100,9 @@ func (s *Store) Write(r *Record) error {
 }
 
 // Delete removes a record. The caller holds the sandbox's lock.
-func (s *Store) Delete(id string) error { return removeIfThere(s.path(id, ".json")) }
+func (s *Store) Delete(id string) error {
+	return errors.Join(removeIfThere(s.path(id, sourcesExt)), removeIfThere(s.path(id, ".json")))
+}
 
 func removeIfThere(path string) error {
 	if err := os.Remove(path); !errors.Is(err, fs.ErrNotExist) {

@@ -4,7 +4,9 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"io/fs"
+	"math"
 	"os"
 	"path/filepath"
 	"slices"
@@ -63,6 +65,39 @@ func Trail[E any](s *Store, id string) ([]E, error) {
 		}
 	}
 	return events, nil
+}
+
+// TrailSize returns the offset at which a trail now ends.
+func (s *Store) TrailSize(id string) int64 {
+	if info, err := os.Stat(s.trail(id)); err == nil {
+		return info.Size()
+	}
+	return 0
+}
+
+// TrailFrom returns the events from offset on whose lines hold marker, and the
+// offset from which to go on.
+func TrailFrom[E any](s *Store, id string, offset int64, marker string) (events []E, next int64, err error) {
+	file, err := os.Open(s.trail(id))
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil, offset, nil
+	}
+	if err != nil {
+		return nil, offset, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.NewSectionReader(file, offset, math.MaxInt64-offset))
+	for text := range bytes.Lines(data) {
+		if !bytes.HasSuffix(text, []byte("\n")) && !json.Valid(text) {
+			break // it is still being written
+		}
+		offset += int64(len(text))
+		var line trailLine[E]
+		if bytes.Contains(text, []byte(marker)) && json.Unmarshal(text, &line) == nil {
+			events = append(events, line.Event)
+		}
+	}
+	return events, offset, err
 }
 
 // TrimTrails removes the trails of the sandboxes that are not live, but for the

@@ -33,6 +33,9 @@ type notRunnable struct {
 
 func (e *notRunnable) Error() string { return e.message }
 
+// SetNetworkEnv sets the variables with which later commands use the gateway.
+func (s *Supervisor) SetNetworkEnv(env []string) { s.networkEnv.Store(env) }
+
 // settingOf combines the defaults, the sandbox's settings and those of the call.
 func (s *Supervisor) settingOf(req *wire.StartRequest) (setting, error) {
 	user, err := s.cfg.User(req.User)
@@ -47,7 +50,8 @@ func (s *Supervisor) settingOf(req *wire.StartRequest) (setting, error) {
 	if req.Cols > 0 {
 		env = append(env, "TERM=xterm-256color")
 	}
-	for _, entry := range slices.Concat(s.cfg.Env, wire.Convert[string](req.Env)) {
+	networkEnv, _ := s.networkEnv.Load().([]string)
+	for _, entry := range slices.Concat(s.cfg.Env, networkEnv, wire.Convert[string](req.Env)) {
 		name, _, _ := strings.Cut(entry, "=")
 		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
 	}

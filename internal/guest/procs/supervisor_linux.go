@@ -45,6 +45,8 @@ type Supervisor struct {
 	cfg    Config
 	reaper *reaper
 
+	networkEnv atomic.Value // []string
+
 	gate    sync.RWMutex // read-held for a start, and held for a pause or a resume
 	paused  atomic.Bool
 	stopped []int // by SIGSTOP, for the pause; guarded by gate

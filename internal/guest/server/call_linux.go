@@ -41,7 +41,7 @@ func route[Req, Rep any](s *server, op wire.Op[Req, Rep], fn func(*call, Req) (R
 		if c.sandbox == nil && !precedesInit(op.Name) {
 			return nil, fault.Unavailable.Errorf("the sandbox is still being set up")
 		}
-		if op.Name != wire.Renew.Name && op.Name != wire.Measure.Name { // these only look on
+		if !onlyLooksOn(op.Name) {
 			s.life.busy(+1)
 			defer s.life.busy(-1)
 		}
@@ -50,6 +50,11 @@ func route[Req, Rep any](s *server, op wire.Op[Req, Rep], fn func(*call, Req) (R
 		}
 		return s.replies.once(c.token, func() (any, error) { return fn(c, req) })
 	}
+}
+
+// onlyLooksOn reports whether a call leaves an idle sandbox idle.
+func onlyLooksOn(op string) bool {
+	return op == wire.Renew.Name || op == wire.Measure.Name || op == wire.Gateway.Name || op == wire.Accept.Name
 }
 
 // answer serves one stream.

@@ -48,6 +48,7 @@ type sandbox struct {
 	procs *procs.Supervisor
 	files *files.FS
 	user  *account.User
+	wayOut
 }
 
 // Run serves until the sandbox must end, and returns why. The caller, which is
@@ -59,6 +60,7 @@ func Run(cfg Config) (reason string) {
 	s.routeFiles()
 	s.routeCode()
 	s.routePorts()
+	s.routeEgress()
 	s.routeChanges()
 
 	if cfg.First != nil {

@@ -47,13 +47,17 @@ var ErrDropped = errors.New("the connection to the guest dropped")
 
 // A Stream frames one call. One goroutine may read while another writes.
 type Stream struct {
-	conn io.ReadWriter
-	in   []byte // payload of the last frame read
-	out  []byte // frames queued and not yet flushed
+	conn  io.ReadWriter
+	in    []byte // payload of the last frame read
+	out   []byte // frames queued and not yet flushed
+	terse bool
 }
 
 // NewStream frames conn.
 func NewStream(conn io.ReadWriter) *Stream { return &Stream{conn: conn} }
+
+// ExpectShort refuses any frame over MaxData, on a stream of which there may be many.
+func (s *Stream) ExpectShort() { s.terse = true }
 
 // Queue adds a frame to the next Flush.
 func (s *Stream) Queue(kind Kind, payload []byte) {
@@ -120,7 +124,7 @@ func (s *Stream) Next() (Kind, []byte, error) {
 		return 0, nil, dropped(err)
 	}
 	kind, size := Kind(header[0]), binary.BigEndian.Uint32(header[1:])
-	if limit := kind.limit(); int64(size) > limit {
+	if limit := kind.limit(); int64(size) > limit || s.terse && size > MaxData {
 		return 0, nil, fault.Protocol.Errorf("received a frame of kind %d and %d bytes", kind, size)
 	}
 	// Grow as bytes arrive, so that a length alone costs no memory.
