@@ -12,6 +12,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
 	"github.com/tiffin-sandbox/tiffin/core/internal/policy"
 	"github.com/tiffin-sandbox/tiffin/core/internal/store"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -56,7 +57,10 @@ func (c *Client) ServeNetwork(ctx context.Context, id string, ready func()) erro
 	}
 	defer sb.release(errHandleClosed)
 	sb.net.dedicated = true
-	if err = sb.offerGateway(ctx, record); err == nil {
+	// Asked first, since the other process may have secrets that this one lacks.
+	if served, _ := link.Do(ctx, sb.link, wire.AwaitGateway, wire.AwaitGatewayRequest{Dedicated: true}); served {
+		err = fault.Exists.Errorf("another process already serves it")
+	} else if err = sb.offerGateway(ctx, record); err == nil {
 		ready()
 		select {
 		case err = <-sb.net.stopped:

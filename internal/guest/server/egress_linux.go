@@ -22,8 +22,8 @@ func (s *server) routeEgress() {
 		}
 		defer func() { network.Detach(gateway, c.dropped()) }()
 		c.sandbox.procs.SetNetworkEnv(env)
-		c.sandbox.gateways.Add(1)
-		defer c.sandbox.gateways.Add(-1)
+		c.sandbox.count(req, +1)
+		defer c.sandbox.count(req, -1)
 		if err := c.Send(wire.Attached{Transparent: network.Transparent()}); err != nil {
 			return wire.None{}, err
 		}
@@ -38,10 +38,14 @@ func (s *server) routeEgress() {
 		return wire.None{}, network.Offer(req.Token, c.Stream, c.relay)
 	})
 	route(s, wire.AwaitGateway, func(c *call, req wire.AwaitGatewayRequest) (bool, error) {
-		for deadline := time.Now().Add(req.Timeout); c.sandbox.gateways.Load() == 0 && time.Now().Before(deadline); {
+		count := &c.sandbox.gateways
+		if req.Dedicated {
+			count = &c.sandbox.dedicated
+		}
+		for deadline := time.Now().Add(req.Timeout); count.Load() == 0 && time.Now().Before(deadline); {
 			time.Sleep(2 * time.Millisecond)
 		}
-		return c.sandbox.gateways.Load() > 0, nil
+		return count.Load() > 0, nil
 	})
 }
 
@@ -51,6 +55,13 @@ type wayOut struct {
 	network     *egress.Network
 	networkErr  error
 	gateways    atomic.Int32 // how many are attached
+	dedicated   atomic.Int32 // and how many of those are dedicated
+}
+
+func (w *wayOut) count(gateway wire.GatewayRequest, delta int32) {
+	if w.gateways.Add(delta); gateway.Dedicated {
+		w.dedicated.Add(delta)
+	}
 }
 
 // egress returns the sandbox's way out, which the first gateway sets up.

@@ -19,6 +19,8 @@ var (
 // AwaitGatewayRequest says how long to wait for one.
 type AwaitGatewayRequest struct {
 	Timeout time.Duration `json:"timeout,omitempty"`
+	// Dedicated counts only such a gateway.
+	Dedicated bool `json:"dedicated,omitempty"`
 }
 
 // GatewayRequest describes a gateway.
