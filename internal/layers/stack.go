@@ -73,7 +73,7 @@ func (s *Stack) Apply(ctx context.Context, layer string) error {
 	entries := tar.NewReader(file)
 	for index := 0; ctx.Err() == nil; index++ {
 		header, err := entries.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			return nil
 		}
 		if err != nil && !errors.Is(err, tar.ErrInsecurePath) {

@@ -49,7 +49,7 @@ func unpack(args []string) error {
 	var dirs []*tar.Header
 	for {
 		header, err := u.entries.Next()
-		if err == io.EOF {
+		if errors.Is(err, io.EOF) {
 			break
 		}
 		if err == nil {
