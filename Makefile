@@ -8,7 +8,7 @@ GOTESTSUM := gotest.tools/gotestsum@v1.13.0
 MODULES := $(shell go list -m -f '{{.Dir}}')
 ROOT_MODULE := github.com/tiffin-sandbox/tiffin
 
-.PHONY: build test lint cross bench tidy
+.PHONY: build test lint generate cross bench tidy
 
 # bin/tiffin, with the guests embedded: it needs no Go where it runs.
 build:
@@ -22,6 +22,11 @@ test:
 lint:
 	for module in $(MODULES); do (cd $$module && golangci-lint run) || exit; done
 	.ci/lint-scripts
+	.ci/check-proto
+
+# The code for bridges/proto. It needs `npm ci`.
+generate:
+	cd bridges/proto && ../../node_modules/.bin/buf generate
 
 # The other systems, and the root module as `go install` sees it.
 cross:

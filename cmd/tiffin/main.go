@@ -64,6 +64,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand())
 	group("Save and compare", a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand())
 	group("Manage storage", a.imageCommand(), a.volumeCommand())
+	group("Serve", a.mcpCommand(), a.serveCommand(), a.initConfigCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())
 	return root
 }

@@ -41,10 +41,7 @@ func (a *app) versionCommand() *cobra.Command {
 		Short: "Print the version of Tiffin and of its guest",
 		Args:  operands(),
 		RunE: a.action(func(context.Context, []string) error {
-			version, platform := "(unknown)", runtime.GOOS+"/"+runtime.GOARCH
-			if build, ok := debug.ReadBuildInfo(); ok {
-				version = build.Main.Version
-			}
+			version, platform := version(), runtime.GOOS+"/"+runtime.GOARCH
 			if asJSON {
 				return a.printJSON(map[string]string{
 					"version": version, "guest": guest.Version(), "go": runtime.Version(), "platform": platform,
@@ -55,4 +52,11 @@ func (a *app) versionCommand() *cobra.Command {
 	}
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok {
+		return build.Main.Version
+	}
+	return "(unknown)"
 }

@@ -44,6 +44,7 @@ func TestImports(t *testing.T) {
 	for dir, allowed := range map[string][]string{
 		"adapters":       {"core", "adapters", "internal"},
 		"tools":          {"core", "tools"},
+		"bridges":        {"core", "tools", "bridges", "internal/guest/fault", "internal/guest/wire"},
 		"examples":       public,
 		"internal/guest": {"internal/guest", "internal/atomicfile"},
 	} {

@@ -52,7 +52,7 @@ func Launch(ctx context.Context, guest Guest, plan Plan) (*net.UnixConn, Report,
 		// The guest may not hold its lock yet, so Destroy could miss it.
 		return nil, report, errors.Join(err, l.process.kill(context.WithoutCancel(ctx)))
 	}
-	go l.process.reap()
+	go func() { _ = l.process.reap() }() // only a deadline makes it fail
 	return l.conn, report, nil
 }
 

@@ -1,0 +1,194 @@
+package rpc
+
+import (
+	"bytes"
+	"cmp"
+	"context"
+
+	"connectrpc.com/connect"
+	"google.golang.org/protobuf/types/known/durationpb"
+
+	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+type commands struct{}
+
+func (commands) Run(ctx context.Context, req *v1.RunRequest) (*v1.RunResponse, error) {
+	sb, err := use(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	var res *core.Result
+	if cmd := commandOf(req.Command); cmd.ID == "" {
+		res, err = sb.Commands.Run(ctx, cmd)
+	} else { // it must outlive this call, for a repeat to find
+		var p *core.Process
+		cmd.HoldOutput = true
+		if p, err = sb.Commands.Start(context.WithoutCancel(ctx), cmd); err == nil {
+			res, err = p.Wait(ctx)
+		}
+	}
+	if err != nil {
+		return nil, err
+	}
+	return &v1.RunResponse{
+		Exit: exitOf(&res.Exit), Stdout: text(res.Stdout), Stderr: text(res.Stderr),
+		Dropped: res.StdoutDropped + res.StderrDropped + res.Missed,
+	}, nil
+}
+
+func (commands) Exec(ctx context.Context, req *v1.ExecRequest, stream *connect.ServerStream[v1.ExecResponse]) error {
+	p, err := start(ctx, req, req.Command, true)
+	if err != nil {
+		return err
+	}
+	return follow(ctx, p, req.Offset, stream, func(e *v1.ProcessEvent) *v1.ExecResponse { return &v1.ExecResponse{Event: e} })
+}
+
+func (commands) Start(ctx context.Context, req *v1.StartRequest) (*v1.StartResponse, error) {
+	p, err := start(ctx, req, req.Command, false)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.StartResponse{ProcessId: p.ID(), Pid: int32(p.PID())}, nil
+}
+
+func (commands) Attach(ctx context.Context, req *v1.AttachRequest, stream *connect.ServerStream[v1.AttachResponse]) error {
+	p, err := processOf(ctx, req)
+	if err != nil {
+		return err
+	}
+	return follow(ctx, p, req.Offset, stream, func(e *v1.ProcessEvent) *v1.AttachResponse { return &v1.AttachResponse{Event: e} })
+}
+
+func (commands) GetOutput(ctx context.Context, req *v1.GetOutputRequest) (*v1.GetOutputResponse, error) {
+	p, err := processOf(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	out, err := p.Output(ctx, req.Offset)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.GetOutputResponse{
+		Stdout: []byte(out.Stdout), Stderr: []byte(out.Stderr), NextOffset: out.Next, Missed: out.Missed, Exit: exitOf(out.Exit),
+	}, nil
+}
+
+func (commands) ListProcesses(ctx context.Context, req *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error) {
+	sb, err := use(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	list, err := sb.Commands.List(ctx)
+	return &v1.ListProcessesResponse{Processes: each(list, func(p core.ProcessInfo) *v1.Process {
+		return &v1.Process{
+			Id: p.ID, Pid: int32(p.PID), Args: each(p.Args, text), Script: text(p.Script), Terminal: p.Terminal,
+			StartedAt: timestamp(p.StartedAt), Exit: exitOf(p.Exit),
+		}
+	})}, err
+}
+
+func (commands) WriteInput(ctx context.Context, req *v1.WriteInputRequest) (*v1.WriteInputResponse, error) {
+	p, err := processOf(ctx, req)
+	if err == nil {
+		err = p.Write(ctx, req.Data)
+	}
+	if err == nil && req.Close {
+		err = p.CloseStdin(ctx)
+	}
+	return &v1.WriteInputResponse{}, err
+}
+
+func (commands) Signal(ctx context.Context, req *v1.SignalRequest) (*v1.SignalResponse, error) {
+	signal, err := core.ParseSignal(cmp.Or(req.Signal, core.SIGKILL.String()))
+	if err != nil {
+		return nil, err
+	}
+	p, err := processOf(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.SignalResponse{}, p.Signal(ctx, signal)
+}
+
+func (commands) Resize(ctx context.Context, req *v1.ResizeRequest) (*v1.ResizeResponse, error) {
+	p, err := processOf(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.ResizeResponse{}, p.Resize(ctx, sizeOf(req.Size))
+}
+
+func (commands) EndSession(ctx context.Context, req *v1.EndSessionRequest) (*v1.EndSessionResponse, error) {
+	return act[v1.EndSessionResponse](ctx, req, func(sb *core.Sandbox) error { return sb.Commands.EndSession(ctx, req.Session) })
+}
+
+// start starts a command, and finishes doing so even if the caller goes, since it
+// may come back for it.
+func start(ctx context.Context, req sandboxRequest, command *v1.Command, hold bool) (*core.Process, error) {
+	sb, err := use(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	cmd := commandOf(command)
+	cmd.HoldOutput = hold
+	return sb.Commands.Start(context.WithoutCancel(ctx), cmd)
+}
+
+// follow streams a process's events.
+func follow[T any](ctx context.Context, p *core.Process, offset int64, stream *connect.ServerStream[T], wrap func(*v1.ProcessEvent) *T) error {
+	out := newPulse(stream)
+	defer out.stop()
+	// If this fails, so does the first chunk, which frees the output that is held.
+	_ = out.send(wrap(&v1.ProcessEvent{Event: &v1.ProcessEvent_Started{Started: &v1.Process{Id: p.ID(), Pid: int32(p.PID())}}}))
+	exit, err := p.Attach(ctx, offset, func(c core.Chunk) error {
+		return out.send(wrap(&v1.ProcessEvent{Event: &v1.ProcessEvent_Output{Output: &v1.Chunk{Offset: c.Offset, Stderr: c.Stderr, Data: c.Data}}}))
+	})
+	if err != nil {
+		return err
+	}
+	return out.send(wrap(&v1.ProcessEvent{Event: &v1.ProcessEvent_Exit{Exit: exitOf(&exit)}}))
+}
+
+func processOf(ctx context.Context, req interface {
+	sandboxRequest
+	GetProcessId() string
+},
+) (*core.Process, error) {
+	sb, err := use(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return sb.Commands.Get(ctx, req.GetProcessId())
+}
+
+func commandOf(c *v1.Command) core.Command {
+	cmd := core.Command{
+		ID: c.GetId(), Args: c.GetArgs(), Script: c.GetScript(), Session: c.GetSession(),
+		Dir: c.GetDir(), Env: c.GetEnv(), User: c.GetUser(), Timeout: c.GetTimeout().AsDuration(),
+		OpenStdin: c.GetOpenStdin(), CombineOutput: c.GetCombineOutput(),
+	}
+	if len(c.GetStdin()) > 0 {
+		cmd.Stdin = bytes.NewReader(c.Stdin)
+	}
+	if c.GetTerminal() != nil {
+		cmd.Terminal = new(sizeOf(c.Terminal))
+	}
+	return cmd
+}
+
+func sizeOf(size *v1.TerminalSize) core.TerminalSize {
+	return core.TerminalSize{Cols: int(size.GetCols()), Rows: int(size.GetRows())}
+}
+
+func exitOf(e *core.Exit) *v1.Exit {
+	if e == nil {
+		return nil
+	}
+	return &v1.Exit{
+		ExitCode: int32(e.ExitCode), Signal: e.Signal.String(), TimedOut: e.TimedOut, OutOfMemory: e.OutOfMemory,
+		SessionEnded: e.SessionEnded, Duration: durationpb.New(e.Duration),
+	}
+}

@@ -1,0 +1,71 @@
+package server
+
+import (
+	"crypto/tls"
+	"errors"
+	"fmt"
+	"io/fs"
+	"net"
+	"net/url"
+	"os"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// listen opens the server's address, and returns its URL.
+func listen(cfg *Config) (net.Listener, *url.URL, error) {
+	var secure *tls.Config
+	scheme := "http"
+	if cfg.TLS.CertFile != "" {
+		cert, err := tls.LoadX509KeyPair(cfg.TLS.CertFile, cfg.TLS.KeyFile)
+		if err != nil {
+			return nil, nil, fault.Invalid.Errorf("tls: %w", err)
+		}
+		secure, scheme = &tls.Config{Certificates: []tls.Certificate{cert}, NextProtos: []string{"h2", "http/1.1"}}, "https"
+	}
+
+	if path, ok := strings.CutPrefix(cfg.Listen, "unix:"); ok {
+		if secure != nil {
+			return nil, nil, fault.Invalid.Errorf("tls: a unix socket takes none")
+		}
+		listener, err := listenUnix(strings.TrimPrefix(path, "//"))
+		if err != nil {
+			return nil, nil, fmt.Errorf("%w: name another socket with --listen", err)
+		}
+		return listener, &url.URL{Scheme: "unix", Opaque: listener.Addr().String()}, nil
+	}
+	listener, err := net.Listen("tcp", cfg.Listen)
+	if err != nil {
+		return nil, nil, fmt.Errorf("%w: name a free HOST:PORT or unix:PATH with --listen", err)
+	}
+	if secure != nil {
+		listener = tls.NewListener(listener, secure)
+	}
+	return listener, &url.URL{Scheme: scheme, Host: listener.Addr().String()}, nil
+}
+
+// listenUnix takes over a socket that a server which was killed has left.
+func listenUnix(path string) (net.Listener, error) {
+	if info, err := os.Lstat(path); err == nil && info.Mode()&fs.ModeSocket != 0 {
+		if conn, err := net.Dial("unix", path); err == nil {
+			_ = conn.Close()
+		} else if !errors.Is(err, fs.ErrPermission) {
+			_ = os.Remove(path)
+		}
+	}
+	listener, err := net.Listen("unix", path)
+	if err != nil {
+		return nil, err
+	}
+	if err := os.Chmod(path, 0o600); err != nil {
+		return nil, errors.Join(err, listener.Close())
+	}
+	return listener, nil
+}
+
+// isLocal reports whether only this machine can reach an address.
+func isLocal(addr net.Addr) bool {
+	tcp, ok := addr.(*net.TCPAddr)
+	return !ok || tcp.IP.IsLoopback()
+}

@@ -1,0 +1,74 @@
+package server
+
+import (
+	"context"
+	"net/http"
+	"sync"
+
+	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
+
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/tools/mcp"
+)
+
+// sessionless is the first version of MCP that has no sessions.
+const sessionless = "2026-07-28"
+
+// mcpHandler serves MCP over streamable HTTP. Each tenant has handlers of its own,
+// so that no key can use another's session.
+func (s *Server) mcpHandler() http.Handler {
+	handlers := make(map[string]func() http.Handler)
+	for _, cred := range s.keys {
+		handlers[cred.tenant.Name()] = sync.OnceValue(func() http.Handler { return s.mcpFor(cred.tenant) })
+	}
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		handlers[fleet.From(r.Context()).Name()]().ServeHTTP(w, r)
+	})
+}
+
+// mcpFor gives a session sandboxes that end with it. Clients with no sessions share
+// the tenant's, which expire when nobody uses them.
+func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
+	newServer := func(*http.Request) *sdk.Server {
+		var server *mcp.Server
+		server, err := mcp.NewServer(mcp.Options{
+			Spec:   core.Spec{Image: s.cfg.MCP.Image, Network: core.Network{Allow: s.cfg.MCP.Allow}},
+			Create: tenant.Create, Use: tenant.Use, Kill: tenant.Kill,
+			Protocol: &sdk.ServerOptions{InitializedHandler: func(_ context.Context, req *sdk.InitializedRequest) {
+				if req.Session.ID() != "" {
+					go s.closeAfter(req.Session, server)
+				}
+			}},
+		})
+		if err != nil {
+			s.logger.Error("cannot start an MCP server", "error", err)
+			return nil
+		}
+		return server.Server
+	}
+	// The key and the check of Origin already keep other sites out, and this check of
+	// Host would refuse a reverse proxy.
+	opts := sdk.StreamableHTTPOptions{DisableLocalhostProtection: true, MaxRequestBodyBytes: int64(s.cfg.Limits.Request)}
+	sessionOpts, statelessOpts := opts, opts
+	sessionOpts.SessionTimeout = s.cfg.Limits.DefaultTTL.Duration
+	statelessOpts.Stateless, statelessOpts.PropagateRequestCancellation = true, true
+
+	shared := sync.OnceValue(func() *sdk.Server { return newServer(nil) })
+	sessions := sdk.NewStreamableHTTPHandler(newServer, &sessionOpts)
+	stateless := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return shared() }, &statelessOpts)
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Mcp-Protocol-Version") >= sessionless {
+			stateless.ServeHTTP(w, r)
+		} else {
+			sessions.ServeHTTP(w, r)
+		}
+	})
+}
+
+func (s *Server) closeAfter(session *sdk.ServerSession, server *mcp.Server) {
+	_ = session.Wait() // however it ended
+	if err := server.Close(); err != nil {
+		s.logger.Warn("cannot kill an MCP session's sandboxes", "error", err)
+	}
+}

@@ -1,0 +1,90 @@
+package server
+
+import (
+	"context"
+	"errors"
+	"io"
+	"net/http"
+	"net/url"
+	"strings"
+
+	"connectrpc.com/connect"
+
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/rpc"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+)
+
+// routes returns the server's handler. Previews have origins of their own, so
+// nothing that a sandbox serves can pass for the API, nor call it.
+func (s *Server) routes() http.Handler {
+	api := http.NewServeMux()
+	rpc.Register(api, rpc.Options{MaxMessage: int(s.cfg.Limits.Request), Preview: s.previewURL, Observe: s.observe})
+	api.Handle("/mcp", s.mcpHandler())
+	api.Handle("GET /metrics", s.metrics.handler())
+
+	mux := http.NewServeMux()
+	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
+	mux.Handle("/", s.authenticate(s.refuseLarge(api)))
+
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if id, port, ok := s.previewTarget(r); ok {
+			s.servePreview(w, r, id, port)
+		} else if crossOrigin(r) {
+			refuse(w, r, fault.Permission.Errorf("a web page on another origin may not call this server"))
+		} else {
+			mux.ServeHTTP(w, r)
+		}
+	})
+}
+
+type credentialKey struct{}
+
+// credentialOf returns the key of a request that was authenticated.
+func credentialOf(ctx context.Context) *credential { return ctx.Value(credentialKey{}).(*credential) }
+
+// authenticate lets a request in, as its key's tenant, before its body is read.
+func (s *Server) authenticate(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		cred := s.keys.of(r)
+		if cred == nil {
+			w.Header().Set("WWW-Authenticate", "Bearer")
+			refuse(w, r, connect.NewError(connect.CodeUnauthenticated,
+				errors.New("the API key is missing or wrong: set TIFFIN_API_KEY, or send it as Authorization: Bearer KEY")))
+			return
+		}
+		ctx := context.WithValue(fleet.WithTenant(r.Context(), cred.tenant), credentialKey{}, cred)
+		next.ServeHTTP(w, r.WithContext(ctx))
+	})
+}
+
+// refuseLarge refuses a request by its declared length. A stream's messages are
+// bounded one by one.
+func (s *Server) refuseLarge(next http.Handler) http.Handler {
+	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		kind, limit := r.Header.Get("Content-Type"), int64(s.cfg.Limits.Request)
+		if limit > 0 && r.ContentLength > limit && !strings.HasPrefix(kind, "application/connect+") {
+			refuse(w, r, fault.Limit.Errorf("a request of %d bytes is over the limit of %d (limits.request): use Upload for a large file",
+				r.ContentLength, limit))
+			return
+		}
+		next.ServeHTTP(w, r)
+	})
+}
+
+// crossOrigin reports whether a browser made a request for a page on another origin.
+func crossOrigin(r *http.Request) bool {
+	if origin := r.Header.Get("Origin"); origin != "" {
+		parsed, err := url.Parse(origin)
+		return err != nil || !strings.EqualFold(parsed.Host, r.Host)
+	}
+	site := r.Header.Get("Sec-Fetch-Site")
+	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
+}
+
+var errorWriter = connect.NewErrorWriter()
+
+// refuse answers with an error in the request's own protocol.
+func refuse(w http.ResponseWriter, r *http.Request, err error) {
+	_ = errorWriter.Write(w, r, rpc.Error(r.Context(), err)) // the client may have gone
+}
