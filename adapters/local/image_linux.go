@@ -63,11 +63,11 @@ func (d *localDriver) dirImage(dir string) (*image, error) {
 
 // writeScaffold writes what every sandbox has, whatever its image holds.
 func writeScaffold(w *layerWriter) {
-	for _, dir := range []string{"dev", "etc", "proc", "sys"} {
-		w.dir(dir, 0o755)
+	for _, entry := range jail.Scaffold() {
+		if entry.Mode.IsDir() {
+			w.dir(entry.Name, entry.Mode&^fs.ModeDir)
+		} else {
+			w.file(entry.Name, entry.Content)
+		}
 	}
-	w.dir("tmp", 0o777|fs.ModeSticky)
-	w.file("etc/hostname", jail.Hostname+"\n")
-	w.file("etc/hosts", "127.0.0.1\tlocalhost "+jail.Hostname+"\n::1\tlocalhost ip6-localhost ip6-loopback\n")
-	w.file("etc/resolv.conf", "nameserver 127.0.0.1\n")
 }
