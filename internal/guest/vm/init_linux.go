@@ -25,7 +25,10 @@ const (
 )
 
 // Commands are the guest's subcommands that this package provides.
-var Commands = map[string]func(args []string) error{Command: func([]string) error { return runAndStop() }}
+var Commands = map[string]func(args []string) error{
+	Command: func([]string) error { return runAndStop() },
+	"-q":    modprobe,
+}
 
 func runAndStop() error {
 	var root unix.Statfs_t
@@ -68,11 +71,7 @@ func run() error {
 }
 
 func launch(plan Plan) (io.ReadWriteCloser, jail.Report, error) {
-	err := errors.Join(setClock(plan.Now), addEntropy(plan.Seed), writeScaffold())
-	if err == nil && plan.Network {
-		err = loadModules(NetworkModules)
-	}
-	if err != nil {
+	if err := errors.Join(setClock(plan.Now), addEntropy(plan.Seed), writeScaffold()); err != nil {
 		return nil, jail.Report{}, err
 	}
 	return jail.Launch(context.Background(), jail.Guest{Path: "/" + Program}, jail.Plan{

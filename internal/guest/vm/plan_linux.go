@@ -33,7 +33,8 @@ const (
 	ImageDir = "root"
 )
 
-// What the initial RAM disk holds. Modules load in the order of their names.
+// What the initial RAM disk holds. Modules load in the order of their names, and
+// those that capturing traffic takes only when the kernel asks for them.
 const (
 	Program        = "init"
 	BootModules    = "modules"
@@ -45,8 +46,6 @@ type Plan struct {
 	ID     string
 	Limits cgroup.Limits
 	Disk   int64
-	// Network asks for the modules that capturing traffic takes.
-	Network bool
 	// Now and Seed are for a machine with no clock or no random numbers of its own.
 	Now  time.Time
 	Seed [32]byte

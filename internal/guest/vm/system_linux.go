@@ -3,7 +3,6 @@ package vm
 import (
 	"errors"
 	"fmt"
-	"io/fs"
 	"os"
 	"path"
 	"path/filepath"
@@ -24,9 +23,7 @@ func prepare() error {
 	if !jail.KernelAtLeast(5, 19) { // for an overlay on id-mapped mounts
 		return errors.New("its kernel is too old: use Linux 5.19 or later")
 	}
-	for _, step := range []func() error{
-		leaveRootfs, mountSystem, raiseLimits, func() error { return loadModules(BootModules) }, mountDisks,
-	} {
+	for _, step := range []func() error{leaveRootfs, mountSystem, raiseLimits, loadBootModules, mountDisks} {
 		if err := step(); err != nil {
 			return err
 		}
@@ -64,24 +61,6 @@ func raiseLimits() error {
 		unix.Setrlimit(unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: files, Max: files}),
 		unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: unix.RLIM_INFINITY, Max: unix.RLIM_INFINITY}),
 	)
-}
-
-// loadModules loads the modules in a folder, which a minimal kernel does without.
-func loadModules(dir string) error {
-	entries, err := os.ReadDir("/" + dir)
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	for _, entry := range entries {
-		module, err := os.ReadFile(path.Join("/", dir, entry.Name()))
-		if err == nil {
-			err = unix.InitModule(module, "")
-		}
-		if err != nil && !errors.Is(err, unix.EEXIST) {
-			return fmt.Errorf("load the module %s: %w: check that the modules belong to the kernel", entry.Name(), err)
-		}
-	}
-	return nil
 }
 
 func mountDisks() error {

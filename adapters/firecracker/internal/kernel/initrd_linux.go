@@ -27,7 +27,7 @@ var wanted = []struct {
 	names string
 }{
 	{vm.BootModules, "virtio_mmio virtio_blk vmw_vsock_virtio_transport crc32c_generic ext4 overlay unix"},
-	{vm.NetworkModules, "nf_tables nft_chain_nat nft_redir nft_ct"},
+	{vm.NetworkModules, "nf_tables nft_chain_nat nft_redir"},
 }
 
 // WriteInitrd writes a RAM disk that has the program at guest as its init, and
