@@ -5,6 +5,9 @@ package firecracker
 import (
 	"errors"
 	"fmt"
+	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"slices"
@@ -106,6 +109,22 @@ func checkMachine(t *testing.T, adapter Adapter) {
 		}
 		if err != nil || !slices.Equal(changes, want) {
 			t.Errorf("got %v, %v, want %v", changes, err, want)
+		}
+	})
+	t.Run("network", func(t *testing.T) {
+		server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprint(w, "hello") }))
+		defer server.Close()
+		host := fmt.Sprint("host.tiffin.internal:", server.Listener.Addr().(*net.TCPAddr).Port)
+		if err := sb.SetNetwork(ctx, core.Network{Allow: []string{host}}); err != nil {
+			t.Fatal(err)
+		}
+		if got := output(t, sb, "wget -qO- http://"+host); got != "hello" {
+			t.Errorf("got %q", got)
+		}
+		// A distribution's kernel has nftables, once it has asked init for the modules.
+		modular := output(t, sb, "cat /proc/modules 2>/dev/null; true") != ""
+		if info, err := sb.Info(ctx); err != nil || modular && info.NetworkMode != core.NetworkTransparent {
+			t.Errorf("the mode is %q, %v", info.NetworkMode, err)
 		}
 	})
 

@@ -70,5 +70,5 @@ chmod +x "$root/init"
 
 qemu-system-x86_64 -accel tcg -cpu EPYC,+svm,+npt -m 8G -nodefaults -display none -no-reboot \
 	-serial stdio -serial "file:$work/status" -kernel "$kernel" -initrd "$work/initrd" \
-	-append 'console=ttyS0 quiet panic=-1 mitigations=off' </dev/null 2> >(grep -v "TCG doesn't support" >&2)
+	-append 'console=ttyS0 quiet panic=-1 mitigations=off no_timer_check' </dev/null 2> >(grep -v "TCG doesn't support" >&2)
 [[ $(tr -dc 0-9 <"$work/status") == 0 ]]
