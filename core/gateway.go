@@ -32,6 +32,7 @@ type netState struct {
 	// stopped gets why the gateway ended. It is nil until the handle offers one, and
 	// is set under the sandbox's lock or before the handle is given out.
 	stopped chan error
+	mode    NetworkMode // set with stopped
 
 	mu       sync.Mutex // guards the fields below
 	rules    *policy.Policy
@@ -116,6 +117,7 @@ func (s *Sandbox) rejoinNetwork(ctx context.Context, r *store.Record) {
 // offerGateway starts the handle's gateway, unless it has one, and notes the mode in r.
 func (s *Sandbox) offerGateway(ctx context.Context, r *store.Record) error {
 	if s.net.stopped != nil {
+		r.Network.Mode = string(s.net.mode)
 		return nil
 	}
 	secrets, err := s.secrets(r)
@@ -141,9 +143,10 @@ func (s *Sandbox) offerGateway(ctx context.Context, r *store.Record) error {
 	if err != nil {
 		return err
 	}
-	if r.Network.Mode = string(NetworkProxy); attachment.Transparent {
-		r.Network.Mode = string(NetworkTransparent)
+	if s.net.mode = NetworkProxy; attachment.Transparent {
+		s.net.mode = NetworkTransparent
 	}
+	r.Network.Mode = string(s.net.mode)
 	stopped := make(chan error, 1)
 	s.net.stopped = stopped
 	s.spawn(func(ctx context.Context) { stopped <- s.serveGateway(ctx, g, attachment) })

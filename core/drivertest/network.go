@@ -20,6 +20,7 @@ var networkChecks = []check{
 	{"no way around", checkNoWayAround},
 	{"change while running", checkNetworkChange},
 	{"gateway changes hands", checkGatewayHandover},
+	{"dropped stream", checkGatewayDrop},
 	{"idle with a gateway", checkIdleWithGateway},
 	{"package tools", checkPackageTools},
 	{"node", checkNode},
@@ -118,6 +119,15 @@ func checkGatewayHandover(t *trial) {
 
 	t.ok(second.Kill(t.ctx))
 	t.ok(<-served)
+}
+
+func checkGatewayDrop(t *trial) {
+	host := fmt.Sprintf("host.tiffin.internal:%d", t.newWorld().plain.Listener.Addr().(*net.TCPAddr).Port)
+	b, tap := t.createTapped(core.Spec{Network: core.Network{Allow: []string{host}}})
+	for range 2 {
+		tap.cut()
+		t.eventually("the gateway to be back", func() bool { return b.run(get("http://"+host+"/hello")).Stdout == "hello "+host })
+	}
 }
 
 func checkIdleWithGateway(t *trial) {

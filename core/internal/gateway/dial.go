@@ -90,7 +90,7 @@ func (g *Gateway) dial(ctx context.Context, r *route) (net.Conn, error) {
 		if len(rest) > 0 {
 			addr, port := rest[0].Unmap(), r.port
 			rest, pending, impatience = rest[1:], pending+1, time.After(headStart)
-			g.flows.Go(func() {
+			go func() {
 				conn, err := g.cfg.Dial(ctx, "tcp", netip.AddrPortFrom(addr, port).String())
 				select {
 				case results <- result{addr, conn, err}:
@@ -99,7 +99,7 @@ func (g *Gateway) dial(ctx context.Context, r *route) (net.Conn, error) {
 						_ = conn.Close()
 					}
 				}
-			})
+			}()
 		}
 		select {
 		case res := <-results:

@@ -104,9 +104,11 @@ func (g *Gateway) Serve(ctx context.Context, a *Attachment) (err error) {
 	defer g.flows.Wait()
 	defer cancel()
 	for err == nil {
+		// A guest that hangs up must not make the host spin, or pile up dead streams.
+		pace := time.After(time.Second)
 		g.serve(ctx, a)
 		select {
-		case <-time.After(50 * time.Millisecond): // a guest that hangs up must not make the host spin
+		case <-pace:
 			a, err = g.Attach(ctx)
 		case <-ctx.Done():
 			err = context.Cause(ctx)
@@ -150,6 +152,7 @@ func (g *Gateway) accept(ctx, life context.Context) bool {
 		context.AfterFunc(ctx, call.Close)
 		g.handle(ctx, cancel, call, flow)
 		cancel()
+		call.Settle()
 		<-g.slots
 	})
 	return true
