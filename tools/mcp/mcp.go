@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"maps"
+	"slices"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -56,6 +57,9 @@ func NewServer(opts Options) (*Server, error) {
 		return nil, fmt.Errorf("%w: Options.Create is nil", core.ErrInvalid)
 	}
 	spec := opts.Spec
+	for _, secret := range spec.Secrets { // as Create will
+		spec.Network.Allow = slices.Concat(spec.Network.Allow, secret.Hosts)
+	}
 	set, err := tools.New(core.Info{Workdir: spec.Workdir, Mounts: spec.Mounts, Network: spec.Network, Secrets: spec.Secrets}, opts.Tools)
 	if err != nil {
 		return nil, err
