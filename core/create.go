@@ -117,7 +117,7 @@ func (c *Client) boot(ctx context.Context, b *backend, id string, spec Spec, fro
 	}
 	if err == nil && (networkOf(record).IsOpen() || len(spec.Secrets) > 0) {
 		if err = <-ready; err == nil {
-			err = sb.startNetwork(ctx, record, spec.Secrets)
+			err = sb.startNetwork(ctx, record, spec)
 		}
 	}
 	if err == nil {

@@ -46,7 +46,11 @@ func (s *Sandbox) fork(ctx context.Context, opts ForkOptions) (*Sandbox, error) 
 	spec := specOf(record, settings)
 	spec.TTL, spec.Ephemeral = cmp.Or(opts.TTL, spec.TTL), opts.Ephemeral
 	maps.Copy(spec.Labels, opts.Labels)
-	spec.Network, spec.forked = networkOf(record), true
+	granted, err := s.grant(record)
+	if err != nil {
+		return nil, err
+	}
+	spec.Network, spec.forkedWith = networkOf(record), &granted
 	if spec.Secrets, err = s.secrets(record); err != nil {
 		return nil, err
 	}

@@ -1,9 +1,11 @@
 package core
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"reflect"
 	"slices"
 	"sync"
 	"time"
@@ -36,6 +38,7 @@ type netState struct {
 
 	mu       sync.Mutex // guards the fields below
 	rules    *policy.Policy
+	from     [2]Network // the record's rules and the grant's
 	revision int
 	readAt   time.Time
 
@@ -76,12 +79,13 @@ func (c *Client) ServeNetwork(ctx context.Context, id string, ready func()) erro
 }
 
 // startNetwork gives a new sandbox the network that its record describes.
-func (s *Sandbox) startNetwork(ctx context.Context, r *store.Record, secrets []Secret) error {
-	s.net.given = slices.Clone(secrets)
-	if err := s.client.store.WriteSources(s.id, sourcesOf(secrets)); err != nil {
+func (s *Sandbox) startNetwork(ctx context.Context, r *store.Record, spec Spec) error {
+	s.net.given = slices.Clone(spec.Secrets)
+	n := networkOf(r)
+	err := errors.Join(s.client.store.WriteSources(s.id, sourcesOf(spec.Secrets)), s.writeGrant(*cmp.Or(spec.forkedWith, &n)))
+	if err != nil {
 		return err
 	}
-	n := networkOf(r)
 	return errors.Join(s.offerGateway(ctx, r), s.audit(Event{Kind: EventNetwork, Network: &n}))
 }
 
@@ -206,9 +210,9 @@ func (s *Sandbox) keepNetwork(ctx context.Context) (await func()) {
 	return func() { s.hasGateway(ctx, reattachTimeout) }
 }
 
-// policy returns the rules of the sandbox's record, the same value until they
-// change. Asking a cluster for each connection would be slow, so in between the
-// state folder's copy shows the changes made here.
+// policy returns the rules of the sandbox's record within its grant, the same value
+// until they change. Asking a cluster for each connection would be slow, so in
+// between the state folder's copy shows the changes made here.
 func (s *Sandbox) policy(ctx context.Context) (*policy.Policy, error) {
 	n := &s.net
 	n.mu.Lock()
@@ -223,13 +227,19 @@ func (s *Sandbox) policy(ctx context.Context) (*policy.Policy, error) {
 	if err != nil {
 		return nil, err
 	}
-	if now := record.Network; n.rules == nil || now.Revision != n.revision {
-		rules, err := policy.New(now.Public, now.Allow, now.Deny)
-		if err != nil {
+	granted, err := s.grant(record)
+	if err != nil {
+		return nil, err
+	}
+	if from := [2]Network{networkOf(record), granted}; n.rules == nil || !reflect.DeepEqual(from, n.from) {
+		rules, err := from[0].policy()
+		bound, boundErr := from[1].policy()
+		if err := cmp.Or(err, boundErr); err != nil {
 			return nil, err
 		}
-		n.rules, n.revision = rules, now.Revision
+		n.rules, n.from = rules.Within(bound), from
 	}
+	n.revision = record.Network.Revision
 	n.readAt = time.Now()
 	return n.rules, nil
 }

@@ -10,6 +10,7 @@ import (
 	"net/netip"
 	"net/url"
 	"slices"
+	"sync"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/policy"
 	"github.com/tiffin-sandbox/tiffin/core/internal/store"
@@ -36,11 +37,13 @@ func (n Network) IsOpen() bool { return n.Public || len(n.Allow) > 0 }
 
 // Validate reports a rule that makes no sense, as an error of class ErrInvalid.
 func (n Network) Validate() error {
-	if _, err := policy.New(n.Public, n.Allow, n.Deny); err != nil {
+	if _, err := n.policy(); err != nil {
 		return fault.Invalid.Errorf("Network.%w", err)
 	}
 	return nil
 }
+
+func (n Network) policy() (*policy.Policy, error) { return policy.New(n.Public, n.Allow, n.Deny) }
 
 // NetworkMode says how a sandbox's traffic gets to its gateway.
 type NetworkMode string
@@ -71,6 +74,9 @@ type Egress struct {
 // SetNetwork replaces the sandbox's policy. That binds each new connection, and
 // within a second or two cuts the open ones that it refuses. If no process holds
 // the sandbox's gateway, this handle does from now on.
+//
+// On a cluster, a gateway allows no more than was set through its own Home. So a
+// client elsewhere can narrow the policy, but widens it only for its own gateway.
 func (s *Sandbox) SetNetwork(ctx context.Context, n Network) error {
 	return s.UpdateNetwork(ctx, func(current *Network) { *current = n })
 }
@@ -79,10 +85,14 @@ func (s *Sandbox) SetNetwork(ctx context.Context, n Network) error {
 // one. It loses no other caller's change, and so may call change again.
 func (s *Sandbox) UpdateNetwork(ctx context.Context, change func(*Network)) error {
 	var n Network
+	amendGrant := sync.OnceValue(func() error { return s.amendGrant(change) })
 	_, err := s.update(ctx, func(r *store.Record) error {
 		n = networkOf(r)
 		change(&n)
 		if err := n.Validate(); err != nil {
+			return err
+		}
+		if err := amendGrant(); err != nil {
 			return err
 		}
 		r.Network.Public, r.Network.Allow, r.Network.Deny = n.Public, n.Allow, n.Deny
@@ -108,7 +118,7 @@ func (s Spec) network() store.Network {
 	for _, secret := range s.Secrets {
 		n.Secrets = append(n.Secrets, store.Secret{Name: secret.Name, Hosts: slices.Clone(secret.Hosts)})
 		for _, host := range secret.Hosts {
-			if rule, _ := policy.ParseSecretHost(host); !s.forked && !slices.Contains(n.Allow, rule.String()) {
+			if rule, _ := policy.ParseSecretHost(host); s.forkedWith == nil && !slices.Contains(n.Allow, rule.String()) {
 				n.Allow = append(n.Allow, rule.String())
 			}
 		}

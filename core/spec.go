@@ -115,7 +115,9 @@ type Spec struct {
 	// process dies, even by SIGKILL.
 	Ephemeral bool
 
-	forked bool // Network is exact: the hosts of Secrets are not added to it
+	// forkedWith is the grant of a fork's source. A fork's Network is exact: the hosts
+	// of Secrets are not added to it.
+	forkedWith *Network
 }
 
 // Validate reports the first thing wrong with s, as an error of class

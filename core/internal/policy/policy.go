@@ -15,6 +15,7 @@ import (
 // A Policy is a set of rules. The zero value refuses everything.
 type Policy struct {
 	allow, deny []Rule
+	bound       *Policy // if not nil, must agree
 }
 
 // A Refusal says why a destination is closed.
@@ -41,6 +42,24 @@ func New(public bool, allow, deny []string) (*Policy, error) {
 		p.allow = append(p.allow, Rule{name: "*"})
 	}
 	return &p, nil
+}
+
+// Within returns a policy that allows only what both p and bound do. Bound is what
+// was set on the gateway's machine, where p may come from anywhere.
+func (p *Policy) Within(bound *Policy) *Policy {
+	return &Policy{allow: p.allow, deny: p.deny, bound: bound}
+}
+
+// judge asks p, and then its bound.
+func (p *Policy) judge(ask func(*Policy) *Refusal) *Refusal {
+	refused := ask(p)
+	if refused != nil || p.bound == nil {
+		return refused
+	}
+	if refused = ask(p.bound); refused != nil {
+		refused.Reason = "it was allowed elsewhere, and only the gateway's machine can widen the policy"
+	}
+	return refused
 }
 
 func parseRules(texts []string, presetPorts ...string) ([]Rule, error) {
@@ -71,6 +90,10 @@ func parseRules(texts []string, presetPorts ...string) ([]Rule, error) {
 // Name judges a normalized name at a port. With port zero it judges a lookup, which
 // is allowed if some port might be.
 func (p *Policy) Name(name string, port uint16) *Refusal {
+	return p.judge(func(p *Policy) *Refusal { return p.name(name, port) })
+}
+
+func (p *Policy) name(name string, port uint16) *Refusal {
 	if !ValidName(name) {
 		return &Refusal{Reason: "it is not a host name"}
 	}
@@ -89,6 +112,10 @@ func (p *Policy) Name(name string, port uint16) *Refusal {
 // Address judges an address that is about to be dialled. Named says that it is the
 // address of a name that Name has allowed, and own lists this machine's addresses.
 func (p *Policy) Address(to netip.AddrPort, named bool, own []netip.Addr) *Refusal {
+	return p.judge(func(p *Policy) *Refusal { return p.address(to, named, own) })
+}
+
+func (p *Policy) address(to netip.AddrPort, named bool, own []netip.Addr) *Refusal {
 	addr, port := plain(to.Addr()), to.Port()
 	if i := slices.IndexFunc(p.deny, func(r Rule) bool {
 		return r.hasPort(port) && (r.name == "*" || r.prefix.Contains(addr))
@@ -113,6 +140,10 @@ func (p *Policy) Address(to netip.AddrPort, named bool, own []netip.Addr) *Refus
 
 // Blind judges an allowed name whose addresses only a proxy can find.
 func (p *Policy) Blind(name string, port uint16) *Refusal {
+	return p.judge(func(p *Policy) *Refusal { return p.blind(name, port) })
+}
+
+func (p *Policy) blind(name string, port uint16) *Refusal {
 	local := !strings.Contains(name, ".") || slices.ContainsFunc(localDomains, func(d string) bool { return strings.HasSuffix(name, d) })
 	if !local || slices.ContainsFunc(p.allow, func(r Rule) bool { return r.name != "*" && r.Matches(name, port) }) {
 		return nil

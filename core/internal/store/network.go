@@ -10,7 +10,10 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-const sourcesExt = ".gateway"
+const (
+	sourcesExt = ".gateway"
+	grantExt   = ".grant"
+)
 
 // Network is a record's network policy.
 type Network struct {
@@ -58,4 +61,32 @@ func (s *Store) ReadSources(id string) ([]Secret, error) {
 		err = fault.Invalid.Errorf("the list of its secrets is damaged, or from a later Tiffin")
 	}
 	return file.Secrets, err
+}
+
+type grantFile struct {
+	Version int     `json:"version"`
+	Network Network `json:"network"`
+}
+
+// WriteGrant stores the rules that this store's clients have given a sandbox. The
+// caller holds the sandbox's lock.
+func (s *Store) WriteGrant(id string, n Network) error {
+	data, err := json.Marshal(grantFile{recordVersion, n})
+	if err != nil {
+		return err
+	}
+	return atomicfile.Write(s.path(id, grantExt), data, 0o600)
+}
+
+// ReadGrant returns what WriteGrant stored, or no rules.
+func (s *Store) ReadGrant(id string) (Network, error) {
+	data, err := os.ReadFile(s.path(id, grantExt))
+	if errors.Is(err, fs.ErrNotExist) {
+		return Network{}, nil
+	}
+	var file grantFile
+	if err == nil && (json.Unmarshal(data, &file) != nil || file.Version != recordVersion) {
+		err = fault.Invalid.Errorf("this machine's copy of its network policy is damaged, or from a later Tiffin")
+	}
+	return file.Network, err
 }

@@ -101,7 +101,7 @@ func (s *Store) Write(r *Record) error {
 
 // Delete removes a record. The caller holds the sandbox's lock.
 func (s *Store) Delete(id string) error {
-	return errors.Join(removeIfThere(s.path(id, sourcesExt)), removeIfThere(s.path(id, ".json")))
+	return errors.Join(removeIfThere(s.path(id, sourcesExt)), removeIfThere(s.path(id, grantExt)), removeIfThere(s.path(id, ".json")))
 }
 
 func removeIfThere(path string) error {
