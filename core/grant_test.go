@@ -90,3 +90,12 @@ func TestKeptRecordCannotWidenTheNetwork(t *testing.T) {
 	wantAllowed(t, "on the machine that set it", other, "b.test 10.0.0.1")
 	wantAllowed(t, "set elsewhere", sb, "b.test")
 }
+
+func TestKeptRecordCannotNameHostFiles(t *testing.T) {
+	k := new(keeping)
+	sb := mustCreate(t, k.machine(t))
+	for _, forged := range []store.Record{{Image: "dir:/"}, {Image: "archive:/x.tar"}, {Image: "host"}, {Image: "fake", Toolchains: true}} {
+		k.rewrite(t, sb.ID(), func(r *store.Record) { r.Image, r.Toolchains = forged.Image, forged.Toolchains })
+		wantError(t, errOf(sb.Checkpoint(t.Context())), ErrPermission, "altered")
+	}
+}

@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/store"
@@ -79,6 +80,16 @@ func (b *backend) decode(id string, data []byte) (*store.Record, error) {
 	}
 	record.ID, record.Backend, record.Kept = id, b.name, data
 	return record, nil
+}
+
+// checkPortable refuses a kept record that names this machine's files, which only a
+// forged one does. A snapshot would pass them on to a backend that can show them.
+func (b *backend) checkPortable(r *store.Record) error {
+	onHost := r.Toolchains || r.Image == "host" || strings.HasPrefix(r.Image, "dir:") || strings.HasPrefix(r.Image, "archive:")
+	if onHost && b.keeper() != nil {
+		return fault.Permission.Errorf("its record has been altered to name this machine's files: kill it")
+	}
+	return nil
 }
 
 // keptRecords returns the usable records among what a keeper has listed.

@@ -95,6 +95,9 @@ func (s *Sandbox) save(ctx context.Context, dir string, adjust func(*shelf.Manif
 
 // capture takes a snapshot into a draft, which the caller must close.
 func (s *Sandbox) capture(ctx context.Context, record *store.Record) (*shelf.Draft, *shelf.Manifest, error) {
+	if err := s.backend.checkPortable(record); err != nil {
+		return nil, nil, err
+	}
 	draft, err := s.client.shelf().NewDraft()
 	if err != nil {
 		return nil, nil, err

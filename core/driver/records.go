@@ -8,6 +8,9 @@ import "context"
 // A record is UTF-8 text that means nothing to the driver. A sandbox has none
 // when Create returns, and Destroy removes it with the rest. List reports the
 // sandboxes of every client, and fills in Status.Record and Status.Claimed.
+//
+// Others may be able to write a record, so the driver must refuse the images, mounts
+// and toolchains that are the client's own files.
 type RecordKeeper interface {
 	// ReadRecord returns a sandbox's record. If there is no such sandbox, or it has
 	// no record yet, the error is of class ErrNotFound.
