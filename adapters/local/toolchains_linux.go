@@ -32,6 +32,9 @@ var credentials = []string{
 	".git", "plugins/*/.git", ".env", ".netrc",
 }
 
+// personal are names by which a home folder is known, whoever's it is.
+var personal = []string{".ssh", ".gnupg", ".aws", ".config", ".local", ".profile", ".bashrc", ".zshrc"}
+
 // programs are looked for on PATH, to find the toolchains that no manager keeps.
 var programs = []string{"go", "node", "python3", "java"}
 
@@ -111,11 +114,8 @@ func (t *toolchains) add(variable, dir string) bool {
 	if info, err := os.Stat(dir); err != nil || !info.IsDir() || !filepath.IsAbs(dir) {
 		return false
 	}
-	dir = filepath.Clean(dir)
-	for _, private := range []string{t.stateDir, filepath.Join(t.home, ".local")} {
-		if _, holds := hostpath.Beneath(dir, private); holds {
-			return false
-		}
+	if dir = filepath.Clean(dir); t.isCatchAll(dir) {
+		return false
 	}
 	if variable != "" {
 		t.env = append(t.env, variable+"="+dir)
@@ -129,6 +129,29 @@ func (t *toolchains) add(variable, dir string) bool {
 		t.binds = append(t.binds, bind)
 	}
 	return true
+}
+
+// isCatchAll reports whether dir holds more than a toolchain, as the home folder
+// that ~/bin/node leads to does. HOME may be unset, a link, or under sudo another's.
+func (t *toolchains) isCatchAll(dir string) bool {
+	dir = resolved(dir)
+	for _, private := range []string{t.stateDir, t.home, filepath.Join(t.home, ".local")} {
+		if _, holds := hostpath.Beneath(dir, resolved(private)); holds {
+			return true
+		}
+	}
+	return filepath.Base(dir) == ".local" || slices.ContainsFunc(personal, func(name string) bool {
+		_, err := os.Lstat(filepath.Join(dir, name))
+		return err == nil
+	})
+}
+
+// resolved returns path without its links, or as it is if it leads nowhere.
+func resolved(path string) string {
+	if target, err := filepath.EvalSymlinks(path); err == nil {
+		return target
+	}
+	return path
 }
 
 // shows reports whether the sandbox has dir already.

@@ -85,6 +85,29 @@ func TestToolchainsLeaveCredentialsOut(t *testing.T) {
 	}
 }
 
+func TestToolchainsLeaveHomeOut(t *testing.T) {
+	const secret = "not-for-the-sandbox"
+	client, top := userHome(t, map[string]string{
+		"plain/bin/node": "", "plain/notes": secret,
+		"dotted/bin/node": "", "dotted/.ssh/id": secret,
+		"dotted/.local/bin/node": "", "dotted/.local/share/keys": secret,
+	})
+	if err := os.Symlink("plain", top+"/link"); err != nil {
+		t.Fatal(err)
+	}
+	for _, test := range []struct{ name, home, bin string }{
+		{"HOME is a link", top + "/link", "link/bin"},
+		{"HOME is unset", "", "dotted/bin"},
+		{"HOME is another's", top + "/plain", "dotted/.local/bin"},
+	} {
+		t.Setenv("HOME", test.home)
+		t.Setenv("PATH", filepath.Join(top, test.bin)+":/usr/bin:/bin")
+		if got := outputOf(t, withToolchains(t, client), core.Shell("grep -rl "+secret+" "+top+"; :")); got != "" {
+			t.Errorf("%s: the sandbox can read %s", test.name, got)
+		}
+	}
+}
+
 func TestToolchainsBuildGo(t *testing.T) {
 	cache, err := exec.Command("go", "env", "GOMODCACHE").Output()
 	if err != nil {
