@@ -24,7 +24,7 @@ import (
 const NoExpiry time.Duration = -1
 
 const (
-	defaultWorkdir = "/workspace"
+	defaultWorkdir = wire.DefaultWorkdir
 	defaultTTL     = 15 * time.Minute
 
 	minMemory    = 8 << 20

@@ -59,6 +59,8 @@ func checkSandboxUser(t *trial) {
 	b.expect("touch made; id -u; stat -c %u made written copied/file", "1000\n1000\n1000\n1000\n")
 	b.expect("grep CapEff /proc/self/status", "CapEff:\t0000000000000000\n")
 	t.equal("a command's own user", b.output(core.Command{Script: "id -u", User: "0"}), "0\n")
+
+	t.createWith(Users, core.Spec{User: "1000"}).expect("touch made; stat -c %u made", "1000\n")
 }
 
 func checkUnknownUser(t *trial) {

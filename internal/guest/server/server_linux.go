@@ -8,6 +8,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
@@ -149,12 +151,26 @@ func (s *server) init(req wire.InitRequest) (err error) {
 }
 
 // makeWorkdir makes the working directory, if the image has none, for the user.
+// An empty default one, as the host image has, becomes the user's too.
 func (sb *sandbox) makeWorkdir(workdir string) error {
 	made, err := sb.files.Mkdir(workdir)
-	if !made || sb.user.Credential() == nil {
+	if err != nil || sb.user.Credential() == nil {
 		return err
 	}
+	if !made && (workdir != wire.DefaultWorkdir || !sb.isPlaceholder(workdir)) {
+		return nil
+	}
 	return sb.files.Chown(workdir, sb.user.UID, sb.user.GID)
+}
+
+// isPlaceholder reports whether dir is an empty folder of the image, and so no mount.
+func (sb *sandbox) isPlaceholder(dir string) bool {
+	var root, stat unix.Stat_t
+	if unix.Stat("/", &root) != nil || unix.Lstat(dir, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR || stat.Dev != root.Dev {
+		return false
+	}
+	entries, err := sb.files.List(dir)
+	return err == nil && len(entries) == 0
 }
 
 // lookUp returns the user that a call names, or the sandbox's.

@@ -24,6 +24,9 @@ var (
 	Measure = Op[None, Metrics]{"measure", false}
 )
 
+// DefaultWorkdir is where commands start unless the caller or the image says otherwise.
+const DefaultWorkdir = "/workspace"
+
 // InitRequest is the first call that a guest gets, and sets the defaults of
 // every later one.
 type InitRequest struct {
