@@ -21,7 +21,12 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
-const maxListed = 100_000
+const (
+	maxListed = 100_000
+	// maxListedText bounds a listing's paths and links. The workload chooses them, and
+	// its memory limit does not cover the guest.
+	maxListedText = 16 << 20
+)
 
 var (
 	errProc    = fault.Permission.Errorf("files under /proc are out of reach: use a command")
@@ -98,13 +103,16 @@ func (f *FS) List(name string) ([]wire.FileInfo, error) {
 	if err != nil {
 		return nil, err
 	}
-	infos := make([]wire.FileInfo, 0, len(names))
+	infos, room := make([]wire.FileInfo, 0, len(names)), quota{maxListed, maxListedText}
 	for _, base := range names {
 		switch info, err := (entry{dir, base, path.Join(name, base)}).describe(); {
-		case err == nil:
-			infos = append(infos, info)
-		case !errors.Is(err, unix.ENOENT):
+		case errors.Is(err, unix.ENOENT):
+		case err != nil:
 			return nil, err
+		case room.take(len(info.Path)+len(info.Link)) != nil:
+			return nil, fault.Limit.Errorf("a folder's paths and links come to more than %d MiB: use a command", maxListedText>>20)
+		default:
+			infos = append(infos, info)
 		}
 	}
 	return infos, nil

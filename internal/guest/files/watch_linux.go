@@ -20,6 +20,9 @@ import (
 const watchMask = unix.IN_CREATE | unix.IN_MODIFY | unix.IN_ATTRIB | unix.IN_DELETE | unix.IN_MOVE |
 	unix.IN_DELETE_SELF | unix.IN_MOVE_SELF | unix.IN_ONLYDIR | unix.IN_EXCL_UNLINK
 
+// maxWatchedText bounds the paths of a watch's folders, which nesting makes long.
+const maxWatchedText = 32 << 20
+
 // Watch reports the changes in a folder until ctx ends. Its first event has no Op,
 // and says that the watch is in place.
 func (f *FS) Watch(ctx context.Context, name string, recursive bool, emit func(wire.WatchEvent) error) error {
@@ -64,6 +67,7 @@ type watcher struct {
 	emit      func(wire.WatchEvent) error
 
 	folders   map[int]string // by watch
+	text      int            // the bytes in folders
 	replacing uint32         // the cookie of a rename that stands for a write
 }
 
@@ -79,10 +83,14 @@ func (w *watcher) add(ctx context.Context, name string, isNew bool) error {
 		if err == unix.ENOSPC {
 			return fault.Limit.Errorf("too many folders to watch (see the host's fs.inotify.max_user_watches)")
 		}
-		if err == nil {
-			w.folders[wd] = e.path
+		if err != nil {
+			return err
 		}
-		return err
+		w.forget(wd)
+		if w.folders[wd], w.text = e.path, w.text+len(e.path); w.text > maxWatchedText {
+			return fault.Limit.Errorf("the folders' paths come to more than %d MiB: watch a smaller tree", maxWatchedText>>20)
+		}
+		return nil
 	}
 	root, err := w.fs.folder(name)
 	if err != nil {
@@ -111,7 +119,7 @@ func (w *watcher) handle(ctx context.Context, wd int, mask, cookie uint32, base 
 		return w.report(wire.Overflow, "")
 	case !known:
 	case mask&unix.IN_IGNORED != 0:
-		delete(w.folders, wd)
+		w.forget(wd)
 	case base == "" && dir == w.root && mask&(unix.IN_DELETE_SELF|unix.IN_MOVE_SELF) != 0:
 		return errors.Join(w.report(wire.Removed, dir), fault.NotFound.Errorf("the folder is no longer there"))
 	case base == "": // its parent's watch reports it too
@@ -148,9 +156,14 @@ func (w *watcher) drop(name string) {
 	for wd, dir := range w.folders {
 		if dir == name || strings.HasPrefix(dir, name+"/") {
 			_, _ = unix.InotifyRmWatch(w.fd, uint32(wd))
-			delete(w.folders, wd)
+			w.forget(wd)
 		}
 	}
+}
+
+func (w *watcher) forget(wd int) {
+	w.text -= len(w.folders[wd])
+	delete(w.folders, wd)
 }
 
 func (w *watcher) report(op, name string) error {
