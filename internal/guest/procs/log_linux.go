@@ -107,7 +107,7 @@ func (l *log) finish() {
 func (l *log) size() int {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	return len(l.ring)
+	return len(l.ring) + 8*len(l.flips)
 }
 
 // open places the named reader at offset, or at the oldest output that is left,

@@ -55,3 +55,14 @@ func TestLogKeepsTheEndForALateReader(t *testing.T) {
 	}
 	checkLog(t, l, c, at, total)
 }
+
+func TestLogCountsItsChangesOfStream(t *testing.T) {
+	const writes = 1000
+	l := newLog()
+	for i := range writes {
+		l.write([]byte{0}, i%2 == 0)
+	}
+	if got, want := l.size(), writes+8*(writes-1); got < want {
+		t.Errorf("the size is %d, but the log holds %d bytes", got, want)
+	}
+}
