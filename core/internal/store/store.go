@@ -1,6 +1,7 @@
 package store
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -31,7 +32,7 @@ func Open(home string) (*Store, error) {
 		audit:     filepath.Join(home, "audit"),
 		stamp:     filepath.Join(home, "swept"),
 	}
-	return s, errors.Join(os.MkdirAll(s.sandboxes, 0o700), os.MkdirAll(s.audit, 0o700))
+	return s, cmp.Or(os.MkdirAll(s.sandboxes, 0o700), os.MkdirAll(s.audit, 0o700))
 }
 
 // Lock waits for the lock of a sandbox. The system releases it if the process

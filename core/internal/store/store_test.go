@@ -7,6 +7,7 @@ import (
 	"path/filepath"
 	"reflect"
 	"slices"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
@@ -147,5 +148,15 @@ func TestSweepDue(t *testing.T) {
 		if age(t, s.stamp, by); !s.SweepDue(time.Minute) || s.SweepDue(time.Minute) {
 			t.Errorf("want one sweep %s after the last", by)
 		}
+	}
+}
+
+func TestOpenGivesOneCause(t *testing.T) {
+	file := filepath.Join(t.TempDir(), "file")
+	if err := os.WriteFile(file, nil, 0o600); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := Open(file); err == nil || strings.Contains(err.Error(), "\n") {
+		t.Errorf("got %q, want one line", err)
 	}
 }
