@@ -80,7 +80,7 @@ func (c *Code) Run(ctx context.Context, cell Cell) (*Execution, error) {
 	}
 
 	out := newCellOutput(&cell)
-	f := follower{process: p, name: p.id, start: &req, follow: true, deliver: out.add}
+	f := follower{process: p, name: p.id, start: &req, follow: true, deliver: p.delivery.around(out.add)}
 	state, err := f.run(ctx)
 	switch {
 	case err != nil:

@@ -51,7 +51,7 @@ func (c *Commands) Run(ctx context.Context, cmd Command) (*Result, error) {
 	defer p.enforceTimeout(cmd.Timeout, cancel)()
 
 	out := newCollector(&cmd)
-	f := follower{process: p, name: p.id, start: &req, follow: true, deliver: out.add}
+	f := follower{process: p, name: p.id, start: &req, follow: true, deliver: p.delivery.around(out.add)}
 	if cmd.Stdin != nil {
 		f.started = func() { go p.feed(ctx, cmd.Stdin, cancel) }
 	}
@@ -141,38 +141,6 @@ func (c *Commands) prepare(cmd *Command) (wire.StartRequest, *Process, error) {
 		Kind: EventCommand, Process: req.ID, Args: cmd.Args, Script: cmd.Script, Path: cmd.Dir, User: cmd.User,
 	})
 	return req, &Process{sb: c.sb, id: req.ID}, err
-}
-
-// enforceTimeout cancels a call whose guest has let a timeout go by. The guest
-// owns the timeout; this is for one that lies. It returns what stops it.
-func (p *Process) enforceTimeout(timeout time.Duration, cancel context.CancelCauseFunc) (stop func()) {
-	if timeout == 0 {
-		return func() {}
-	}
-	const slack = time.Minute
-	began := time.Now()
-	done := make(chan struct{})
-	go func() {
-		for {
-			select {
-			case <-done:
-				return
-			case <-time.After(min(timeout, never-slack) + slack):
-			}
-			if !p.sb.pausedSince(began) {
-				cancel(fault.Unavailable.Errorf("the guest did not end the command at its timeout of %s", timeout))
-				return
-			}
-			began = time.Now()
-		}
-	}()
-	return func() { close(done) }
-}
-
-// pausedSince reports whether the sandbox has been paused at any time since t.
-func (s *Sandbox) pausedSince(t time.Time) bool {
-	record, err := s.record(s.life)
-	return err == nil && (record.Paused || record.ResumedAt.After(t))
 }
 
 // abandon kills a command that nobody waits for any more.

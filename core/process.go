@@ -21,6 +21,7 @@ type Process struct {
 	pid int
 
 	recordExit sync.Once
+	delivery   meter
 	held       atomic.Bool // the guest keeps the first output for a reader that has yet to come
 
 	// For a command with writers or callbacks, streamed is closed once they have
@@ -181,7 +182,7 @@ func (p *Process) supervise(cmd *Command) {
 // collect follows the command from its start, as cmd's output fields ask.
 func (p *Process) collect(ctx context.Context, cmd *Command) (*Result, error) {
 	out := newCollector(cmd)
-	f := follower{process: p, name: p.readerName(), follow: true, deliver: out.add}
+	f := follower{process: p, name: p.readerName(), follow: true, deliver: p.delivery.around(out.add)}
 	state, err := f.run(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("wait for process %s: %w", p.id, err)
