@@ -115,6 +115,19 @@ func TestRunForwardsSignals(t *testing.T) {
 	c.leftNothing()
 }
 
+func TestSignalWaitsForAPausedSandbox(t *testing.T) {
+	c := newCLI(t)
+	id := c.create()
+	cmd, _ := c.background("exec", id, "--timeout", "30s", "--", "sh", "-c", "echo ready; exec sleep 600")
+	c.ok("pause", id)
+	c.check(cmd.Process.Signal(syscall.SIGTERM))
+	c.eventually("the signal has been tried", func() bool { return strings.Contains(c.ok("logs", id), "SIGTERM") })
+	c.ok("resume", id)
+	if code := c.wait(cmd); code != 143 {
+		t.Errorf("got code %d, want 143", code)
+	}
+}
+
 func TestRunYieldsToRepeatedInterrupts(t *testing.T) {
 	c := newCLI(t)
 	cmd, _ := c.background("run", "--", "sh", "-c", "trap '' INT; echo ready; sleep 600")

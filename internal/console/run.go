@@ -2,6 +2,7 @@ package console
 
 import (
 	"context"
+	"errors"
 	"os"
 	"slices"
 	"strings"
@@ -21,6 +22,7 @@ const (
 	drainGrace = 2 * time.Second
 
 	killTimeout = 5 * time.Second
+	resumePoll  = 250 * time.Millisecond
 )
 
 // Options say what a command gets besides this process's output streams.
@@ -107,11 +109,28 @@ func (c *Console) forward(ctx context.Context, giveUp context.CancelCauseFunc, s
 		// In the background, since a guest that is slow to answer must not
 		// hold up the next signal. If it is gone, Wait reports that.
 		go func() {
-			if p.Signal(ctx, sig) == nil && diedOf(ctx, sb, p, sig) {
+			if signalWhenRunning(ctx, sb, p, sig) == nil && diedOf(ctx, sb, p, sig) {
 				giveUp(Interrupted{sig})
 			}
 		}()
 	}
+}
+
+// signalWhenRunning sends sig to p. While the sandbox is paused the signal stays
+// pending, as it would for a stopped process.
+func signalWhenRunning(ctx context.Context, sb *core.Sandbox, p *core.Process, sig core.Signal) error {
+	err := p.Signal(ctx, sig)
+	for errors.Is(err, core.ErrPaused) {
+		select {
+		case <-time.After(resumePoll):
+		case <-ctx.Done():
+			return err
+		}
+		if info, infoErr := sb.Info(ctx); infoErr == nil && info.State != core.Paused {
+			err = p.Signal(ctx, sig)
+		}
+	}
+	return err
 }
 
 // diedOf reports whether, after drainGrace, sig has killed p while ctx still
