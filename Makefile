@@ -17,7 +17,7 @@ build:
 
 # Ends with the tests that were skipped, and why.
 test:
-	go run $(GOTESTSUM) --format pkgname -- $(RACE) -timeout 20m $(PACKAGES)
+	go run $(GOTESTSUM) --format pkgname -- $(RACE) -p 3 -timeout 20m $(PACKAGES)
 
 lint:
 	for module in $(MODULES); do (cd $$module && golangci-lint run) || exit; done
@@ -31,7 +31,7 @@ generate:
 # The other systems, and the root module as `go install` sees it.
 cross:
 	for target in darwin/arm64 windows/amd64 linux/arm64; do \
-		GOOS=$${target%/*} GOARCH=$${target#*/} go vet work || exit; \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go vet -gcflags=all=-l work || exit; \
 	done
 	GOWORK=off go list -deps ./... >/dev/null
 

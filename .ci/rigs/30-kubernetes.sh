@@ -3,7 +3,7 @@
 # benchmarks. They run in a network namespace with no route out, which this machine
 # reaches over a veth pair. Nothing in the cluster enforces NetworkPolicy.
 
-apt_install containerd runc docker-registry busybox-static iproute2 iptables openssl
+apt_install containerd runc docker-registry busybox-static iproute2 iptables openssl procps
 
 k8s_dir=$RIG_DIR/kubernetes
 k8s_tools=$RIG_DIR/k8s-tools
@@ -58,6 +58,9 @@ k8s_stop() {
 	done
 	findmnt --list --noheadings --output TARGET | { grep "^$k8s_dir/" || true; } | sort --reverse | xargs --no-run-if-empty umount --lazy
 }
+# The kubelet changes these for the whole machine.
+sysctl vm.overcommit_memory vm.panic_on_oom kernel.panic kernel.panic_on_oops kernel.keys.root_max{keys,bytes} >"$k8s_dir/sysctls"
+on_exit "sysctl --quiet --load '$k8s_dir/sysctls'"
 on_exit k8s_stop
 
 # The network. The veth pair goes when the namespace's last process does.
