@@ -4,7 +4,7 @@ ARG GO_IMAGE=golang:1.26
 FROM $GO_IMAGE AS build
 WORKDIR /src
 COPY . .
-RUN make build && install -d -o 65532 -g 65532 /out/state /out/tmp
+RUN make build && mkdir -p /out/state /out/tmp
 
 FROM scratch
 COPY --from=build /etc/ssl/certs/ca-certificates.crt /etc/ssl/certs/

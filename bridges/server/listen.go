@@ -42,7 +42,11 @@ func listen(cfg *Config) (net.Listener, *url.URL, error) {
 	if secure != nil {
 		listener = tls.NewListener(listener, secure)
 	}
-	return listener, &url.URL{Scheme: scheme, Host: listener.Addr().String()}, nil
+	host := listener.Addr().String()
+	if addr := listener.Addr().(*net.TCPAddr); addr.IP.IsUnspecified() {
+		host = fmt.Sprint("localhost:", addr.Port)
+	}
+	return listener, &url.URL{Scheme: scheme, Host: host}, nil
 }
 
 // listenUnix takes over a socket that a server which was killed has left.
