@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"bytes"
+	"errors"
 	"io"
 	"net/http"
 	"strings"
@@ -46,26 +47,35 @@ func (m mask) header(header http.Header) {
 // reader returns what src has, with stars. Closing it closes src.
 func (m mask) reader(src io.ReadCloser) io.ReadCloser {
 	r, w := io.Pipe()
+	return &maskReader{src: src, out: r, start: sync.OnceFunc(func() { go m.pump(w, src) })}
+}
+
+func (m mask) pump(w *io.PipeWriter, src io.Reader) {
 	out := &maskWriter{mask: m, w: w}
 	for _, text := range m {
 		out.span = max(out.span, len(text)-1)
 	}
 	out.timer = time.AfterFunc(holdFor, out.flush)
-	go func() {
-		_, err := io.Copy(out, src)
-		if out.timer.Stop(); err == nil {
-			out.flush()
-		}
-		_ = w.CloseWithError(err)
-	}()
-	return struct {
-		io.Reader
-		io.Closer
-	}{r, closerFunc(func() error {
-		_ = r.Close()
-		return src.Close()
-	})}
+	_, err := io.Copy(out, src)
+	if out.timer.Stop(); err == nil {
+		out.flush()
+	}
+	_ = w.CloseWithError(err)
 }
+
+// A maskReader reads nothing until it is asked to, since the end of a reply's body
+// changes its trailers.
+type maskReader struct {
+	src, out io.ReadCloser
+	start    func()
+}
+
+func (r *maskReader) Read(p []byte) (int, error) {
+	r.start()
+	return r.out.Read(p)
+}
+
+func (r *maskReader) Close() error { return errors.Join(r.out.Close(), r.src.Close()) }
 
 // A maskWriter holds back a last run of bytes such as secrets are made of, until
 // more comes or the stream pauses. It does not ask whether the run starts a secret:
@@ -122,7 +132,3 @@ func (m *maskWriter) inAlphabet(b byte) bool {
 	}
 	return found
 }
-
-type closerFunc func() error
-
-func (f closerFunc) Close() error { return f() }
