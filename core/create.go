@@ -82,6 +82,12 @@ func (c *Client) boot(ctx context.Context, b *backend, id string, spec Spec, fro
 		return nil, err
 	}
 	defer releaseVolumes()
+	// The local backend is spared the write, which would show in its start-up time.
+	if b.name != "local" {
+		if err := c.store.WriteBackend(id, b.name); err != nil {
+			return nil, err
+		}
+	}
 	machine, err := b.Create(ctx, request)
 	if err != nil {
 		return nil, err

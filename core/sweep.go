@@ -88,15 +88,18 @@ func (c *Client) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 	recorded := map[string]map[string]bool{c.primary.name: {}} // by backend, then id
 	var unrecorded []string
 	for _, id := range ids {
+		var name string
 		record, err := c.store.Read(id)
-		if err != nil {
+		if err == nil {
+			name = record.Backend
+		} else if name = c.store.ReadBackend(id); name == "" {
 			unrecorded = append(unrecorded, id)
 			continue
 		}
-		if recorded[record.Backend] == nil {
-			recorded[record.Backend] = make(map[string]bool)
+		if recorded[name] == nil {
+			recorded[name] = make(map[string]bool)
 		}
-		recorded[record.Backend][id] = true
+		recorded[name][id] = err == nil // or else its create is under way, or was cut short
 	}
 
 	removed := []string{}

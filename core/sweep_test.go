@@ -80,6 +80,32 @@ func TestSweepSparesASlowCreate(t *testing.T) {
 	wantIDs(t, "machines", f.ids(), id)
 }
 
+// A client died in Create, and the next one has another backend.
+func TestSweepFindsAnAbandonedCreateElsewhere(t *testing.T) {
+	other := &fake{name: "abandoned-" + newID()}
+	driver.Register(other)
+	c := new(fake).client(t)
+	maker, err := Open(t.Context(), Options{Backend: other.name, Home: c.Home()})
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer maker.Close()
+	id := mustCreate(t, maker).ID()
+	if err := os.Remove(filepath.Join(c.Home(), "sandboxes", id+".json")); err != nil {
+		t.Fatal(err)
+	}
+
+	swept, err := c.Prune(t.Context())
+	if err != nil {
+		t.Fatal(err)
+	}
+	wantIDs(t, "swept", swept, id)
+	wantIDs(t, "machines", other.ids())
+	if left, _ := c.store.IDs(); len(left) > 0 {
+		t.Errorf("the state folder still has %v", left)
+	}
+}
+
 func TestSilentRuntimeLosesNothing(t *testing.T) {
 	f := new(fake)
 	c := f.client(t)

@@ -3,6 +3,7 @@
 //
 //	sandboxes/ID.lock   locked while the sandbox is made or its record changes
 //	sandboxes/ID.json   the record, replaced by rename
+//	sandboxes/ID.backend where it is made, written before anything is
 //	sandboxes/ID.gateway where its secrets come from, if it has a network
 //	sandboxes/ID.grant  the network rules set here, if a driver keeps the record
 //	audit/ID.jsonl      the trail, one event a line, only ever appended to

@@ -17,6 +17,8 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
+const backendExt = ".backend"
+
 // ErrBusy reports that another caller holds a sandbox's lock.
 var ErrBusy = errors.New("the sandbox is busy")
 
@@ -102,7 +104,23 @@ func (s *Store) Write(r *Record) error {
 
 // Delete removes a record. The caller holds the sandbox's lock.
 func (s *Store) Delete(id string) error {
-	return errors.Join(removeIfThere(s.path(id, sourcesExt)), removeIfThere(s.path(id, grantExt)), removeIfThere(s.path(id, ".json")))
+	var errs []error
+	for _, ext := range []string{sourcesExt, grantExt, backendExt, ".json"} {
+		errs = append(errs, removeIfThere(s.path(id, ext)))
+	}
+	return errors.Join(errs...)
+}
+
+// WriteBackend notes where a sandbox is about to be made, for a sweep to look if it
+// never gets a record. The caller holds the sandbox's lock.
+func (s *Store) WriteBackend(id, backend string) error {
+	return os.WriteFile(s.path(id, backendExt), []byte(backend), 0o600)
+}
+
+// ReadBackend returns what WriteBackend noted, or "".
+func (s *Store) ReadBackend(id string) string {
+	data, _ := os.ReadFile(s.path(id, backendExt))
+	return string(data)
 }
 
 func removeIfThere(path string) error {
@@ -112,7 +130,7 @@ func removeIfThere(path string) error {
 	return nil
 }
 
-// IDs returns, sorted, the id of every sandbox with a record or a lock.
+// IDs returns, sorted, the id of every sandbox with a record, a lock or a backend.
 func (s *Store) IDs() ([]string, error) {
 	entries, err := os.ReadDir(s.sandboxes)
 	if err != nil {
@@ -120,7 +138,7 @@ func (s *Store) IDs() ([]string, error) {
 	}
 	var ids []string
 	for _, entry := range entries {
-		if id, ext, _ := strings.Cut(entry.Name(), "."); id != "" && (ext == "json" || ext == "lock") {
+		if id, ext, _ := strings.Cut(entry.Name(), "."); id != "" && (ext == "json" || ext == "lock" || "."+ext == backendExt) {
 			ids = append(ids, id)
 		}
 	}
