@@ -23,10 +23,14 @@ func (a perHome) Open(ctx context.Context, host driver.Host) (driver.Driver, err
 	return a.Adapter.Open(ctx, host)
 }
 
+// client-go's heartbeat outlasts its stream by a beat, and for good if the last write
+// timed out. A stream that is left open still shows, by its other goroutines.
+var heartbeat = goleak.IgnoreAnyFunction("k8s.io/client-go/tools/remotecommand.(*heartbeat).start")
+
 func TestConformance(t *testing.T) {
 	testrig.Kubernetes(t)
 	run := func(t *testing.T, image string) {
-		defer noLeaks(t, goleak.IgnoreCurrent())
+		defer noLeaks(t, goleak.IgnoreCurrent(), heartbeat)
 		drivertest.Run(t, perHome{}, drivertest.Options{
 			Image: image, ImageEnv: testrig.ImageEnv,
 			Require: drivertest.AllFeatures &^ (drivertest.PIDLimit | drivertest.DiskLimit | drivertest.Mounts | drivertest.WritableMounts),
@@ -36,11 +40,11 @@ func TestConformance(t *testing.T) {
 	t.Run("debian", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.DebianImage(t))) })
 }
 
-// noLeaks allows for client-go's heartbeat, which outlasts its stream by a beat.
-func noLeaks(t *testing.T, before goleak.Option) {
+// noLeaks gives closed streams longer to wind down than goleak does.
+func noLeaks(t *testing.T, ignored ...goleak.Option) {
 	deadline := time.Now().Add(30 * time.Second)
-	for goleak.Find(before) != nil && time.Now().Before(deadline) {
+	for goleak.Find(ignored...) != nil && time.Now().Before(deadline) {
 		time.Sleep(100 * time.Millisecond)
 	}
-	goleak.VerifyNone(t, before)
+	goleak.VerifyNone(t, ignored...)
 }
