@@ -36,4 +36,6 @@ func TestGVisor(t *testing.T) {
 		t.Errorf("the timeout left a process:\n%s", left)
 	}
 	fails(t, errOf(client.Create(t.Context(), core.Spec{Limits: core.Limits{PIDs: 64}})), core.ErrUnsupported, runtime)
+	asNobody := core.Spec{Image: archive(t, testrig.BusyBoxImage(t)), User: "nobody"}
+	fails(t, errOf(client.Create(t.Context(), asNobody)), core.ErrUnsupported, "give each command its user")
 }

@@ -107,6 +107,10 @@ func (u *User) Do(fn func() error) error {
 		}
 	}()
 	if !setFileIDs(int(u.UID), int(u.GID)) {
+		if _, err := unix.SetfsuidRetUid(-1); err != nil { // which Linux itself never returns
+			return fault.Unsupported.Errorf("this sandbox's runtime cannot handle files as %s (setfsuid: %w): "+
+				"leave the sandbox's user root, and give each command its user", u, err)
+		}
 		return u.Unavailable()
 	}
 	return fn()
