@@ -61,7 +61,7 @@ func openArchive(file io.ReaderAt) (*archive, error) {
 	}
 }
 
-// images returns the archive's images for the store's platform, once for each name.
+// images returns the archive's images, once for each name. There is at least one.
 func (a *archive) images(s Store) (found []archived, err error) {
 	if a.members["index.json"] != nil {
 		found, err = a.ociImages(s)
@@ -69,21 +69,23 @@ func (a *archive) images(s Store) (found []archived, err error) {
 	if err == nil && len(found) == 0 && a.members["manifest.json"] != nil {
 		found, err = a.dockerImages()
 	}
-	if err != nil {
-		return nil, err
+	if err == nil && len(found) == 0 {
+		err = fault.Invalid.Errorf("it holds no image: %s (for a root file system, unpack it and use dir:PATH)", archiveFix)
 	}
+	return found, err
+}
+
+// native returns the images for the store's platform, and fails if there is none.
+func (s Store) native(found []archived) ([]archived, error) {
 	var others []string
 	found = slices.DeleteFunc(found, func(img archived) bool {
 		others = append(others, img.platform())
 		return img.platform() != s.platform()
 	})
-	switch {
-	case len(found) > 0:
-		return found, nil
-	case len(others) > 0:
+	if len(found) == 0 {
 		return nil, s.errPlatform(slices.Compact(others))
 	}
-	return nil, fault.Invalid.Errorf("it holds no image: %s (for a root file system, unpack it and use dir:PATH)", archiveFix)
+	return found, nil
 }
 
 func (a *archive) dockerImages() (found []archived, err error) {

@@ -8,6 +8,7 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"slices"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/progress"
@@ -31,8 +32,12 @@ func (s Store) load(ctx context.Context, r io.Reader, name string) (loaded []*Im
 	}
 	defer done()
 	err = s.withArchive(ctx, r, func(found []archived) error {
+		found, err := s.native(found)
+		if err != nil {
+			return err
+		}
 		if name != "" {
-			src, err := only(found)
+			src, err := s.only(found)
 			if err != nil {
 				return err
 			}
@@ -63,29 +68,43 @@ func (s Store) load(ctx context.Context, r io.Reader, name string) (loaded []*Im
 // loadOne stores the image of an "archive:" reference.
 func (s Store) loadOne(ctx context.Context, ref reference) (img *Image, err error) {
 	stamp := ref.stamp() // first, so that a change during the load shows later
-	switch info, err := os.Stat(ref.archive); {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fault.NotFound.Errorf("there is no such file")
-	case err == nil && !info.Mode().IsRegular():
-		return nil, fault.Invalid.Errorf("it is not a file: use dir:PATH for a root file system, or `tiffin image load` for a pipe")
-	}
-	file, err := os.Open(ref.archive)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Close()
-	err = s.withArchive(ctx, file, func(found []archived) error {
-		src, err := only(found)
-		if err == nil {
-			img, err = s.add(ctx, "load", src, record{Name: ref.name, Stamp: stamp})
-		}
+	err = s.withArchiveFile(ctx, ref.archive, func(src *source) error {
+		img, err = s.add(ctx, "load", src, record{Name: ref.name, Stamp: stamp})
 		return err
 	})
 	return img, err
 }
 
-// only returns an archive's image, which may have several names there.
-func only(found []archived) (*source, error) {
+// withArchiveFile calls fn with the one image in a file.
+func (s Store) withArchiveFile(ctx context.Context, path string, fn func(*source) error) error {
+	switch info, err := os.Stat(path); {
+	case errors.Is(err, fs.ErrNotExist):
+		return fault.NotFound.Errorf("there is no such file")
+	case err == nil && !info.Mode().IsRegular():
+		return fault.Invalid.Errorf("it is not a file: use dir:PATH for a root file system, or `tiffin image load` for a pipe")
+	}
+	file, err := os.Open(path)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return s.withArchive(ctx, file, func(found []archived) error {
+		src, err := s.only(found)
+		if err != nil {
+			return err
+		}
+		return fn(src)
+	})
+}
+
+// only returns an archive's image, which may have several names there. If the
+// archive has several platforms, it is the store's.
+func (s Store) only(found []archived) (_ *source, err error) {
+	if slices.ContainsFunc(found, func(img archived) bool { return img.platform() != found[0].platform() }) {
+		if found, err = s.native(found); err != nil {
+			return nil, err
+		}
+	}
 	for _, other := range found[1:] {
 		if digestOf(other.rawConfig) != digestOf(found[0].rawConfig) {
 			return nil, fault.Invalid.Errorf("the archive holds several images, such as %q and %q: "+
