@@ -72,7 +72,8 @@ func (t *Tracker) Mark() error {
 // to hold a mount or the working directory.
 func (t *Tracker) List(ctx context.Context, workdir string, yield func(wire.Change) error) error {
 	return t.compare(ctx, func(c change, mounts mountSet) error {
-		scaffold := c.kind == wire.Added && c.isDir() && (within(workdir, c.path) || mounts.beneath(c.path))
+		scaffold := c.kind == wire.Added && c.isDir() && (within(workdir, c.path) || mounts.beneath(c.path)) ||
+			c.kind == wire.Modified && c.isDir() && c.path == workdir // the guest may have given it to the user
 		if c.kind == unchanged || scaffold {
 			return nil
 		}
