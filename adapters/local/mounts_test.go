@@ -78,6 +78,20 @@ func TestWritableMountBelongsToTheCaller(t *testing.T) {
 }
 
 // An image's links must not lead a mount, or the making of its target, to the host.
+func TestMoveOntoItselfKeepsTheFile(t *testing.T) {
+	dir := t.TempDir()
+	sb := withProbe(t, core.Mount{Source: dir, Target: "/mnt/a", Writable: true}, core.Mount{Source: dir, Target: "/mnt/b", Writable: true})
+	for _, to := range []string{"/mnt/b/file", "/tmp/link"} {
+		outputOf(t, sb, core.Shell("printf kept >/mnt/a/file; ln -sf /mnt/a/file /tmp/link"))
+		if err := sb.Files.Move(t.Context(), "/mnt/a/file", to); !errors.Is(err, core.ErrInvalid) {
+			t.Errorf("to %s: got %v, want ErrInvalid", to, err)
+		}
+		if data, err := os.ReadFile(filepath.Join(dir, "file")); string(data) != "kept" {
+			t.Errorf("to %s: the file holds %q (%v)", to, data, err)
+		}
+	}
+}
+
 func TestMountTargetStaysInTheImage(t *testing.T) {
 	root, outside, source := testrig.BusyBoxRoot(t), t.TempDir(), t.TempDir()
 	if err := errors.Join(os.Symlink(outside, filepath.Join(root, "abs")), os.Symlink("../../../../../.."+outside, filepath.Join(root, "rel"))); err != nil {

@@ -108,6 +108,9 @@ func (f *FS) Move(ctx context.Context, from, to string) error {
 	if err := unix.Faccessat(src.dir, ".", unix.W_OK, unix.AT_EACCESS); err == unix.EROFS {
 		return err
 	}
+	if leadsTo(dst, src) {
+		return fault.Invalid.Errorf("both paths lead to the same file")
+	}
 	if info.Mode.IsDir() {
 		if err := unix.Unlinkat(dst.dir, dst.name, unix.AT_REMOVEDIR); err != nil && err != unix.ENOENT {
 			return err
@@ -124,4 +127,11 @@ func (f *FS) Move(ctx context.Context, from, to string) error {
 		return err
 	}
 	return f.remove(ctx, src, true, 0)
+}
+
+// leadsTo reports whether from is, or links to, the file at to.
+func leadsTo(from, to entry) bool {
+	var a, b unix.Stat_t
+	return unix.Fstatat(from.dir, from.name, &a, 0) == nil && unix.Fstatat(to.dir, to.name, &b, unix.AT_SYMLINK_NOFOLLOW) == nil &&
+		a.Dev == b.Dev && a.Ino == b.Ino
 }
