@@ -6,6 +6,11 @@ module.exports = [
   {
     files: ["internal/**/*.js", "eslint.config.js"],
     languageOptions: { sourceType: "commonjs", globals: globals.node },
-    rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" },
   },
+  {
+    files: ["bridges/typescript/**/*.js", "examples/typescript/*.js"],
+    languageOptions: { globals: globals.nodeBuiltin },
+  },
+  { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
+  { ignores: ["bridges/typescript/dist/gen"] },
 ];

@@ -1,0 +1,127 @@
+import http from "node:http";
+import https from "node:https";
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Client, type Transport, createClient } from "@connectrpc/connect";
+import { createConnectTransport } from "@connectrpc/connect-node";
+import { TiffinError, fromConnect, hasCode } from "./errors.js";
+import { CodeService } from "./gen/tiffin/v1/code_pb.js";
+import { CommandService } from "./gen/tiffin/v1/command_pb.js";
+import { FileService } from "./gen/tiffin/v1/file_pb.js";
+import { SandboxService } from "./gen/tiffin/v1/sandbox_pb.js";
+import { SnapshotService, VolumeService } from "./gen/tiffin/v1/storage_pb.js";
+import { type Endpoint, privateServer } from "./private-server.js";
+
+/** How long a call that is safe to repeat waits for the server to come back. */
+const patienceMs = 30_000;
+
+/** A sandbox on a server. Its handle's parts share one, which keeps it from expiring. */
+export interface Target {
+  readonly connection: Connection;
+  readonly sandboxId: string;
+}
+
+/** The generated clients of one server. */
+export class Connection {
+  readonly sandboxes: Client<typeof SandboxService>;
+  readonly commands: Client<typeof CommandService>;
+  readonly files: Client<typeof FileService>;
+  readonly code: Client<typeof CodeService>;
+  readonly snapshots: Client<typeof SnapshotService>;
+  readonly volumes: Client<typeof VolumeService>;
+  readonly #endpoint: Endpoint;
+
+  /** Returns a connection to url, or with none to the private server. */
+  static async open(url: string, apiKey: string): Promise<Connection> {
+    return new Connection(url ? { url, apiKey } : await privateServer());
+  }
+
+  private constructor(endpoint: Endpoint) {
+    const transport = transportTo(endpoint);
+    this.#endpoint = endpoint;
+    this.sandboxes = createClient(SandboxService, transport);
+    this.commands = createClient(CommandService, transport);
+    this.files = createClient(FileService, transport);
+    this.code = createClient(CodeService, transport);
+    this.snapshots = createClient(SnapshotService, transport);
+    this.volumes = createClient(VolumeService, transport);
+  }
+
+  /** Makes a call once. */
+  async call<T>(send: (clients: this) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    try {
+      return await send(this);
+    } catch (error) {
+      throw this.#convert(error, signal);
+    }
+  }
+
+  /** Makes a streaming call once. Leaving the loop early ends the call. */
+  async *stream<T>(
+    send: (clients: this, options: { signal: AbortSignal }) => AsyncIterable<T>,
+    signal?: AbortSignal,
+  ): AsyncGenerator<T, void> {
+    signal?.throwIfAborted();
+    const call = new AbortController();
+    const abort = () => call.abort();
+    signal?.addEventListener("abort", abort);
+    let finished = false;
+    try {
+      for await (const message of send(this, { signal: call.signal })) yield message;
+      finished = true;
+    } catch (error) {
+      throw this.#convert(error, signal);
+    } finally {
+      signal?.removeEventListener("abort", abort);
+      if (!finished) abort();
+    }
+  }
+
+  #convert(error: unknown, signal: AbortSignal | undefined): unknown {
+    if (signal?.aborted) return signal.reason;
+    const { url, ended } = this.#endpoint;
+    return ended ? new TiffinError("lost", ended, { cause: error }) : fromConnect(error, url);
+  }
+}
+
+/** Paces the attempts of a call that is safe to repeat. */
+export class Backoff {
+  #waitedMs = 0;
+
+  /** Waits for the next attempt, or throws error if there should be none. */
+  async after(error: unknown, signal?: AbortSignal): Promise<void> {
+    if (!hasCode(error, "unavailable") || this.#waitedMs > patienceMs) throw error;
+    const pause = Math.min(10 + this.#waitedMs, 1000);
+    this.#waitedMs += pause;
+    await sleep(pause, undefined, { signal }).catch(() => signal?.throwIfAborted());
+  }
+
+  reset(): void {
+    this.#waitedMs = 0;
+  }
+}
+
+// Idle sockets do not keep a program running. They are dropped before a server or a
+// proxy would drop them, since most calls may not be repeated.
+const pooling = { keepAlive: true, timeout: 5000 };
+const plainAgent = new http.Agent(pooling);
+const tlsAgent = new https.Agent(pooling);
+
+function transportTo({ url, apiKey }: Endpoint): Transport {
+  const socketPath = /^unix:(?:\/\/)?(.+)/.exec(url)?.[1];
+  if (!socketPath && !(/^https?:\/\//.test(url) && URL.canParse(url))) {
+    throw new TiffinError("invalid", `TIFFIN_URL: "${url}" is not http://HOST:PORT, https://HOST:PORT or unix:PATH`);
+  }
+  if (!/^[ -~]*$/.test(apiKey)) throw new TiffinError("invalid", "TIFFIN_API_KEY: a key is one line of ASCII");
+  return createConnectTransport({
+    httpVersion: "1.1",
+    baseUrl: socketPath ? "http://localhost" : url,
+    nodeOptions: { agent: url.startsWith("https:") ? tlsAgent : plainAgent, socketPath },
+    acceptCompression: [],
+    interceptors: [
+      (next) => (request) => {
+        request.header.set("Authorization", `Bearer ${apiKey}`);
+        return next(request);
+      },
+    ],
+  });
+}

@@ -1,0 +1,209 @@
+import { Client } from "./client.js";
+import { Code } from "./code.js";
+import { type Command, Commands } from "./commands.js";
+import type { Connection, Target } from "./connection.js";
+import { hasCode } from "./errors.js";
+import { type Exit, exitOf } from "./events.js";
+import { Files } from "./files.js";
+import { keepAlive } from "./keep-alive.js";
+import { type Info, type Network, type Snapshot, type Spec, checkNetwork, infoOf, snapshotOf } from "./spec.js";
+import {
+  type Abortable,
+  checkOptions,
+  concat,
+  date,
+  duration,
+  lifetime,
+  milliseconds,
+  plain,
+  required,
+} from "./values.js";
+
+export interface Metrics {
+  cpuTimeMs: number;
+  memoryBytes: number;
+  processes: number;
+}
+
+export interface Change {
+  path: string;
+  /** "added", "modified" or "deleted". */
+  kind: string;
+  directory: boolean;
+}
+
+/** Where the server offers a port's HTTP and WebSockets. */
+export interface Preview {
+  /** Holds the token, so that a browser can open it. */
+  url: string;
+  /** Opens every port of the sandbox. Programs send it in the header X-Tiffin-Token. */
+  token: string;
+}
+
+export interface AuditEvent {
+  time: Date;
+  /** Such as "create", "command", "exit" or "write". */
+  kind: string;
+  processId: string;
+  command: Command;
+  exit?: Exit;
+  path: string;
+  user: string;
+  detail: string;
+  error: string;
+}
+
+/** A handle on a sandbox. While it is open, a sandbox that was given no TTL does not expire. */
+export class Sandbox implements AsyncDisposable {
+  readonly id: string;
+  readonly workdir: string;
+  readonly commands: Commands;
+  readonly files: Files;
+  readonly code: Code;
+  readonly #target: Target;
+  readonly #onDispose: "kill" | "close";
+  readonly #release: (() => void) | undefined;
+
+  /** Is `Client.create` on the default server. */
+  static create(spec?: Spec & Abortable): Promise<Sandbox> {
+    return new Client().create(spec);
+  }
+
+  /** Is `Client.connect` on the default server. */
+  static connect(id: string): Promise<Sandbox> {
+    return new Client().connect(id);
+  }
+
+  /** Is `Client.list` on the default server. */
+  static list(labels?: Record<string, string>): Promise<Info[]> {
+    return new Client().list(labels);
+  }
+
+  /** @internal */
+  constructor(connection: Connection, info: Info, onDispose: "kill" | "close") {
+    this.#target = { connection, sandboxId: info.id };
+    this.#onDispose = onDispose;
+    this.#release = info.autoRenew ? keepAlive(new WeakRef(this.#target)) : undefined;
+    this.id = info.id;
+    this.workdir = info.workdir;
+    this.commands = new Commands(this.#target);
+    this.files = new Files(this.#target);
+    this.code = new Code(this.#target);
+  }
+
+  async info(): Promise<Info> {
+    return infoOf(required((await this.#call((c, ref) => c.sandboxes.get(ref))).sandbox));
+  }
+
+  async metrics(): Promise<Metrics> {
+    const { cpuTime, memoryBytes, processes } = await this.#call((c, ref) => c.sandboxes.getMetrics(ref));
+    return { cpuTimeMs: milliseconds(cpuTime), memoryBytes: Number(memoryBytes), processes };
+  }
+
+  /** Returns the audit trail, oldest event first. */
+  async audit(): Promise<AuditEvent[]> {
+    const { events } = await this.#call((c, ref) => c.sandboxes.getAudit(ref));
+    return events.map(plain).map(({ time, exit, args, script, ...rest }) => ({
+      ...rest,
+      time: date(time),
+      command: script || args,
+      exit: exit && exitOf(exit),
+    }));
+  }
+
+  /** Sets the deadline, which use then no longer puts off, and returns it. The default is the last TTL. */
+  async renew(ttlMs?: number): Promise<Date | undefined> {
+    const { sandbox } = await this.#call((c, ref) => c.sandboxes.renew({ ...ref, ...lifetime(ttlMs) }));
+    return infoOf(required(sandbox)).expiresAt;
+  }
+
+  /** Stops the workload and its commands' timeouts, but not the TTL. */
+  async pause(): Promise<void> {
+    await this.#call((c, ref) => c.sandboxes.pause(ref));
+  }
+
+  async resume(): Promise<void> {
+    await this.#call((c, ref) => c.sandboxes.resume(ref));
+  }
+
+  /** Ends the sandbox, with its files and processes. One that has ended is no error. */
+  async kill(): Promise<void> {
+    this.close();
+    try {
+      await this.#call((c, ref) => c.sandboxes.kill(ref));
+    } catch (error) {
+      if (!hasCode(error, "not_found", "lost")) throw error;
+    }
+  }
+
+  /** Stops renewing the sandbox, which lives on until its deadline. */
+  close(): void {
+    this.#release?.();
+  }
+
+  /** Kills a sandbox that this handle made, and closes one that it connected to. */
+  async [Symbol.asyncDispose](): Promise<void> {
+    await this[this.#onDispose]();
+  }
+
+  /** Replaces the network policy. */
+  async setNetwork(network: Network): Promise<void> {
+    await this.#call((c, ref) => c.sandboxes.setNetwork({ ...ref, network: checkNetwork(network) }));
+  }
+
+  /** Returns once a TCP port in the sandbox accepts a connection. It waits a minute by default. */
+  async waitForPort(port: number, options: { timeoutMs?: number } & Abortable = {}): Promise<void> {
+    checkOptions(options, ["timeoutMs", "signal"]);
+    const { signal } = options;
+    const timeout = duration("timeoutMs", options.timeoutMs);
+    await this.#call((c, ref) => c.sandboxes.waitForPort({ ...ref, port, timeout }, { signal }), signal);
+  }
+
+  async preview(port: number): Promise<Preview> {
+    return plain(await this.#call((c, ref) => c.sandboxes.getPreview({ ...ref, port })));
+  }
+
+  /** Makes a sandbox with a copy of this one's files and settings. */
+  async fork(options: Pick<Spec, "labels" | "ttlMs"> = {}): Promise<Sandbox> {
+    checkOptions(options, ["labels", "ttlMs"]);
+    const request = { labels: options.labels, ttl: duration("ttlMs", options.ttlMs) };
+    const { sandbox } = await this.#call((c, ref) => c.sandboxes.fork({ ...ref, ...request }));
+    return new Sandbox(this.#target.connection, infoOf(required(sandbox)), "kill");
+  }
+
+  /** Saves the sandbox's files as an image. */
+  async snapshot(options: { name?: string } = {}): Promise<Snapshot> {
+    checkOptions(options, ["name"]);
+    const { snapshot } = await this.#call((c, ref) => c.snapshots.createSnapshot({ ...ref, ...options }));
+    return snapshotOf(required(snapshot));
+  }
+
+  /** Takes a snapshot that serves only for rollback, and ends with the sandbox. */
+  async checkpoint(): Promise<Snapshot> {
+    return snapshotOf(required((await this.#call((c, ref) => c.snapshots.checkpoint(ref))).snapshot));
+  }
+
+  /** Ends the sandbox's processes, and puts its files back to a checkpoint or a snapshot, by id or name. */
+  async rollback(snapshot: string): Promise<void> {
+    await this.#call((c, ref) => c.snapshots.rollback({ ...ref, snapshot }));
+  }
+
+  /** Lists what has changed since the sandbox was created. */
+  async diff(): Promise<Change[]> {
+    return (await this.#call((c, ref) => c.snapshots.diff(ref))).changes.map(plain);
+  }
+
+  /** Returns the changes to the spec's repo, for `git apply`. */
+  patch(): Promise<Uint8Array> {
+    const { connection, sandboxId } = this.#target;
+    async function* chunks() {
+      for await (const { data } of connection.stream((c, call) => c.snapshots.getPatch({ sandboxId }, call)))
+        yield data;
+    }
+    return concat(chunks());
+  }
+
+  #call<T>(send: (c: Connection, ref: { sandboxId: string }) => Promise<T>, signal?: AbortSignal): Promise<T> {
+    return this.#target.connection.call((c) => send(c, { sandboxId: this.id }), signal);
+  }
+}

@@ -1,0 +1,157 @@
+// What a sandbox is asked to be, and what it is.
+
+import type { MessageInitShape } from "@bufbuild/protobuf";
+import { TiffinError } from "./errors.js";
+import type * as pb from "./gen/tiffin/v1/sandbox_pb.js";
+import type * as storage from "./gen/tiffin/v1/storage_pb.js";
+import { checkOptions, date, duration, lifetime, milliseconds, plain, whole } from "./values.js";
+
+/** What a workload may use. One that is asked for and cannot be enforced is an error. */
+export interface Limits {
+  memoryBytes?: number;
+  cpus?: number;
+  pids?: number;
+  diskBytes?: number;
+}
+
+/** Shows a path of the server's host, or a volume, in a sandbox: read-only unless said. */
+export type Mount = ({ hostPath: string } | { volume: string }) & { target: string; writable?: boolean };
+
+/** Where a sandbox may connect. An empty one is nowhere. */
+export interface Network {
+  /** Allows every public address. */
+  public?: boolean;
+  /** Names, wildcards, addresses, CIDRs and presets, each with an optional port. */
+  allow?: string[];
+  deny?: string[];
+}
+
+/** An empty spec is useful and safe. The server's configuration bounds every field. */
+export interface Spec {
+  /** An image's reference, or a snapshot's id or name. */
+  image?: string;
+  /** A script that prepares the image once. */
+  setup?: string;
+  workdir?: string;
+  user?: string;
+  env?: Record<string, string>;
+  labels?: Record<string, string>;
+  mounts?: Mount[];
+  limits?: Limits;
+  /** A fixed time to live, or Infinity. With none, the sandbox lives while a handle holds it. */
+  ttlMs?: number;
+  idleTimeoutMs?: number;
+  network?: Network;
+  /** Secrets of the server's, which its gateway adds to requests for hosts. The sandbox sees placeholders. */
+  secrets?: { name: string; hosts: string[] }[];
+  /** A program and its arguments, to run in the background from the start. */
+  entrypoint?: string[];
+  /** Adds the toolchains of the server's user to the image "host". */
+  toolchains?: boolean;
+  /** A checkout on the server's host, to copy into the working directory. */
+  repo?: string;
+}
+
+export interface Info {
+  id: string;
+  backend: string;
+  image: string;
+  paused: boolean;
+  workdir: string;
+  user: string;
+  labels: Record<string, string>;
+  mounts: Mount[];
+  /** "shared-kernel" or "vm". */
+  isolation: string;
+  /** Zero is none. */
+  limits: Required<Limits>;
+  /** Those of the limits that the workload really cannot exceed. */
+  enforced: Required<Limits>;
+  network: Required<Network>;
+  createdAt: Date;
+  /** Undefined for a sandbox that never expires. */
+  expiresAt?: Date;
+  /** Says that no TTL was given, so that use puts the deadline off. */
+  autoRenew: boolean;
+  idleTimeoutMs: number;
+}
+
+/** A sandbox's saved files. Its id or name is an image. */
+export interface Snapshot {
+  id: string;
+  name: string;
+  sandboxId: string;
+  image: string;
+  sizeBytes: number;
+  createdAt: Date;
+}
+
+export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestSchema> {
+  checkOptions(spec, [
+    ...(["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttlMs"] as const),
+    ...(["idleTimeoutMs", "network", "secrets", "entrypoint", "toolchains", "repo"] as const),
+  ]);
+  const { limits = {}, mounts = [], network, ttlMs, idleTimeoutMs, ...rest } = spec;
+  checkOptions(limits, ["memoryBytes", "cpus", "pids", "diskBytes"]);
+  return {
+    ...rest,
+    ...lifetime(ttlMs),
+    idleTimeout: duration("idleTimeoutMs", idleTimeoutMs),
+    network: network && checkNetwork(network),
+    mounts: mounts.map(mountOf),
+    limits: {
+      memoryBytes: BigInt(whole("limits.memoryBytes", limits.memoryBytes)),
+      diskBytes: BigInt(whole("limits.diskBytes", limits.diskBytes)),
+      pids: whole("limits.pids", limits.pids),
+      cpus: limits.cpus,
+    },
+  };
+}
+
+export function checkNetwork(network: Network): Network {
+  checkOptions(network, ["public", "allow", "deny"]);
+  if (
+    typeof (network.public ?? false) !== "boolean" ||
+    ![network.allow ?? [], network.deny ?? []].every(Array.isArray)
+  ) {
+    throw new TiffinError("invalid", "network: public is a boolean, and allow and deny are arrays");
+  }
+  return network;
+}
+
+function mountOf(mount: Mount): MessageInitShape<typeof pb.MountSchema> {
+  const { target, writable } = mount;
+  if ("volume" in mount) {
+    checkOptions(mount, ["volume", "target", "writable"]);
+    return { source: { case: "volume", value: mount.volume }, target, writable };
+  }
+  checkOptions(mount, ["hostPath", "target", "writable"]);
+  return { source: { case: "hostPath", value: mount.hostPath }, target, writable };
+}
+
+export function infoOf(sandbox: pb.Sandbox): Info {
+  const { idleTimeout, network, ...rest } = plain(sandbox);
+  return {
+    ...rest,
+    mounts: sandbox.mounts.map(({ source, target, writable }) => ({
+      ...(source.case === "volume" ? { volume: source.value } : { hostPath: source.value ?? "" }),
+      target,
+      writable,
+    })),
+    limits: limitsOf(sandbox.limits),
+    enforced: limitsOf(sandbox.enforced),
+    network: network ? plain(network) : { public: false, allow: [], deny: [] },
+    createdAt: date(sandbox.createdAt),
+    expiresAt: sandbox.expiresAt && date(sandbox.expiresAt),
+    idleTimeoutMs: milliseconds(idleTimeout),
+  };
+}
+
+function limitsOf(limits: Partial<pb.Limits> = {}): Required<Limits> {
+  const { memoryBytes = 0, diskBytes = 0, cpus = 0, pids = 0 } = limits;
+  return { memoryBytes: Number(memoryBytes), diskBytes: Number(diskBytes), cpus, pids };
+}
+
+export function snapshotOf(snapshot: storage.Snapshot): Snapshot {
+  return { ...plain(snapshot), sizeBytes: Number(snapshot.sizeBytes), createdAt: date(snapshot.createdAt) };
+}
