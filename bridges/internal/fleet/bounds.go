@@ -52,7 +52,7 @@ func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err er
 	if spec.Image, err = t.image(ctx, b.imageOr(spec.Image, t.fleet.client.Backend())); err != nil {
 		return spec, err
 	}
-	if spec.Limits, err = b.limit(spec.Limits); err != nil {
+	if spec.Limits, err = b.limit(spec.Limits, t.fleet.client.Backend()); err != nil {
 		return spec, err
 	}
 	if spec.Toolchains && !b.Private {
@@ -155,15 +155,18 @@ func (b *Bounds) hostPath(path string, writable bool) (string, error) {
 }
 
 // limit checks the limits that were asked for, and asks for the maximum where
-// core's default is over it.
-func (b *Bounds) limit(l core.Limits) (core.Limits, error) {
+// the default on a backend is over it.
+func (b *Bounds) limit(l core.Limits, backend string) (core.Limits, error) {
 	defaults := core.DefaultLimits()
 	err := cmp.Or(
-		bound("memory", &l.Memory, defaults.Memory, b.Max.Memory),
 		bound("cpus", &l.CPUs, defaults.CPUs, b.Max.CPUs),
 		bound("pids", &l.PIDs, defaults.PIDs, b.Max.PIDs),
 		bound("disk", &l.Disk, defaults.Disk, b.Max.Disk),
 	)
+	if backend == "local" || backend == "wsl" { // a disk that is asked for is memory, and adds to the default
+		defaults.Memory += min(l.Disk, b.Max.Memory)
+	}
+	err = cmp.Or(err, bound("memory", &l.Memory, defaults.Memory, b.Max.Memory))
 	return l, err
 }
 

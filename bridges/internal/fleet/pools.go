@@ -18,7 +18,7 @@ type pool struct {
 // AddPool keeps size sandboxes of an image ready. Call it before the fleet is used.
 func (f *Fleet) AddPool(ctx context.Context, image string, size int) error {
 	spec := core.Spec{Image: f.bounds.imageOr(image, f.client.Backend())}
-	spec.Limits, _ = f.bounds.limit(core.Limits{}) // asking for nothing is within any bounds
+	spec.Limits, _ = f.bounds.limit(core.Limits{}, f.client.Backend()) // asking for nothing is within any bounds
 	ready, err := f.client.NewPool(ctx, spec, size)
 	if err != nil {
 		return fmt.Errorf("the pool of %s: %w", cmp.Or(spec.Image, "the default image"), err)
