@@ -112,3 +112,15 @@ func TestHostImageIsOptIn(t *testing.T) {
 		wantClass(t, "the image "+image, errOf(c.Create(t.Context(), &v1.CreateRequest{Image: image})), "permission")
 	}
 }
+
+func TestTenantsShareNoSetUp(t *testing.T) {
+	r := newRig(t)
+	result := func(c tenant) string {
+		return c.sh(c.create(&v1.CreateRequest{Setup: "#!/bin/sh\ncat /proc/sys/kernel/random/uuid >made"}), "cat made")
+	}
+	first := result(r.as(firstKey))
+	equal(t, "the same tenant's again", result(r.as(firstKey)), first)
+	if result(r.as(secondKey)) == first {
+		t.Error("one tenant got what another's script left")
+	}
+}

@@ -75,6 +75,11 @@ func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err er
 			return spec, err
 		}
 	}
+	if spec.Setup != "" && !b.Private {
+		// Results are cached by the script's text, yet a tenant's network rules and
+		// limits shape them too. This keeps one tenant's from another.
+		spec.Setup = ": " + t.prefix + "; " + spec.Setup
+	}
 	err = b.admitNetwork(&spec)
 	return spec, err
 }
