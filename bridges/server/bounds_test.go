@@ -124,3 +124,13 @@ func TestTenantsShareNoSetUp(t *testing.T) {
 		t.Error("one tenant got what another's script left")
 	}
 }
+
+func TestASnapshotDoesNotBringBackTheHostImage(t *testing.T) {
+	r, ctx := newRig(t), t.Context()
+	c := r.as(firstKey)
+	must(c.CreateSnapshot(ctx, &v1.CreateSnapshotRequest{SandboxId: c.create(&v1.CreateRequest{}), Name: "old"}))(t)
+	r.stop()
+	r.cfg.Allow.Images = []string{"python:*"}
+	r.start()
+	wantClass(t, "Create", errOf(r.as(firstKey).Create(ctx, &v1.CreateRequest{Image: "old"})), "permission")
+}

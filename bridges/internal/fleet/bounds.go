@@ -100,9 +100,12 @@ func (t *Tenant) image(ctx context.Context, ref string) (string, error) {
 		return "", nil
 	}
 	if own, err := t.snapshot(ctx, ref); err == nil {
+		if own.Image == hostImage && !b.names(hostImage) { // it was taken under other bounds
+			return "", fault.Permission.Errorf("snapshot %.80q is of the image %q, which the server does not allow (allow.images)", ref, hostImage)
+		}
 		return own.ID, nil
 	}
-	if b.Private || ref == b.DefaultImage || slices.Contains(b.Images, ref) {
+	if b.names(ref) {
 		return ref, nil
 	}
 	// No pattern may reach another tenant's snapshot.
@@ -113,6 +116,11 @@ func (t *Tenant) image(ctx context.Context, ref string) (string, error) {
 		return "", fault.Permission.Errorf("the server does not allow the image %.200q (allow.images)", ref)
 	}
 	return ref, nil
+}
+
+// names reports whether an image is allowed with no need of a pattern.
+func (b *Bounds) names(ref string) bool {
+	return b.Private || ref == b.DefaultImage || slices.Contains(b.Images, ref)
 }
 
 // matchImage matches a pattern. A bare wildcard must not reach the host's files or
