@@ -85,6 +85,8 @@ func TestBounds(t *testing.T) {
 		"toolchains":                 {Toolchains: true},
 		"memory":                     {Limits: &v1.Limits{MemoryBytes: 1 << 40}},
 		"a port of the host":         allow("host.tiffin.internal:2"),
+		"a cluster's names":          allow("*.svc"),
+		"a home network's name":      allow("nas.lan"),
 		"a private range":            allow("10.0.0.0/8"),
 		"an IPv6 address":            allow("[::1]:80"),
 		"a variable of the server's": {Secrets: []*v1.Secret{{Name: "HOME", Hosts: []string{"api.example"}}}},

@@ -11,6 +11,10 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
+// privateDomains end the names that a gateway hands to an upstream proxy only if a
+// rule gives them.
+var privateDomains = []string{"arpa", "internal", "lan", "local", "localdomain", "localhost", "svc"}
+
 // NetworkBounds are the networks that tenants may ask for.
 type NetworkBounds struct {
 	// Public allows the whole public internet, and so any rule for a public name.
@@ -93,7 +97,7 @@ func isPublic(rule string) bool {
 	}
 	labels := strings.Split(strings.TrimSuffix(host, "."), ".")
 	last := labels[len(labels)-1]
-	return len(labels) > 1 && last != "" && unicode.IsLetter(rune(last[0])) && !slices.Contains([]string{"internal", "local", "localhost"}, last)
+	return len(labels) > 1 && last != "" && unicode.IsLetter(rune(last[0])) && !slices.Contains(privateDomains, last)
 }
 
 // needsHandle reports whether a sandbox needs the server even while nobody uses it:
