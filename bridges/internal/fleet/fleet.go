@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -30,7 +31,8 @@ type Fleet struct {
 	logger *slog.Logger
 	pools  []pool
 
-	volumes sync.Mutex // held while one is made
+	volumes sync.Mutex  // held while one is made
+	counted atomic.Bool // whether members has had an earlier server's sandboxes
 
 	mu       sync.Mutex // guards the fields below, and each member's ended
 	members  map[string]*member
@@ -107,6 +109,7 @@ func (f *Fleet) reconcile(ctx context.Context) error {
 			}
 		}
 	}
+	f.counted.Store(true)
 
 	var gone []*member
 	f.mu.Lock()

@@ -67,7 +67,7 @@ func (t *Tenant) Fork(ctx context.Context, id string, opts core.ForkOptions) (*c
 // launch calls create if there is room for another sandbox.
 func (t *Tenant) launch(ctx context.Context, create func() (*core.Sandbox, error)) (*core.Sandbox, error) {
 	f := t.fleet
-	if t.reserve() != nil {
+	if !f.counted.Load() || t.reserve() != nil {
 		if err := f.reconcile(ctx); err != nil { // some may have just ended
 			return nil, err
 		}
