@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"sync"
 	"testing"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
@@ -15,4 +16,17 @@ func TestADiskBuysNoMemory(t *testing.T) {
 		return
 	}
 	equal(t, "the memory", must(res, err)(t).Sandbox.Enforced.MemoryBytes, most)
+}
+
+func TestCountsHoldAgainstConcurrentCalls(t *testing.T) {
+	c, ctx := newRig(t, func(cfg *server.Config) { cfg.Limits.Sandboxes, cfg.Limits.SnapshotsPerKey = 2, 1 }).as(firstKey), t.Context()
+	id := c.create(&v1.CreateRequest{})
+	var calls sync.WaitGroup
+	for range 8 {
+		calls.Go(func() { _, _ = c.CreateSnapshot(ctx, &v1.CreateSnapshotRequest{SandboxId: id}) })
+		calls.Go(func() { _, _ = c.Create(ctx, &v1.CreateRequest{}) })
+	}
+	calls.Wait()
+	equal(t, "snapshots", len(must(c.ListSnapshots(ctx, &v1.ListSnapshotsRequest{}))(t).Snapshots), 1)
+	equal(t, "sandboxes", len(must(c.List(ctx, &v1.ListRequest{}))(t).Sandboxes), 2)
 }

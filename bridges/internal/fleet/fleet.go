@@ -37,6 +37,7 @@ type Fleet struct {
 	mu       sync.Mutex // guards the fields below, and each member's ended
 	members  map[string]*member
 	creating map[string]int // by tenant
+	saving   map[string]int // snapshots being taken, by tenant
 }
 
 // A member is a sandbox of some tenant.
@@ -52,7 +53,10 @@ type member struct {
 
 // New returns the fleet of a client that has ManualKeepAlive.
 func New(client *core.Client, bounds Bounds, logger *slog.Logger) *Fleet {
-	return &Fleet{client: client, bounds: bounds, logger: logger, members: make(map[string]*member), creating: make(map[string]int)}
+	return &Fleet{
+		client: client, bounds: bounds, logger: logger,
+		members: make(map[string]*member), creating: make(map[string]int), saving: make(map[string]int),
+	}
 }
 
 // Run takes up the sandboxes of an earlier server, and lets go of those that end,

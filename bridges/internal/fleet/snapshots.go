@@ -25,11 +25,14 @@ func (t *Tenant) CreateSnapshot(ctx context.Context, id, name string) (core.Snap
 	if err != nil {
 		return core.Snapshot{}, err
 	}
+	// Counted before the list is read, so that each other call is in one or both.
+	pending := t.saving(+1)
+	defer t.saving(-1)
 	have, err := t.Snapshots(ctx)
 	if err != nil {
 		return core.Snapshot{}, err
 	}
-	if limit := t.fleet.bounds.MaxSnapshots; over(len(have)+1, limit) {
+	if limit := t.fleet.bounds.MaxSnapshots; over(len(have)+pending, limit) {
 		return core.Snapshot{}, fault.Limit.Errorf("this key has its limit of %d snapshots (limits.snapshots_per_key): remove one", limit)
 	}
 	stored := t.prefix + named + name
@@ -39,6 +42,14 @@ func (t *Tenant) CreateSnapshot(ctx context.Context, id, name string) (core.Snap
 	snapshot, err := sb.Snapshot(ctx, core.SnapshotOptions{Name: stored})
 	snapshot.Name = name
 	return snapshot, t.reword(err)
+}
+
+// saving changes the count of the tenant's snapshots being taken, and returns it.
+func (t *Tenant) saving(change int) int {
+	t.fleet.mu.Lock()
+	defer t.fleet.mu.Unlock()
+	t.fleet.saving[t.name] += change
+	return t.fleet.saving[t.name]
 }
 
 // Snapshots lists the tenant's snapshots, oldest first.
