@@ -30,3 +30,12 @@ func TestCountsHoldAgainstConcurrentCalls(t *testing.T) {
 	equal(t, "snapshots", len(must(c.ListSnapshots(ctx, &v1.ListSnapshotsRequest{}))(t).Snapshots), 1)
 	equal(t, "sandboxes", len(must(c.List(ctx, &v1.ListRequest{}))(t).Sandboxes), 2)
 }
+
+func TestARefusedCreateMakesNoVolume(t *testing.T) {
+	c, ctx := newRig(t, func(cfg *server.Config) { cfg.Limits.Sandboxes, cfg.Allow.Public = 1, false }).as(firstKey), t.Context()
+	volume := []*v1.Mount{{Source: &v1.Mount_Volume{Volume: "data"}, Target: "/data"}}
+	wantClass(t, "out of bounds", errOf(c.Create(ctx, &v1.CreateRequest{Mounts: volume, Network: &v1.Network{Public: true}})), "permission")
+	c.create(&v1.CreateRequest{})
+	wantClass(t, "over the limit", errOf(c.Create(ctx, &v1.CreateRequest{Mounts: volume})), "limit")
+	equal(t, "volumes", len(must(c.ListVolumes(ctx, &v1.ListVolumesRequest{}))(t).Volumes), 0)
+}

@@ -42,7 +42,8 @@ type HostPath struct {
 	Writable bool
 }
 
-// admit checks a tenant's spec, and returns it in core's names.
+// admit checks a tenant's spec, and returns it in core's names, but for its volumes.
+// It makes nothing.
 func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err error) {
 	b := &t.fleet.bounds
 	spec.Ephemeral = b.Private && spec.TTL == 0
@@ -65,10 +66,7 @@ func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err er
 	}
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
-		if m.Volume != "" {
-			spec.Mounts[i].Volume, err = t.volume(ctx, m.Volume)
-		}
-		if m.Source != "" && err == nil {
+		if m.Source != "" {
 			spec.Mounts[i].Source, err = b.hostPath(m.Source, m.Writable)
 		}
 		if err != nil {

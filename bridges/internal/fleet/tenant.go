@@ -48,7 +48,12 @@ func (t *Tenant) Create(ctx context.Context, spec core.Spec) (*core.Sandbox, err
 	if err != nil {
 		return nil, err
 	}
-	return t.launch(ctx, func() (*core.Sandbox, error) { return t.fleet.create(ctx, spec) })
+	return t.launch(ctx, func() (*core.Sandbox, error) {
+		if err := t.makeVolumes(ctx, spec.Mounts); err != nil {
+			return nil, err
+		}
+		return t.fleet.create(ctx, spec)
+	})
 }
 
 // Fork is Create for a copy of a sandbox.

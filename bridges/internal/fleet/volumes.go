@@ -50,10 +50,16 @@ func (t *Tenant) RemoveVolume(ctx context.Context, name string) error {
 	return t.reword(t.fleet.client.RemoveVolume(ctx, t.prefix+name))
 }
 
-// volume returns the real name of a volume, and makes it if it is new.
-func (t *Tenant) volume(ctx context.Context, name string) (string, error) {
-	if err := t.CreateVolume(ctx, name); !errors.Is(err, core.ErrExists) && err != nil {
-		return "", err
+// makeVolumes makes the volumes of mounts that are new, and puts in their real names.
+func (t *Tenant) makeVolumes(ctx context.Context, mounts []core.Mount) error {
+	for i, m := range mounts {
+		if m.Volume == "" {
+			continue
+		}
+		if err := t.CreateVolume(ctx, m.Volume); err != nil && !errors.Is(err, core.ErrExists) {
+			return err
+		}
+		mounts[i].Volume = t.prefix + m.Volume
 	}
-	return t.prefix + name, nil
+	return nil
 }
