@@ -4,6 +4,8 @@ import (
 	"sync"
 	"testing"
 
+	"google.golang.org/protobuf/types/known/durationpb"
+
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server"
 )
@@ -38,4 +40,9 @@ func TestARefusedCreateMakesNoVolume(t *testing.T) {
 	c.create(&v1.CreateRequest{})
 	wantClass(t, "over the limit", errOf(c.Create(ctx, &v1.CreateRequest{Mounts: volume})), "limit")
 	equal(t, "volumes", len(must(c.ListVolumes(ctx, &v1.ListVolumesRequest{}))(t).Volumes), 0)
+}
+
+func TestAPoolRefusesNoTTL(t *testing.T) {
+	r := newRig(t, func(cfg *server.Config) { cfg.Pools = []server.Pool{{Size: 1}} })
+	r.as(firstKey).create(&v1.CreateRequest{Ttl: durationpb.New(r.cfg.Limits.Lifetime.Duration)})
 }

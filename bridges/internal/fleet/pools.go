@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"reflect"
 
@@ -44,7 +45,12 @@ func (f *Fleet) create(ctx context.Context, spec core.Spec) (*core.Sandbox, erro
 	}
 	for _, p := range f.pools {
 		if reflect.DeepEqual(fixed, p.spec) {
-			return p.take(ctx, spec)
+			// A sandbox that has waited may have too little of its lifetime left for
+			// the TTL. If the request itself is at fault, Create says so.
+			if sb, err := p.take(ctx, spec); !errors.Is(err, core.ErrInvalid) {
+				return sb, err
+			}
+			break
 		}
 	}
 	return f.client.Create(ctx, spec)
