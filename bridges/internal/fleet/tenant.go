@@ -186,6 +186,14 @@ func (t *Tenant) Info(ctx context.Context, sb *core.Sandbox) (core.Info, error) 
 	return t.present(info), err
 }
 
+// Audit returns the trail of a sandbox, which may have ended lately.
+func (t *Tenant) Audit(ctx context.Context, id string) ([]core.Event, error) {
+	if _, err := t.member(ctx, id); err != nil {
+		return nil, err
+	}
+	return t.fleet.client.Audit(ctx, id)
+}
+
 // List is [core.Client.List].
 func (t *Tenant) List(ctx context.Context, labels map[string]string) ([]core.Info, error) {
 	labels, err := t.label(labels)

@@ -104,20 +104,6 @@ func (sandboxes) GetMetrics(ctx context.Context, req *v1.GetMetricsRequest) (*v1
 	return &v1.GetMetricsResponse{CpuTime: durationpb.New(m.CPUTime), MemoryBytes: m.Memory, Processes: int32(m.Processes)}, err
 }
 
-func (sandboxes) GetAudit(ctx context.Context, req *v1.GetAuditRequest) (*v1.GetAuditResponse, error) {
-	sb, err := use(ctx, req)
-	if err != nil {
-		return nil, err
-	}
-	events, err := sb.Audit(ctx)
-	return &v1.GetAuditResponse{Events: each(events, func(e core.Event) *v1.AuditEvent {
-		return &v1.AuditEvent{
-			Time: timestamp(e.Time), Kind: string(e.Kind), ProcessId: e.Process, Args: e.Args, Script: e.Script,
-			Exit: exitOf(e.Exit), Path: e.Path, User: e.User, Detail: e.Detail, Error: e.Error,
-		}
-	})}, err
-}
-
 func (sandboxes) SetNetwork(ctx context.Context, req *v1.SetNetworkRequest) (*v1.SetNetworkResponse, error) {
 	return &v1.SetNetworkResponse{}, fleet.From(ctx).SetNetwork(ctx, req.SandboxId, networkOf(req.Network))
 }
