@@ -9,6 +9,7 @@ import (
 	"sync"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/tools"
 )
 
@@ -106,10 +107,14 @@ func (s *boxes) live() []*box {
 }
 
 func (s *boxes) use(ctx context.Context, b *box) (*core.Sandbox, error) {
-	if s.opts.Use != nil {
-		return s.opts.Use(ctx, b.sb.ID())
+	if s.opts.Use == nil {
+		return b.sb, nil
 	}
-	return b.sb, nil
+	sb, err := s.opts.Use(ctx, b.sb.ID())
+	if errors.Is(err, core.ErrNotFound) { // it ended so long ago that it is forgotten
+		err = fault.Lost.Errorf("sandbox %s has ended and its state is lost", b.sb.ID())
+	}
+	return sb, err
 }
 
 func (s *boxes) kill(ctx context.Context, b *box) error {

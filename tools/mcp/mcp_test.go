@@ -122,3 +122,15 @@ func TestSlowStartHoldsUpNothing(t *testing.T) {
 		t.Error("the second call began another sandbox")
 	}
 }
+
+func TestAForgottenSandboxIsReplaced(t *testing.T) {
+	client := testrig.Client(t)
+	s, _ := connect(t, mcp.Options{Create: client.Create, Use: client.Connect})
+	s.call("run_command", map[string]any{"command": "true"}, false, "")
+	shared, _, _ := strings.Cut(s.call("list_sandboxes", nil, false, "(shared"), " ")
+	if err := client.Kill(t.Context(), shared); err != nil {
+		t.Fatal(err)
+	}
+	s.call("run_command", map[string]any{"command": "true"}, true, "state is lost")
+	s.call("run_command", map[string]any{"command": "echo anew"}, false, "anew")
+}
