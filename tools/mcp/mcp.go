@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"maps"
 	"slices"
+	"sync"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -49,6 +50,7 @@ type Options struct {
 type Server struct {
 	*sdk.Server
 	boxes *boxes
+	close func() error
 }
 
 // NewServer returns a server that has made no sandbox yet.
@@ -69,6 +71,7 @@ func NewServer(opts Options) (*Server, error) {
 		Server: sdk.NewServer(&sdk.Implementation{Name: "tiffin", Version: cmp.Or(opts.Version, "unknown")}, opts.Protocol),
 		boxes:  newBoxes(opts),
 	}
+	s.close = sync.OnceValue(s.boxes.close)
 	reachesOut := spec.Network.IsOpen() || len(spec.Secrets) > 0
 	for _, tool := range set {
 		s.AddTool(describe(withID(tool), reachesOut), handler(func(ctx context.Context, args []byte) (tools.Result, error) {
@@ -83,8 +86,8 @@ func NewServer(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// Close kills the server's sandboxes.
-func (s *Server) Close() error { return s.boxes.close() }
+// Close kills the server's sandboxes. A second call waits for the first.
+func (s *Server) Close() error { return s.close() }
 
 func (s *Server) callInSandbox(ctx context.Context, tool tools.Tool, args []byte) (tools.Result, error) {
 	var id string

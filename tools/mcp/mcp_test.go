@@ -134,3 +134,19 @@ func TestAForgottenSandboxIsReplaced(t *testing.T) {
 	s.call("run_command", map[string]any{"command": "true"}, true, "state is lost")
 	s.call("run_command", map[string]any{"command": "echo anew"}, false, "anew")
 }
+
+func TestASecondCloseWaitsForTheFirst(t *testing.T) {
+	client := testrig.Client(t)
+	killing := make(chan struct{})
+	s, server := connect(t, mcp.Options{Create: client.Create, Kill: func(ctx context.Context, id string) error {
+		close(killing)
+		return client.Kill(ctx, id)
+	}})
+	s.call("create_sandbox", nil, false, "")
+	go func() { _ = server.Close() }() // the second returns the same
+	<-killing
+	err := server.Close()
+	if left, listErr := client.List(t.Context(), nil); errors.Join(err, listErr) != nil || len(left) > 0 {
+		t.Errorf("after Close: %v, %v, %v", left, err, listErr)
+	}
+}
