@@ -31,20 +31,15 @@ func (s *Server) mcpHandler() http.Handler {
 // the tenant's, which expire when nobody uses them.
 func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
 	newServer := func(*http.Request) *sdk.Server {
-		var server *mcp.Server
 		server, err := mcp.NewServer(mcp.Options{
 			Spec:   core.Spec{Image: s.cfg.MCP.Image, Network: core.Network{Allow: s.cfg.MCP.Allow}},
 			Create: tenant.Create, Use: tenant.Use, Kill: tenant.Kill,
-			Protocol: &sdk.ServerOptions{InitializedHandler: func(_ context.Context, req *sdk.InitializedRequest) {
-				if req.Session.ID() != "" {
-					go s.closeAfter(req.Session, server)
-				}
-			}},
 		})
 		if err != nil {
 			s.logger.Error("cannot start an MCP server", "error", err)
 			return nil
 		}
+		s.endWithSession(tenant, server)
 		return server.Server
 	}
 	// The key and the check of Origin already keep other sites out, and this check of
@@ -60,15 +55,57 @@ func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Protocol-Version") >= sessionless {
 			stateless.ServeHTTP(w, r)
-		} else {
-			sessions.ServeHTTP(w, r)
+			return
+		}
+		if r.Method == http.MethodDelete {
+			if end, ok := s.sessions.Load(sessionKey{tenant.Name(), r.Header.Get("Mcp-Session-Id")}); ok {
+				end.(func())()
+				w.WriteHeader(http.StatusNoContent)
+				return
+			}
+		}
+		sessions.ServeHTTP(w, r)
+	})
+}
+
+// A sessionKey names an MCP session in Server.sessions.
+type sessionKey struct{ tenant, id string }
+
+// endWithSession closes a server when its session ends, if it gets one. It watches
+// from the first message, since a client may call tools and never finish its handshake.
+func (s *Server) endWithSession(tenant *fleet.Tenant, server *mcp.Server) {
+	watch := func(session *sdk.ServerSession) {
+		key := sessionKey{tenant.Name(), session.ID()}
+		end := sync.OnceFunc(func() {
+			// The SDK waits for the calls in flight, which killing their sandboxes ends.
+			if err := server.Close(); err != nil {
+				s.logger.Warn("cannot kill an MCP session's sandboxes", "error", err)
+			}
+			_ = session.Close() // it may have ended first
+			s.sessions.Delete(key)
+		})
+		s.sessions.Store(key, end)
+		go func() {
+			_ = session.Wait() // however it ended
+			end()
+		}()
+	}
+	var first sync.Once
+	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
+		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
+			if session, ok := req.GetSession().(*sdk.ServerSession); ok && method == "initialize" && session.ID() != "" {
+				first.Do(func() { watch(session) })
+			}
+			return next(ctx, method, req)
 		}
 	})
 }
 
-func (s *Server) closeAfter(session *sdk.ServerSession, server *mcp.Server) {
-	_ = session.Wait() // however it ended
-	if err := server.Close(); err != nil {
-		s.logger.Warn("cannot kill an MCP session's sandboxes", "error", err)
+// endSessions ends every MCP session, since the next server would know none of them.
+func (s *Server) endSessions() {
+	var ending sync.WaitGroup
+	for _, end := range s.sessions.Range {
+		ending.Go(end.(func()))
 	}
+	ending.Wait()
 }

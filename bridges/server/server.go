@@ -37,6 +37,7 @@ type Server struct {
 	metrics       *metrics
 	keys          credentials
 	keyFile       string
+	sessions      sync.Map // a func() that ends each MCP session, by sessionKey
 }
 
 // New opens a backend and an address. opts may name the state folder, an adapter and
@@ -145,6 +146,7 @@ func (s *Server) close() error {
 	if s.client == nil {
 		return nil
 	}
+	s.endSessions()
 	s.fleet.Close()
 	return s.client.Close()
 }

@@ -1,0 +1,55 @@
+package server_test
+
+import (
+	"net/http"
+	"strings"
+	"testing"
+	"time"
+
+	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
+)
+
+// busySession starts an MCP session that never finishes its handshake, and a
+// command in it. It returns the session's headers once that runs.
+func (r *rig) busySession(script string) []string {
+	headers := []string{"Authorization", "Bearer " + firstKey, "Content-Type", "application/json", "Accept", "application/json, text/event-stream"}
+	res, _ := r.request("POST", "/mcp", //nolint:bodyclose // request closes it
+		`{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test"}}}`, headers...)
+	headers = append(headers, "Mcp-Session-Id", res.Header.Get("Mcp-Session-Id"))
+
+	call := must(http.NewRequestWithContext(r.Context(), "POST", r.url+"/mcp", strings.NewReader(
+		`{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "`+script+`", "timeout_seconds": 600}}}`)))(r.T)
+	for i := 0; i < len(headers); i += 2 {
+		call.Header.Set(headers[i], headers[i+1])
+	}
+	go func() {
+		if res, err := http.DefaultClient.Do(call); err == nil {
+			_ = res.Body.Close()
+		}
+	}()
+	c := r.as(firstKey)
+	for deadline := time.Now().Add(time.Minute); time.Now().Before(deadline); time.Sleep(10 * time.Millisecond) {
+		for _, sb := range must(c.List(r.Context(), &v1.ListRequest{}))(r.T).Sandboxes {
+			if errOf(c.Stat(r.Context(), &v1.StatRequest{SandboxId: sb.Id, Path: "began"})) == nil {
+				return headers
+			}
+		}
+	}
+	r.Fatal("the command did not begin")
+	return nil
+}
+
+func TestMCPSandboxesEndWithTheirSession(t *testing.T) {
+	r := newRig(t)
+	left := func() int { return len(must(r.host.List(t.Context(), nil))(t)) }
+
+	headers := r.busySession("touch began; sleep 600")
+	equal(t, "DELETE by another tenant", r.status("DELETE", "/mcp", "", append(headers, "Authorization", "Bearer "+secondKey)...), http.StatusNotFound)
+	equal(t, "sandboxes after that", left(), 1)
+	equal(t, "DELETE", r.status("DELETE", "/mcp", "", headers...), http.StatusNoContent)
+	equal(t, "sandboxes after DELETE", left(), 0)
+
+	r.busySession("touch began")
+	r.stop()
+	equal(t, "sandboxes after a shutdown", left(), 0)
+}
