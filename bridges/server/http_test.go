@@ -165,3 +165,19 @@ func TestPreview(t *testing.T) {
 	fmt.Fprintln(conn, "both ways")
 	equal(t, "after it", must(reader.ReadString('\n'))(t), "BOTH WAYS\n")
 }
+
+func TestAPreviewsPageDoesNotGetTheToken(t *testing.T) {
+	r := newRig(t)
+	c := r.as(firstKey)
+	link := must(url.Parse(must(c.GetPreview(t.Context(), &v1.GetPreviewRequest{SandboxId: c.create(&v1.CreateRequest{}), Port: 3000}))(t).Url))(t)
+	req := must(http.NewRequestWithContext(t.Context(), "GET", r.url+"//page?q=1&"+link.RawQuery, nil))(t)
+	req.Host = link.Host
+	req.Header.Set("Sec-Fetch-Dest", "document")
+	res, err := http.DefaultTransport.RoundTrip(req)
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer res.Body.Close()
+	equal(t, "where a browser is sent", res.Header.Get("Location"), "http://"+link.Host+"//page?q=1")
+	equal(t, "cookies", len(res.Cookies()), 1)
+}

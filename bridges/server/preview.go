@@ -85,6 +85,11 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, id string,
 			Name: tokenName, Value: token, Path: "/", HttpOnly: true, SameSite: http.SameSiteLaxMode, Secure: s.previews.Scheme == "https",
 		})
 		w.Header().Set("Referrer-Policy", "same-origin")
+		// A page could read the token in its address, and would send it on as Referer.
+		if r.Method == http.MethodGet && r.Header.Get("Sec-Fetch-Dest") == "document" {
+			http.Redirect(w, r, s.previews.Scheme+"://"+r.Host+r.URL.RequestURI(), http.StatusSeeOther)
+			return
+		}
 	}
 	sb, err := cred.tenant.Use(r.Context(), id)
 	if err != nil {
