@@ -24,7 +24,7 @@ func (f *FS) Mkdir(name string) (made bool, err error) {
 	}
 	defer e.close()
 	err = unix.Mkdirat(e.dir, e.name, 0o755)
-	if err == unix.EEXIST {
+	if errors.Is(err, unix.EEXIST) {
 		if info, err := f.Stat(name, true); err == nil && info.Mode.IsDir() { // made meanwhile
 			return false, nil
 		}
@@ -70,7 +70,7 @@ func (f *FS) remove(ctx context.Context, e entry, all bool, depth int) error {
 		return err
 	}
 	err := unix.Unlinkat(e.dir, e.name, unix.AT_REMOVEDIR)
-	if !all || err != unix.ENOTEMPTY {
+	if !all || !errors.Is(err, unix.ENOTEMPTY) {
 		return err
 	}
 	err = f.eachChild(ctx, e, depth, func(child entry) error { return f.remove(ctx, child, true, depth+1) })

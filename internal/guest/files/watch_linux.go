@@ -80,7 +80,7 @@ func (w *watcher) add(ctx context.Context, name string, isNew bool) error {
 		}
 		defer unix.Close(dir)
 		wd, err := unix.InotifyAddWatch(w.fd, fdPath(dir), watchMask)
-		if err == unix.ENOSPC {
+		if errors.Is(err, unix.ENOSPC) {
 			return fault.Limit.Errorf("too many folders to watch (see the host's fs.inotify.max_user_watches)")
 		}
 		if err != nil {
