@@ -21,6 +21,9 @@ import (
 // configVersion is the format of the file. Adding a key does not change it.
 const configVersion = 1
 
+// minSize is the least that is taken for a size, and not for one that lacks its unit.
+const minSize = 16 << 10
+
 // ExampleConfig is a commented configuration file that changes no default.
 //
 //go:embed tiffin.toml
@@ -223,12 +226,19 @@ func (c *Config) parse(data []byte) error {
 func (c *Config) validate() error {
 	l := c.Limits
 	switch {
+	case c.Listen == "": // which would be every interface
+		return errors.New(`listen: give "HOST:PORT" or "unix:PATH", or leave the key out`)
 	case (c.TLS.CertFile == "") != (c.TLS.KeyFile == ""):
 		return errors.New("tls: give both cert_file and key_file")
 	case c.Log.Format != "text" && c.Log.Format != "json":
 		return fmt.Errorf(`log.format: %q is not "text" or "json"`, c.Log.Format)
 	case min(l.CPUs, float64(min(l.Memory, l.Disk, l.Request)), float64(min(l.PIDs, l.Sandboxes, l.SandboxesPerKey, l.SnapshotsPerKey, l.VolumesPerKey))) < 0:
 		return errors.New("limits: none may be negative; 0 is no limit")
+	}
+	for key, size := range map[string]Size{"memory": l.Memory, "disk": l.Disk, "request": l.Request} {
+		if size > 0 && size < minSize {
+			return fmt.Errorf(`limits.%s: %d is in bytes: give a unit, as in "%[2]dM" or "%[2]dG"`, key, size)
+		}
 	}
 	for _, p := range c.Allow.HostPaths {
 		if p.Path == "" {

@@ -40,6 +40,8 @@ func TestBadConfig(t *testing.T) {
 		"[limits]\nmemory = 'lots'":    `"lots" is not a size`,
 		"[limits]\nlifetime = 60":      `"60" is not a duration`,
 		"[limits]\nsandboxes = -1":     "negative",
+		"listen = ''":                  "HOST:PORT",
+		"[limits]\nmemory = 16":        `"16G"`,
 		"listen = 8080":                "line 1",
 		"version = 2\nlater = true":    "upgrade Tiffin",
 		"[tls]\ncert_file = 'a'":       "key_file",
