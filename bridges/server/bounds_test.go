@@ -136,3 +136,11 @@ func TestASnapshotDoesNotBringBackTheHostImage(t *testing.T) {
 	r.start()
 	wantClass(t, "Create", errOf(r.as(firstKey).Create(ctx, &v1.CreateRequest{Image: "old"})), "permission")
 }
+
+func TestAPolicyCanBeSetAsItWasShown(t *testing.T) {
+	t.Setenv("LENT", "a-long-secret")
+	c := newRig(t, func(cfg *server.Config) { cfg.Allow.Public, cfg.Allow.Secrets = false, []string{"LENT@api.example"} }).as(firstKey)
+	sb := must(c.Create(t.Context(), &v1.CreateRequest{Secrets: []*v1.Secret{{Name: "LENT", Hosts: []string{"api.example"}}}}))(t).Sandbox
+	equal(t, "rules", len(sb.Network.Allow), 1)
+	must(c.SetNetwork(t.Context(), &v1.SetNetworkRequest{SandboxId: sb.Id, Network: sb.Network}))(t)
+}

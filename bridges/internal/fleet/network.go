@@ -83,7 +83,10 @@ func (b *Bounds) checkNetwork(n core.Network) error {
 }
 
 func (n NetworkBounds) allows(rule string) bool {
-	forSecret := func(secret string) bool { return strings.HasSuffix(secret, "@"+rule) }
+	// A sandbox's policy shows a secret's host with its port.
+	forSecret := func(secret string) bool {
+		return strings.HasSuffix(secret, "@"+rule) || strings.HasSuffix(secret+":443", "@"+rule)
+	}
 	return n.Public && isPublic(rule) || slices.Contains(n.Hosts, rule) || slices.ContainsFunc(n.Secrets, forSecret)
 }
 
