@@ -85,10 +85,17 @@ func (s *Sandbox) KeepAlive(ctx context.Context) (next time.Duration, err error)
 	return max(next, time.Millisecond), nil
 }
 
-// hold renews the sandbox for as long as the handle is open.
+// hold calls renewWhileOpen, unless the client's user has taken that on.
 func (s *Sandbox) hold(record *store.Record) {
+	if !s.client.opts.ManualKeepAlive {
+		s.renewWhileOpen(record)
+	}
+}
+
+// renewWhileOpen renews the sandbox for as long as the handle is open.
+func (s *Sandbox) renewWhileOpen(record *store.Record) {
 	wait := renewalDue(record)
-	if wait == never || s.client.opts.ManualKeepAlive {
+	if wait == never {
 		return
 	}
 	retry := record.TTL / 10

@@ -62,6 +62,13 @@ func (c *Client) setUp(ctx context.Context, spec Spec, stale string) (*shelf.Man
 		return nil, err
 	}
 	defer sb.Close()
+	if c.opts.ManualKeepAlive { // the caller never sees this handle
+		record, err := sb.record(ctx)
+		if err != nil {
+			return nil, err
+		}
+		sb.renewWhileOpen(record)
+	}
 	res, err := sb.Commands.Run(ctx, Command{Script: spec.Setup, CombineOutput: true})
 	if err != nil {
 		return nil, err

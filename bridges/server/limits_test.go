@@ -3,6 +3,7 @@ package server_test
 import (
 	"sync"
 	"testing"
+	"time"
 
 	"google.golang.org/protobuf/types/known/durationpb"
 
@@ -45,4 +46,9 @@ func TestARefusedCreateMakesNoVolume(t *testing.T) {
 func TestAPoolRefusesNoTTL(t *testing.T) {
 	r := newRig(t, func(cfg *server.Config) { cfg.Pools = []server.Pool{{Size: 1}} })
 	r.as(firstKey).create(&v1.CreateRequest{Ttl: durationpb.New(r.cfg.Limits.Lifetime.Duration)})
+}
+
+func TestSetUpOutlastsTheDefaultTTL(t *testing.T) {
+	c := newRig(t, func(cfg *server.Config) { cfg.Limits.DefaultTTL.Duration = 3 * time.Second }).as(firstKey)
+	c.create(&v1.CreateRequest{Setup: "sleep 4"})
 }
