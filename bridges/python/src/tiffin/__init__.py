@@ -1,0 +1,119 @@
+"""Self-hosted sandboxes for AI agents.
+
+    from tiffin import Sandbox
+
+    with Sandbox.create() as sb:
+        print(sb.commands.run("echo hello").stdout)
+
+AsyncSandbox has the same methods for asyncio, and tiffin.deepagents is a backend for deepagents.
+"""
+
+from ._async.client import AsyncClient
+from ._async.code import AsyncCode
+from ._async.commands import AsyncCommands
+from ._async.files import AsyncFiles
+from ._async.process import AsyncProcess
+from ._async.sandbox import AsyncSandbox
+from ._code_types import CellError, ContextInfo, Display, Execution
+from ._errors import (
+    AmbiguousError,
+    ExistsError,
+    InvalidError,
+    IsDirError,
+    LimitError,
+    LostError,
+    NoMatchError,
+    NotDirError,
+    NotEmptyError,
+    NotFoundError,
+    PausedError,
+    PermissionDeniedError,
+    ProtocolError,
+    TiffinError,
+    UnavailableError,
+    UnsupportedError,
+)
+from ._file_types import Change, FileEvent, FileInfo, GlobResult, Match, SearchResult, Snapshot, Volume
+from ._sync.client import Client
+from ._sync.code import Code
+from ._sync.commands import Commands
+from ._sync.files import Files
+from ._sync.process import Process
+from ._sync.sandbox import Sandbox
+from ._types import (
+    Chunk,
+    CommandOptions,
+    Event,
+    Exit,
+    Info,
+    Limits,
+    Metrics,
+    Mount,
+    Network,
+    Output,
+    Preview,
+    ProcessInfo,
+    Result,
+    Secret,
+    Spec,
+    TerminalSize,
+)
+
+__all__ = [
+    "AmbiguousError",
+    "AsyncClient",
+    "AsyncCode",
+    "AsyncCommands",
+    "AsyncFiles",
+    "AsyncProcess",
+    "AsyncSandbox",
+    "CellError",
+    "Change",
+    "Chunk",
+    "Client",
+    "Code",
+    "CommandOptions",
+    "Commands",
+    "ContextInfo",
+    "Display",
+    "Event",
+    "Execution",
+    "ExistsError",
+    "Exit",
+    "FileEvent",
+    "FileInfo",
+    "Files",
+    "GlobResult",
+    "Info",
+    "InvalidError",
+    "IsDirError",
+    "LimitError",
+    "Limits",
+    "LostError",
+    "Match",
+    "Metrics",
+    "Mount",
+    "Network",
+    "NoMatchError",
+    "NotDirError",
+    "NotEmptyError",
+    "NotFoundError",
+    "Output",
+    "PausedError",
+    "PermissionDeniedError",
+    "Preview",
+    "Process",
+    "ProcessInfo",
+    "ProtocolError",
+    "Result",
+    "Sandbox",
+    "SearchResult",
+    "Secret",
+    "Snapshot",
+    "Spec",
+    "TerminalSize",
+    "TiffinError",
+    "UnavailableError",
+    "UnsupportedError",
+    "Volume",
+]

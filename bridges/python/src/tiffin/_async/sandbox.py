@@ -1,0 +1,165 @@
+"""A sandbox and its life."""
+
+import builtins
+import contextlib
+from collections.abc import Mapping
+from typing import Self, Unpack
+
+from .. import _wire
+from .._errors import LostError, NotFoundError
+from .._file_types import Change, Snapshot
+from .._gen import sandbox_pb as pb
+from .._gen import storage_pb
+from .._lease import Lease
+from .._twins import aoffload
+from .._types import Event, Info, Metrics, Network, Preview, Spec
+from .._wire import decode, duration
+from .api import AsyncApi
+from .client import AsyncClient
+from .code import AsyncCode
+from .commands import AsyncCommands
+from .files import AsyncFiles
+from .handle import AsyncHandle
+
+
+class AsyncSandbox:
+    """An isolated Linux environment, from `create`, `connect` or `fork`.
+
+    Unless it was given a TTL, it lives for as long as this handle is open. The end of
+    a `with` block kills a sandbox that was created, and closes one that was connected to.
+    """
+
+    def __init__(self, api: AsyncApi, info: Info, *, owned: bool) -> None:
+        self._api, self._owned = api, owned
+        self._handle = AsyncHandle(api, info.id, Lease(api.endpoint, info))
+        self.id = info.id
+        """What `connect` takes."""
+        self.workdir = info.workdir
+        """Where commands start and relative paths begin."""
+        self.commands = AsyncCommands(self._handle)
+        self.files = AsyncFiles(self._handle)
+        self.code = AsyncCode(self._handle)
+
+    @classmethod
+    async def create(cls, *, client: AsyncClient | None = None, **spec: Unpack[Spec]) -> Self:
+        """Makes a sandbox. By default it has no network, and nothing of the host's environment."""
+        request = _wire.create_request(spec)
+        api = await _api_of(client)
+        reply = await api.sandboxes.create(request)
+        return cls(api, decode(Info, reply.sandbox), owned=True)
+
+    @classmethod
+    async def connect(cls, sandbox_id: str, *, client: AsyncClient | None = None) -> Self:
+        """Returns a sandbox that was made with the same key."""
+        api = await _api_of(client)
+        reply = await api.sandboxes.get(pb.GetRequest(sandbox_id=sandbox_id))
+        return cls(api, decode(Info, reply.sandbox), owned=False)
+
+    @staticmethod
+    async def list(
+        labels: Mapping[str, str] | None = None, *, client: AsyncClient | None = None
+    ) -> builtins.list[Info]:
+        """Returns the live sandboxes that have all the labels, oldest first."""
+        api = await _api_of(client)
+        reply = await api.sandboxes.list(pb.ListRequest(labels=dict(labels or {})))
+        return [decode(Info, sandbox) for sandbox in reply.sandboxes]
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.id}>"
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *exc_info: object) -> None:
+        self.close()
+        if self._owned:
+            await self.kill()
+
+    def close(self) -> None:
+        """Stops keeping the sandbox alive. It lives on until it expires."""
+        self._handle.lease.release()
+
+    async def kill(self) -> None:
+        """Ends the sandbox and removes its files. A second kill is no error."""
+        self.close()
+        with contextlib.suppress(NotFoundError, LostError):
+            await self._api.sandboxes.kill(pb.KillRequest(sandbox_id=self.id))
+
+    async def info(self) -> Info:
+        """Describes the sandbox as it is now."""
+        reply = await self._api.sandboxes.get(pb.GetRequest(sandbox_id=self.id))
+        return decode(Info, reply.sandbox)
+
+    async def renew(self, ttl: float | None = None, *, no_expiry: bool = False) -> Info:
+        """Sets the deadline, by default to the last TTL from now. From then on, use no longer puts it off."""
+        request = pb.RenewRequest(sandbox_id=self.id, ttl=duration("ttl", ttl), no_expiry=no_expiry)
+        reply = await self._api.sandboxes.renew(request)
+        return decode(Info, reply.sandbox)
+
+    async def pause(self) -> None:
+        """Stops the workload and its command timeouts, but not the TTL."""
+        await self._api.sandboxes.pause(pb.PauseRequest(sandbox_id=self.id))
+
+    async def resume(self) -> None:
+        """Lets a paused workload go on."""
+        await self._api.sandboxes.resume(pb.ResumeRequest(sandbox_id=self.id))
+
+    async def metrics(self) -> Metrics:
+        """Returns what the workload uses."""
+        return decode(Metrics, await self._api.sandboxes.get_metrics(pb.GetMetricsRequest(sandbox_id=self.id)))
+
+    async def audit(self) -> builtins.list[Event]:
+        """Returns the audit trail, oldest event first."""
+        reply = await self._api.sandboxes.get_audit(pb.GetAuditRequest(sandbox_id=self.id))
+        return [decode(Event, event) for event in reply.events]
+
+    async def set_network(self, network: Network) -> None:
+        """Replaces the network policy."""
+        await self._api.sandboxes.set_network(pb.SetNetworkRequest(sandbox_id=self.id, network=_wire.network(network)))
+
+    async def wait_for_port(self, port: int, timeout: float = 60) -> None:
+        """Returns once a TCP port in the sandbox accepts a connection."""
+        request = pb.WaitForPortRequest(sandbox_id=self.id, port=port, timeout=duration("timeout", timeout))
+        await self._api.sandboxes.wait_for_port(request)
+
+    async def preview(self, port: int) -> Preview:
+        """Returns the URL at which the server offers a port's HTTP and WebSockets."""
+        request = pb.GetPreviewRequest(sandbox_id=self.id, port=port)
+        return decode(Preview, await self._api.sandboxes.get_preview(request))
+
+    async def fork(self, *, labels: Mapping[str, str] | None = None, ttl: float | None = None) -> Self:
+        """Makes a sandbox with a copy of this one's files and settings."""
+        request = pb.ForkRequest(sandbox_id=self.id, labels=dict(labels or {}), ttl=duration("ttl", ttl))
+        reply = await self._api.sandboxes.fork(request)
+        return type(self)(self._api, decode(Info, reply.sandbox), owned=True)
+
+    async def snapshot(self, name: str = "") -> Snapshot:
+        """Saves the files. The snapshot's id or name is an image for `create`."""
+        reply = await self._api.snapshots.create_snapshot(
+            storage_pb.CreateSnapshotRequest(sandbox_id=self.id, name=name)
+        )
+        return decode(Snapshot, reply.snapshot)
+
+    async def checkpoint(self) -> Snapshot:
+        """Takes a snapshot that serves only for `rollback`, and ends with the sandbox."""
+        reply = await self._api.snapshots.checkpoint(storage_pb.CheckpointRequest(sandbox_id=self.id))
+        return decode(Snapshot, reply.snapshot)
+
+    async def rollback(self, snapshot: str) -> None:
+        """Ends the sandbox's processes, and puts back the files of a checkpoint or snapshot."""
+        await self._api.snapshots.rollback(storage_pb.RollbackRequest(sandbox_id=self.id, snapshot=snapshot))
+
+    async def diff(self) -> builtins.list[Change]:
+        """Returns what has changed since the sandbox was created."""
+        reply = await self._api.snapshots.diff(storage_pb.DiffRequest(sandbox_id=self.id))
+        return [decode(Change, change) for change in reply.changes]
+
+    async def patch(self) -> bytes:
+        """Returns the changes to the `repo` given to `create`, for `git apply`."""
+        replies = self._api.snapshots.get_patch(storage_pb.GetPatchRequest(sandbox_id=self.id))
+        return b"".join([reply.data async for reply in replies])
+
+
+async def _api_of(client: AsyncClient | None) -> AsyncApi:
+    client = client or await aoffload(AsyncClient)  # which may wait for a private server
+    return client._api

@@ -1,0 +1,89 @@
+"""The values that describe files, snapshots and volumes."""
+
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class FileInfo:
+    """Describes a file. `path` is absolute, and `link` is where a symbolic link points."""
+
+    path: str
+    type: Literal["file", "directory", "symlink", "other"]
+    size: int
+    mode: int
+    modified_at: datetime | None
+    uid: int
+    gid: int
+    link: str
+
+    @property
+    def name(self) -> str:
+        return self.path.rpartition("/")[2]
+
+    @property
+    def is_dir(self) -> bool:
+        return self.type == "directory"
+
+
+@dataclass(frozen=True)
+class GlobResult:
+    """What a glob found. `truncated` says that there was more."""
+
+    files: list[FileInfo]
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class Match:
+    """A line that a search found, counted from 1."""
+
+    path: str
+    line: int
+    text: str
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    """What a search found. `truncated` says that there was more."""
+
+    matches: list[Match]
+    truncated: bool
+
+
+@dataclass(frozen=True)
+class FileEvent:
+    """A change in a watched folder. "overflow" says that events were lost."""
+
+    op: Literal["create", "write", "remove", "rename", "chmod", "overflow"]
+    path: str
+
+
+@dataclass(frozen=True)
+class Change:
+    """A difference from the files that a sandbox began with."""
+
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+    directory: bool
+
+
+@dataclass(frozen=True)
+class Snapshot:
+    """The saved files of a sandbox."""
+
+    id: str
+    name: str
+    sandbox_id: str
+    image: str
+    size_bytes: int
+    created_at: datetime
+
+
+@dataclass(frozen=True)
+class Volume:
+    """A folder that outlives sandboxes."""
+
+    name: str
+    created_at: datetime | None

@@ -1,0 +1,51 @@
+# Generated from _async/client.py by generate.py. DO NOT EDIT.
+"""A server, and what it keeps beside sandboxes."""
+
+from .. import _endpoint
+from .._file_types import Snapshot, Volume
+from .._gen import sandbox_pb
+from .._gen import storage_pb as pb
+from .._wire import decode
+from .api import Api
+
+
+class Client:
+    """A server and a key. It needs no closing, and may be shared.
+
+    The defaults are TIFFIN_URL and TIFFIN_API_KEY. With no URL, it uses a private
+    server that ends with this process, and starts it if need be. `ca_file` holds
+    the certificates to trust in place of the system's.
+    """
+
+    def __init__(self, url: str | None = None, api_key: str | None = None, *, ca_file: str | None = None) -> None:
+        self._api = Api(_endpoint.find(url, api_key, ca_file))
+
+    @property
+    def url(self) -> str:
+        return self._api.endpoint.url
+
+    def kill(self, sandbox_id: str) -> None:
+        """Ends a sandbox by its id."""
+        self._api.sandboxes.kill(sandbox_pb.KillRequest(sandbox_id=sandbox_id))
+
+    def snapshots(self) -> list[Snapshot]:
+        """Returns this key's snapshots."""
+        reply = self._api.snapshots.list_snapshots(pb.ListSnapshotsRequest())
+        return [decode(Snapshot, snapshot) for snapshot in reply.snapshots]
+
+    def remove_snapshot(self, snapshot: str) -> None:
+        """Removes a snapshot by its id or name."""
+        self._api.snapshots.remove_snapshot(pb.RemoveSnapshotRequest(snapshot=snapshot))
+
+    def create_volume(self, name: str) -> None:
+        """Makes a folder that outlives sandboxes, for `Mount(volume=name, ...)`."""
+        self._api.volumes.create_volume(pb.CreateVolumeRequest(name=name))
+
+    def volumes(self) -> list[Volume]:
+        """Returns this key's volumes."""
+        reply = self._api.volumes.list_volumes(pb.ListVolumesRequest())
+        return [decode(Volume, volume) for volume in reply.volumes]
+
+    def remove_volume(self, name: str) -> None:
+        """Removes a volume and its files."""
+        self._api.volumes.remove_volume(pb.RemoveVolumeRequest(name=name))

@@ -1,0 +1,193 @@
+# Generated from _async/files.py by generate.py. DO NOT EDIT.
+"""Reads and writes a sandbox's files."""
+
+import builtins
+import io
+from collections.abc import Callable, Generator, Iterator, Mapping
+from contextlib import contextmanager
+from typing import IO, Any, Self, TypeVar
+
+from .._errors import TiffinError
+from .._file_types import FileEvent, FileInfo, GlobResult, SearchResult
+from .._gen import file_pb as pb
+from .._twins import Reply, closing_stream, offload
+from .._wire import binary, decode
+from .handle import Handle
+
+T = TypeVar("T")
+
+# The most data in one request, or one message of an upload.
+_CHUNK = 512 << 10
+
+
+class Files:
+    """Works on files, with no tools in the image. A relative path begins at the working directory."""
+
+    def __init__(self, sandbox: Handle, user: str = "") -> None:
+        self._sandbox, self._rpc = sandbox, sandbox.api.files
+        self._who: dict[str, Any] = {"sandbox_id": sandbox.id, "user": user}
+
+    def as_user(self, user: str) -> Self:
+        """Returns the same files, with another user's rights."""
+        return type(self)(self._sandbox, user)
+
+    def read(self, path: str, *, offset: int = 0, length: int | None = None) -> bytes:
+        """Returns a regular file, or part of one. Give `length` unless you trust its size."""
+        return b"".join([chunk for chunk in self.stream(path, offset=offset, length=length)])
+
+    def read_text(self, path: str, encoding: str = "utf-8", errors: str = "strict") -> str:
+        """Returns a file as text, with its line endings as they are."""
+        data = self.read(path)
+        return data.decode(encoding, errors)
+
+    def stream(self, path: str, *, offset: int = 0, length: int | None = None) -> Generator[bytes, None, None]:
+        """Yields a regular file in pieces."""
+        request = pb.ReadFileRequest(**self._who, path=path, offset=offset, length=length)
+        with closing_stream(self._rpc.read_file(request)) as replies:
+            for reply in replies:
+                yield reply.data
+
+    def write(self, path: str, data: str | bytes | IO[bytes], *, mode: int = 0, append: bool = False) -> None:
+        """Writes a file of any size, and makes its missing parents. If it fails, the file stays as it was.
+
+        With no `mode`, an existing file keeps its own and a new one gets 0o644.
+        """
+        if isinstance(data, str | bytes):
+            data = binary(data)
+            if len(data) <= _CHUNK and not append:
+                file = pb.File(path=path, data=data, mode=mode)
+                self._rpc.write_files(pb.WriteFilesRequest(**self._who, files=[file]))
+                return
+            data = io.BytesIO(data)
+        first = pb.UploadRequest(**self._who, path=path, mode=mode, append=append)
+        _upload(self._rpc.upload, first, lambda chunk: pb.UploadRequest(data=chunk), data)
+
+    def write_all(self, files: Mapping[str, str | bytes]) -> None:
+        """Writes files in order, with many small ones in each request."""
+        batch: builtins.list[pb.File] = []
+        size = 0
+        for path, content in files.items():
+            data = binary(content)
+            size += len(path) + len(data)
+            if batch and size > _CHUNK:
+                self._rpc.write_files(pb.WriteFilesRequest(**self._who, files=batch))
+                batch, size = [], len(path) + len(data)
+            if len(data) > _CHUNK:
+                self.write(path, data)
+                size = 0
+            else:
+                batch.append(pb.File(path=path, data=data))
+        if batch:
+            self._rpc.write_files(pb.WriteFilesRequest(**self._who, files=batch))
+
+    def read_archive(self, path: str, out: IO[bytes]) -> None:
+        """Writes a file or tree to `out` as a tar archive. Its entries are untrusted: unpack them with care."""
+        with closing_stream(self._rpc.read_archive(pb.ReadArchiveRequest(**self._who, path=path))) as replies:
+            for reply in replies:
+                offload(out.write, reply.data)
+
+    def write_archive(self, path: str, archive: IO[bytes]) -> None:
+        """Unpacks a tar archive into a folder."""
+        first = pb.WriteArchiveRequest(**self._who, path=path)
+        _upload(self._rpc.write_archive, first, lambda chunk: pb.WriteArchiveRequest(data=chunk), archive)
+
+    def stat(self, path: str) -> FileInfo:
+        """Describes a file, and follows a symbolic link."""
+        reply = self._rpc.stat(pb.StatRequest(**self._who, path=path))
+        return decode(FileInfo, reply.info)
+
+    def lstat(self, path: str) -> FileInfo:
+        """Describes a file, or a symbolic link itself."""
+        reply = self._rpc.stat(pb.StatRequest(**self._who, path=path, no_follow=True))
+        return decode(FileInfo, reply.info)
+
+    def list(self, path: str = ".") -> builtins.list[FileInfo]:
+        """Returns a folder's entries by name. Links are not followed."""
+        reply = self._rpc.list_dir(pb.ListDirRequest(**self._who, path=path))
+        return [decode(FileInfo, entry) for entry in reply.entries]
+
+    def mkdir(self, path: str) -> None:
+        """Makes a folder and its missing parents. One that exists is no error."""
+        self._rpc.mkdir(pb.MkdirRequest(**self._who, path=path))
+
+    def move(self, path: str, to: str) -> None:
+        """Moves or renames a file or folder."""
+        self._rpc.move(pb.MoveRequest(**self._who, path=path, to=to))
+
+    def remove(self, path: str) -> None:
+        """Removes a file or an empty folder."""
+        self._rpc.remove(pb.RemoveRequest(**self._who, path=path))
+
+    def remove_all(self, path: str) -> None:
+        """Removes a whole tree. One that is missing is no error."""
+        self._rpc.remove(pb.RemoveRequest(**self._who, path=path, recursive=True))
+
+    def chmod(self, path: str, mode: int) -> None:
+        """Sets a file's permissions."""
+        self._rpc.chmod(pb.ChmodRequest(**self._who, path=path, mode=mode))
+
+    def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
+        """Replaces text in one step and returns how often, or raises NoMatchError or AmbiguousError."""
+        request = pb.EditRequest(**self._who, path=path, old_text=old_text, new_text=new_text, replace_all=replace_all)
+        reply = self._rpc.edit(request)
+        return reply.count
+
+    def glob(self, pattern: str, *, dir: str = "", limit: int = 1000) -> GlobResult:
+        """Finds the files and folders that match a pattern with *, ?, **, [a-z] and {a,b}."""
+        request = pb.GlobRequest(**self._who, path=dir, pattern=pattern, limit=limit)
+        return decode(GlobResult, self._rpc.glob(request))
+
+    def search(
+        self,
+        pattern: str,
+        *,
+        path: str = "",
+        include: str = "",
+        literal: bool = False,
+        ignore_case: bool = False,
+        limit: int = 1000,
+    ) -> SearchResult:
+        """Finds the lines that match a regular expression in Go's syntax.
+
+        `include` is a glob that files must match: by name, or if it holds a slash by path.
+        """
+        request = pb.SearchRequest(
+            **self._who,
+            path=path,
+            pattern=pattern,
+            include=include,
+            literal=literal,
+            ignore_case=ignore_case,
+            limit=limit,
+        )
+        return decode(SearchResult, self._rpc.search(request))
+
+    @contextmanager
+    def watch(self, path: str = ".", *, recursive: bool = False) -> Iterator[Iterator[FileEvent]]:
+        """Watches a folder. The block sees every change that is made once it has begun."""
+        request = pb.WatchRequest(**self._who, path=path, recursive=recursive)
+        with closing_stream(self._rpc.watch(request)) as replies:
+            next(replies)  # the watch is in place
+            yield (decode(FileEvent, reply) for reply in replies if reply.op)
+
+
+def _upload(
+    call: Callable[[Iterator[T]], Reply[object]], first: T, wrap: Callable[[bytes], T], source: IO[bytes]
+) -> None:
+    """Sends `first` and then `source`. A failure to read it cuts the call short, and is raised as itself."""
+    failure: Exception | None = None
+
+    def messages() -> Iterator[T]:
+        nonlocal failure
+        yield first
+        try:
+            while chunk := offload(source.read, _CHUNK):
+                yield wrap(chunk)
+        except Exception as error:
+            failure = error
+            raise
+
+    try:
+        call(messages())
+    except TiffinError as error:
+        raise failure or error from None

@@ -1,0 +1,139 @@
+"""Converts between the SDK's values and protobuf's, whose fields have the same names."""
+
+import math
+import os
+import secrets
+from collections.abc import Mapping, Sequence
+from typing import Any, TypeVar
+
+from protobuf import Message, Oneof
+from protobuf.wkt import Duration, Timestamp
+
+from ._code_types import CellError
+from ._errors import InvalidError, ProtocolError
+from ._file_types import FileInfo, Match
+from ._gen import code_pb, command_pb, file_pb, sandbox_pb
+from ._types import CommandOptions, Exit, Limits, Mount, Network, Spec
+
+T = TypeVar("T")
+
+# The messages that appear inside others.
+_NESTED: dict[type, type] = {
+    code_pb.CellError: CellError,
+    command_pb.Exit: Exit,
+    file_pb.FileInfo: FileInfo,
+    file_pb.Match: Match,
+    sandbox_pb.Limits: Limits,
+    sandbox_pb.Network: Network,
+}
+
+
+def decode(cls: type[T], message: Message[Any] | None, **given: object) -> T:
+    """Returns the dataclass `cls`, with the fields that are not `given` taken from `message`."""
+    if message is None:
+        raise ProtocolError(f"the server's reply lacks its {cls.__name__}")
+    names = cls.__dataclass_fields__  # type: ignore[attr-defined]
+    return cls(**{name: _value(getattr(message, name)) for name in names if name not in given}, **given)
+
+
+def _value(value: object) -> object:
+    match value:
+        case file_pb.FileType():
+            return value.name.lower()
+        case str() | int() | float() | bytes() | None:
+            return value
+        case Duration():
+            return value.to_seconds()
+        case Timestamp():
+            return value.to_datetime()
+        case sandbox_pb.Mount(source=Oneof() as source):
+            paths: dict[str, Any] = {source.field: source.value}
+            return Mount(target=value.target, writable=value.writable, **paths)
+        case Message():
+            return decode(_NESTED[type(value)], value)
+        case Mapping():
+            return dict(value)
+        case Sequence():
+            return [_value(item) for item in value]
+    return value
+
+
+def duration(name: str, seconds: float | None) -> Duration | None:
+    if seconds is None:
+        return None
+    if not 0 < seconds < math.inf:  # the server takes zero for none at all
+        raise InvalidError(f"{name} is {seconds}: give a positive number of seconds, or leave it out")
+    return Duration.from_seconds(seconds)
+
+
+def binary(data: str | bytes) -> bytes:
+    return data.encode() if isinstance(data, str) else data
+
+
+def _strings(name: str, values: Sequence[str]) -> list[str]:
+    if isinstance(values, str):  # which would pass for a list of letters
+        raise InvalidError(f"{name} takes a list: write [{values!r}]")
+    return list(values)
+
+
+def _check_names(options: Mapping[str, object], known: type) -> None:
+    for name in options.keys() - known.__annotations__:
+        raise TypeError(f"unknown option {name!r}: the options are {', '.join(known.__annotations__)}")
+
+
+def network(policy: Network) -> sandbox_pb.Network:
+    return sandbox_pb.Network(
+        public=policy.public, allow=_strings("allow", policy.allow), deny=_strings("deny", policy.deny)
+    )
+
+
+def _mount(mount: Mount) -> sandbox_pb.Mount:
+    if bool(mount.host_path) == bool(mount.volume):
+        raise InvalidError(f"the mount at {mount.target} needs either a host_path or a volume")
+    wire = sandbox_pb.Mount(target=mount.target, writable=mount.writable)
+    if mount.volume:
+        wire.source = Oneof("volume", mount.volume)
+    else:
+        wire.source = Oneof("host_path", os.fspath(mount.host_path))
+    return wire
+
+
+def create_request(spec: Spec) -> sandbox_pb.CreateRequest:
+    _check_names(spec, Spec)
+    return sandbox_pb.CreateRequest(
+        image=spec.get("image", ""),
+        setup=spec.get("setup", ""),
+        workdir=spec.get("workdir", ""),
+        user=spec.get("user", ""),
+        env=dict(spec.get("env", {})),
+        labels=dict(spec.get("labels", {})),
+        mounts=[_mount(mount) for mount in spec.get("mounts", ())],
+        limits=sandbox_pb.Limits(**vars(spec["limits"])) if "limits" in spec else None,
+        ttl=duration("ttl", spec.get("ttl")),
+        no_expiry=spec.get("no_expiry", False),
+        idle_timeout=duration("idle_timeout", spec.get("idle_timeout")),
+        network=network(spec["network"]) if "network" in spec else None,
+        secrets=[sandbox_pb.Secret(name=s.name, hosts=_strings("hosts", s.hosts)) for s in spec.get("secrets", ())],
+        entrypoint=_strings("entrypoint", spec.get("entrypoint", ())),
+        toolchains=spec.get("toolchains", False),
+        repo=os.fspath(spec.get("repo", "")),
+    )
+
+
+def command(program: str | Sequence[str], options: CommandOptions) -> command_pb.Command:
+    """Returns a command that has an id, and so is safe to send again."""
+    _check_names(options, CommandOptions)
+    return command_pb.Command(
+        id=options.get("id") or secrets.token_hex(12),
+        script=program if isinstance(program, str) else "",
+        args=None if isinstance(program, str) else list(program),
+        session=options.get("session", ""),
+        dir=options.get("dir", ""),
+        env=dict(options.get("env", {})),
+        user=options.get("user", ""),
+        timeout=duration("timeout", options.get("timeout")),
+        stdin=binary(options.get("stdin", b"")),
+        open_stdin=options.get("open_stdin", False),
+        combine_output=options.get("combine_output", False),
+        terminal=command_pb.TerminalSize(**vars(options["terminal"])) if "terminal" in options else None,
+    )
