@@ -30,11 +30,11 @@ def sb() -> Iterator[Sandbox]:
 
 
 class Server:
-    """A `tiffin serve` on a unix socket, whose sandboxes expire two seconds after their last use."""
+    """A `tiffin serve` on a unix socket, whose sandboxes expire four seconds after their last use."""
 
     def __init__(self, folder: Path) -> None:
         self.socket, self._folder = folder / "socket", folder
-        config = f'version = 1\nlisten = "unix:{self.socket}"\n[limits]\ndefault_ttl = "2s"\n[log]\nlevel = "error"\n'
+        config = f'version = 1\nlisten = "unix:{self.socket}"\n[limits]\ndefault_ttl = "4s"\n[log]\nlevel = "error"\n'
         (folder / "tiffin.toml").write_text(config)
         self.client = Client(f"unix:{self.socket}", KEY)
 

@@ -4,7 +4,7 @@ import math
 import os
 import secrets
 from collections.abc import Mapping, Sequence
-from typing import Any, TypeVar
+from typing import Any, Literal, TypeVar
 
 from protobuf import Message, Oneof
 from protobuf.wkt import Duration, Timestamp
@@ -92,9 +92,9 @@ def _mount(mount: Mount) -> sandbox_pb.Mount:
         raise InvalidError(f"the mount at {mount.target} needs either a host_path or a volume")
     wire = sandbox_pb.Mount(target=mount.target, writable=mount.writable)
     if mount.volume:
-        wire.source = Oneof("volume", mount.volume)
+        wire.source = Oneof[Literal["volume"], str]("volume", mount.volume)
     else:
-        wire.source = Oneof("host_path", os.fspath(mount.host_path))
+        wire.source = Oneof[Literal["host_path"], str]("host_path", os.fspath(mount.host_path))
     return wire
 
 
