@@ -75,6 +75,8 @@ def test_network() -> None:
 
 
 def test_preview(sb: Sandbox) -> None:
+    with pytest.raises(tiffin.TimedOutError, match="port 8000"):
+        sb.wait_for_port(8000, timeout=0.05)
     sb.files.write("index.html", "hello")
     sb.commands.start("python3 -m http.server 8000 --bind 127.0.0.1")
     sb.wait_for_port(8000)

@@ -30,6 +30,7 @@ from ._errors import (
     PermissionDeniedError,
     ProtocolError,
     TiffinError,
+    TimedOutError,
     UnavailableError,
     UnsupportedError,
 )
@@ -113,6 +114,7 @@ __all__ = [
     "Spec",
     "TerminalSize",
     "TiffinError",
+    "TimedOutError",
     "UnavailableError",
     "UnsupportedError",
     "Volume",

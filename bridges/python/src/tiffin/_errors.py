@@ -105,9 +105,14 @@ class AmbiguousError(TiffinError):
     code = "ambiguous"
 
 
-_BY_CLASS = {cls.code: cls for cls in TiffinError.__subclasses__()}
+class TimedOutError(TiffinError, TimeoutError):
+    """A wait that reached its timeout. A command or cell that does is a result instead."""
+
+
+_BY_CLASS = {cls.code: cls for cls in TiffinError.__subclasses__() if cls.code}
 # For errors with no class, such as those of a proxy.
 _BY_STATUS: dict[Code, type[TiffinError]] = {
+    Code.DEADLINE_EXCEEDED: TimedOutError,
     Code.INVALID_ARGUMENT: InvalidError,
     Code.PERMISSION_DENIED: PermissionDeniedError,
     Code.RESOURCE_EXHAUSTED: LimitError,
@@ -127,7 +132,7 @@ def translate(error: ConnectError, url: str) -> BaseException:
     for detail in error.details:
         if detail.type_name == "tiffin.v1.ErrorDetail" and (value := detail.value(ErrorDetail)):
             return _BY_CLASS.get(value.code, TiffinError)(error.message)
-    if cause is not None or error.code in (Code.UNAVAILABLE, Code.DEADLINE_EXCEEDED) or _cut_short(error):
+    if cause is not None or error.code is Code.UNAVAILABLE or _cut_short(error):
         return UnavailableError(f"no answer from {url}, where `tiffin serve` should be running: {error.message}")
     return _BY_STATUS.get(error.code, TiffinError)(error.message)
 

@@ -118,7 +118,7 @@ class AsyncSandbox:
         await self._api.sandboxes.set_network(pb.SetNetworkRequest(sandbox_id=self.id, network=_wire.network(network)))
 
     async def wait_for_port(self, port: int, timeout: float = 60) -> None:
-        """Returns once a TCP port in the sandbox accepts a connection."""
+        """Returns once a TCP port in the sandbox accepts a connection, or raises TimedOutError."""
         request = pb.WaitForPortRequest(sandbox_id=self.id, port=port, timeout=duration("timeout", timeout))
         await self._api.sandboxes.wait_for_port(request)
 
