@@ -30,7 +30,7 @@ func hasPrefix(name string, prefixes ...string) bool {
 func TestCoreIsLight(t *testing.T) {
 	light := []string{
 		module + "core", module + "internal/", "golang.org/x/", "github.com/hashicorp/yamux", "github.com/gofrs/flock",
-		"github.com/bmatcuk/doublestar", "go.uber.org/goleak",
+		"github.com/bmatcuk/doublestar", "github.com/rogpeppe/go-internal/diff", "go.uber.org/goleak",
 	}
 	for _, name := range list(t, "core", "-deps", "-test", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}") {
 		if !strings.HasPrefix(name, "[") && !hasPrefix(name, light...) {

@@ -1,6 +1,8 @@
 //go:build linux
 
-package repo_test
+// Package checkouts has only tests, of Spec.Repo and patches. They need a backend,
+// which the tests under core may not import.
+package checkouts
 
 import (
 	"bytes"
