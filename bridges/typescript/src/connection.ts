@@ -1,8 +1,5 @@
-import http from "node:http";
-import https from "node:https";
 import { setTimeout as sleep } from "node:timers/promises";
-import { type Client, type Transport, createClient } from "@connectrpc/connect";
-import { createConnectTransport } from "@connectrpc/connect-node";
+import { type Client, createClient } from "@connectrpc/connect";
 import { TiffinError, fromConnect, hasCode } from "./errors.js";
 import { CodeService } from "./gen/tiffin/v1/code_pb.js";
 import { CommandService } from "./gen/tiffin/v1/command_pb.js";
@@ -10,6 +7,7 @@ import { FileService } from "./gen/tiffin/v1/file_pb.js";
 import { SandboxService } from "./gen/tiffin/v1/sandbox_pb.js";
 import { SnapshotService, VolumeService } from "./gen/tiffin/v1/storage_pb.js";
 import { type Endpoint, privateServer } from "./private-server.js";
+import { transportTo } from "./transport.js";
 
 /** How long a call that is safe to repeat waits for the server to come back. */
 const patienceMs = 30_000;
@@ -98,30 +96,4 @@ export class Backoff {
   reset(): void {
     this.#waitedMs = 0;
   }
-}
-
-// Idle sockets do not keep a program running. They are dropped before a server or a
-// proxy would drop them, since most calls may not be repeated.
-const pooling = { keepAlive: true, timeout: 5000 };
-const plainAgent = new http.Agent(pooling);
-const tlsAgent = new https.Agent(pooling);
-
-function transportTo({ url, apiKey }: Endpoint): Transport {
-  const socketPath = /^unix:(?:\/\/)?(.+)/.exec(url)?.[1];
-  if (!socketPath && !(/^https?:\/\//.test(url) && URL.canParse(url))) {
-    throw new TiffinError("invalid", `TIFFIN_URL: "${url}" is not http://HOST:PORT, https://HOST:PORT or unix:PATH`);
-  }
-  if (!/^[ -~]*$/.test(apiKey)) throw new TiffinError("invalid", "TIFFIN_API_KEY: a key is one line of ASCII");
-  return createConnectTransport({
-    httpVersion: "1.1",
-    baseUrl: socketPath ? "http://localhost" : url,
-    nodeOptions: { agent: url.startsWith("https:") ? tlsAgent : plainAgent, socketPath },
-    acceptCompression: [],
-    interceptors: [
-      (next) => (request) => {
-        request.header.set("Authorization", `Bearer ${apiKey}`);
-        return next(request);
-      },
-    ],
-  });
 }
