@@ -14,7 +14,7 @@ import (
 // Node 20, and on Bun. The frameworks need Node 22.
 func TestPackage(t *testing.T) {
 	testrig.TypeScriptPackage(t)
-	testrig.Client(t) // skips where there can be no sandbox
+	testrig.Client(t)                                                          // skips where there can be no sandbox
 	for _, dir := range []string{"src", "test", "../../examples/typescript"} { // go test's cache knows only what Go reads
 		if err := fs.WalkDir(os.DirFS(dir), ".", func(_ string, _ fs.DirEntry, err error) error { return err }); err != nil {
 			t.Fatal(err)
