@@ -170,7 +170,7 @@ func TestAPreviewsPageDoesNotGetTheToken(t *testing.T) {
 	r := newRig(t)
 	c := r.as(firstKey)
 	link := must(url.Parse(must(c.GetPreview(t.Context(), &v1.GetPreviewRequest{SandboxId: c.create(&v1.CreateRequest{}), Port: 3000}))(t).Url))(t)
-	req := must(http.NewRequestWithContext(t.Context(), "GET", r.url+"//page?q=1&"+link.RawQuery, nil))(t)
+	req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, r.url+"//page?q=1&"+link.RawQuery, nil))(t)
 	req.Host = link.Host
 	req.Header.Set("Sec-Fetch-Dest", "document")
 	res, err := http.DefaultTransport.RoundTrip(req)

@@ -17,7 +17,7 @@ func (r *rig) busySession(script string) []string {
 		`{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test"}}}`, headers...)
 	headers = append(headers, "Mcp-Session-Id", res.Header.Get("Mcp-Session-Id"))
 
-	call := must(http.NewRequestWithContext(r.Context(), "POST", r.url+"/mcp", strings.NewReader(
+	call := must(http.NewRequestWithContext(r.Context(), http.MethodPost, r.url+"/mcp", strings.NewReader(
 		`{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "`+script+`", "timeout_seconds": 600}}}`)))(r.T)
 	for i := 0; i < len(headers); i += 2 {
 		call.Header.Set(headers[i], headers[i+1])
