@@ -22,6 +22,9 @@ linters:
         - fmt.Fprintln
         - golang.org/x/sys/unix.Close
         - os.RemoveAll
+    modernize:
+      # Building a short string with += reads better, and costs nothing that shows.
+      disable: [stringsbuilder]
     nolintlint:
       require-explanation: true
       require-specific: true

@@ -8,7 +8,7 @@ GOTESTSUM := gotest.tools/gotestsum@v1.13.0
 MODULES := $(shell go list -m -f '{{.Dir}}')
 ROOT_MODULE := github.com/tiffin-sandbox/tiffin
 
-.PHONY: build test lint generate cross bench tidy
+.PHONY: build test test-firecracker lint generate cross bench tidy
 
 # bin/tiffin, with the guests embedded: it needs no Go where it runs.
 build:
@@ -19,14 +19,20 @@ build:
 test:
 	go run $(GOTESTSUM) --format pkgname -- $(RACE) -p 3 -timeout 20m $(PACKAGES)
 
+test-firecracker:
+	adapters/firecracker/testdata/real.sh
+
 lint:
 	for module in $(MODULES); do (cd $$module && golangci-lint run) || exit; done
 	.ci/lint-scripts
 	.ci/check-proto
 
-# The code for bridges/proto. It needs `npm ci`.
+# The code for bridges/proto, in all three languages.
+generate: export PATH := $(CURDIR)/bridges/typescript/node_modules/.bin:$(PATH)
 generate:
-	cd bridges/proto && ../../node_modules/.bin/buf generate
+	cd bridges/proto && buf generate
+	npm run --silent --prefix bridges/typescript generate
+	"$${TIFFIN_TEST_PYTHON:?see .ci/rigs/61-python.sh}" bridges/python/generate.py
 
 # The other systems, and the root module as `go install` sees it.
 cross:

@@ -9,7 +9,6 @@ import (
 	"sync"
 
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/tools"
 )
 
@@ -112,7 +111,7 @@ func (s *boxes) use(ctx context.Context, b *box) (*core.Sandbox, error) {
 	}
 	sb, err := s.opts.Use(ctx, b.sb.ID())
 	if errors.Is(err, core.ErrNotFound) { // it ended so long ago that it is forgotten
-		err = fault.Lost.Errorf("sandbox %s has ended and its state is lost", b.sb.ID())
+		err = fmt.Errorf("%s: %w, and its state is lost", b.sb.ID(), core.ErrLost)
 	}
 	return sb, err
 }

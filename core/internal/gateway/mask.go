@@ -105,7 +105,7 @@ func (m *maskWriter) Write(p []byte) (int, error) {
 	for hold < min(m.span, len(fresh)) && m.inAlphabet(raw[len(raw)-1-hold]) {
 		hold++
 	}
-	m.tail, m.held = append(raw[:0], raw[max(len(raw)-m.span, 0):]...), fresh[len(fresh)-hold:]
+	m.tail, m.held = raw[:copy(raw, raw[max(len(raw)-m.span, 0):])], fresh[len(fresh)-hold:]
 	if len(fresh) > hold {
 		if _, err := m.w.Write(fresh[:len(fresh)-hold]); err != nil {
 			return 0, err

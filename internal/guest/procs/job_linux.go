@@ -49,14 +49,11 @@ type Job struct {
 }
 
 func newJob(s *Supervisor, req wire.StartRequest) *Job {
-	j := &Job{
+	return &Job{
 		supervisor: s, req: req, log: newLog(), began: time.Now(), oomKills: s.cfg.Cgroup.OOMKills(),
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
-	if !req.Background || req.Hold {
-		j.reserve()
-	}
-	return j
+
 }
 
 // begin starts the clocks of a job that is running. finish must follow.

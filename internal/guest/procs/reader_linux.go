@@ -36,11 +36,15 @@ func (j *Job) Read(name string, offset int64, follow bool) *Reader {
 	return r
 }
 
-// reserve holds the job's first output for the reader that is about to come.
-func (j *Job) reserve() {
+// reserve holds the job's first output for the reader that is about to come, who
+// has ReturnGrace from the call of started.
+func (j *Job) reserve() (started func()) {
+	if j.req.Background && !j.req.Hold {
+		return func() {}
+	}
 	r := &Reader{job: j, name: j.req.ID}
 	r.cursor, _, _ = j.log.open(r.name, 0)
-	r.Close(true)
+	return func() { r.Close(true) }
 }
 
 // Copy passes the output to emit, and returns the job's state after it.

@@ -83,6 +83,7 @@ func (s *Supervisor) Start(req wire.StartRequest) (*Job, error) {
 	}
 
 	defer close(j.ready)
+	defer j.reserve()()
 	s.gate.RLock()
 	defer s.gate.RUnlock()
 	switch {

@@ -140,7 +140,11 @@ func (p *Program) Start(path string, args, env []string) (pid int, err error) {
 
 // cloneArgs is the kernel's struct clone_args.
 type cloneArgs struct {
-	flags, pidfd, childTID, parentTID, exitSignal, stack, stackSize, tls, setTID, setTIDSize, cgroup uint64
+	flags                 uint64
+	_                     [2]uint64 // pidfd, child_tid
+	parentTID, exitSignal uint64
+	_                     [5]uint64 // the stack, TLS and chosen ids
+	cgroup                uint64
 }
 
 func (p *Program) setClone(childPID uintptr) {
