@@ -72,7 +72,7 @@ func (c *Code) Run(ctx context.Context, cell Cell) (*Execution, error) {
 	if err := c.sb.audit(Event{Kind: EventCell, Process: req.ID, Script: cell.Code, Detail: req.Cell.Context}); err != nil {
 		return nil, err
 	}
-	p := &Process{sb: c.sb, id: req.ID}
+	p := newProcess(c.sb, req.ID, 0)
 	ctx, cancel := context.WithCancelCause(ctx)
 	defer cancel(nil)
 	if cell.Timeout > 0 { // which starts again with a new interpreter

@@ -116,7 +116,7 @@ func (c *Commands) Get(ctx context.Context, id string) (*Process, error) {
 	if i < 0 {
 		return nil, fault.NotFound.Errorf("there is no process %q in sandbox %s", id, c.sb.id)
 	}
-	return &Process{sb: c.sb, id: id, pid: list[i].PID}, nil
+	return newProcess(c.sb, id, list[i].PID), nil
 }
 
 // EndSession kills a lasting shell and all that it started. One that does not
@@ -140,7 +140,7 @@ func (c *Commands) prepare(cmd *Command) (wire.StartRequest, *Process, error) {
 	err = c.sb.audit(Event{
 		Kind: EventCommand, Process: req.ID, Args: cmd.Args, Script: cmd.Script, Path: cmd.Dir, User: cmd.User,
 	})
-	return req, &Process{sb: c.sb, id: req.ID}, err
+	return req, newProcess(c.sb, req.ID, 0), err
 }
 
 // abandon kills a command that nobody waits for any more.

@@ -8,6 +8,7 @@ import (
 	"slices"
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
@@ -21,6 +22,7 @@ type Process struct {
 	pid int
 
 	recordExit sync.Once
+	recorded   chan struct{} // closed by recordExit
 	delivery   meter
 	held       atomic.Bool // the guest keeps the first output for a reader that has yet to come
 
@@ -51,6 +53,10 @@ type Output struct {
 	Missed int64
 	// Exit is nil while the command runs.
 	Exit *Exit
+}
+
+func newProcess(sb *Sandbox, id string, pid int) *Process {
+	return &Process{sb: sb, id: id, pid: pid, recorded: make(chan struct{})}
 }
 
 // ID returns the id that [Commands.Get] takes.
@@ -160,8 +166,11 @@ func (p *Process) supervise(cmd *Command) {
 		})
 	}
 	if !cmd.streams() {
-		p.sb.spawn(func(context.Context) {
+		p.sb.spawn(func(life context.Context) {
 			defer cancel(nil)
+			if cmd.HoldOutput && p.endsSoon(life) { // its reader has recorded that
+				return
+			}
 			f := follower{process: p, follow: true}
 			if state, err := f.run(ctx); err == nil {
 				p.ended(state.Exit)
@@ -177,6 +186,17 @@ func (p *Process) supervise(cmd *Command) {
 		defer p.enforceTimeout(cmd.Timeout, cancel)()
 		p.result, p.err = p.collect(ctx, cmd)
 	}()
+}
+
+// endsSoon reports whether the command's exit is recorded within a moment.
+func (p *Process) endsSoon(ctx context.Context) bool {
+	select {
+	case <-p.recorded:
+		return true
+	case <-ctx.Done():
+	case <-time.After(100 * time.Millisecond):
+	}
+	return false
 }
 
 // collect follows the command from its start, as cmd's output fields ask.
@@ -227,6 +247,9 @@ func (p *Process) feed(ctx context.Context, r io.Reader, fail func(error)) {
 // ended converts the command's exit, and records it once.
 func (p *Process) ended(e *wire.Exit) Exit {
 	exit := exitOf(e)
-	p.recordExit.Do(func() { p.sb.note(nil, Event{Kind: EventExit, Process: p.id, Exit: exit}) })
+	p.recordExit.Do(func() {
+		p.sb.note(nil, Event{Kind: EventExit, Process: p.id, Exit: exit})
+		close(p.recorded)
+	})
 	return *exit
 }

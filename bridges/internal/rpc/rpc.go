@@ -37,7 +37,9 @@ func Register(mux *http.ServeMux, opts Options) {
 		connect.WithCompressMinBytes(math.MaxInt), // gzip is slower than the links that this runs over
 	)
 	mux.Handle(api.NewSandboxServiceHandler(sandboxes{opts.Preview}, with))
-	mux.Handle(api.NewCommandServiceHandler(commands{}, with))
+	commandPath, commandHandler := api.NewCommandServiceHandler(commands{}, with)
+	mux.Handle(commandPath, commandHandler)
+	mux.Handle(api.CommandServiceExecProcedure, gathered(commandHandler))
 	mux.Handle(api.NewFileServiceHandler(files{}, with))
 	mux.Handle(api.NewCodeServiceHandler(code{}, with))
 	mux.Handle(api.NewSnapshotServiceHandler(snapshots{}, with))

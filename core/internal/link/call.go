@@ -60,7 +60,7 @@ func Open[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req 
 	call.close = sync.OnceFunc(func() {
 		stop()
 		_ = stream.SetDeadline(time.Unix(1, 0))
-		_ = stream.Close()
+		go func() { _ = stream.Close() }() // it waits for a write, which the caller need not
 		cancel(nil)
 		l.active.Add(-1)
 	})

@@ -48,8 +48,11 @@ func (w Workload) Memory() (int64, bool) { return w.number(fileUsage) }
 // Full reports whether a new process would be over the limit on v1, where the
 // kernel refuses only a fork, and lets any process join.
 func (w Workload) Full() bool {
-	limit, limited := w.number(fileMaxPIDs)
 	n, _ := w.number(filePIDs)
+	if n == 0 {
+		return false
+	}
+	limit, limited := w.number(fileMaxPIDs)
 	return limited && n >= limit
 }
 
