@@ -1,10 +1,7 @@
 package server
 
 import (
-	"crypto/hmac"
 	"crypto/rand"
-	"crypto/sha256"
-	"encoding/hex"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -15,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
@@ -23,21 +21,9 @@ const (
 	minKeyLength   = 8
 )
 
-// keyHeaders may hold a key, besides Authorization.
-var keyHeaders = []string{"X-API-Key"}
-
-// A credential is a key, and the tenant that it stands for.
-type credential struct {
-	digest [sha256.Size]byte
-	tenant *fleet.Tenant
-}
-
-// credentials are all the keys of a server.
-type credentials []credential
-
 // loadKeys gathers the keys. With none, it uses the one at keptPath, and makes it if
 // need be.
-func loadKeys(keys []Key, f *fleet.Fleet, keptPath string) (creds credentials, usedKept bool, err error) {
+func loadKeys(keys []Key, f *fleet.Fleet, keptPath string) (ring keyring.Ring, usedKept bool, err error) {
 	if value := os.Getenv("TIFFIN_API_KEY"); value != "" {
 		keys = append(slices.Clip(keys), Key{Name: defaultKeyName, Value: value})
 	}
@@ -49,15 +35,15 @@ func loadKeys(keys []Key, f *fleet.Fleet, keptPath string) (creds credentials, u
 	}
 	for _, key := range keys {
 		value, err := key.resolve()
-		if other := creds.find(value); err == nil && other != nil && other.tenant.Name() != key.Name {
-			err = fmt.Errorf("it is the same as %q", other.tenant.Name())
+		if other := ring.Find(value); err == nil && other != nil && other.Tenant.Name() != key.Name {
+			err = fmt.Errorf("it is the same as %q", other.Tenant.Name())
 		}
 		if err != nil {
 			return nil, false, fault.Invalid.Errorf("the API key %q: %w", key.Name, err)
 		}
-		creds = append(creds, credential{sha256.Sum256([]byte(value)), f.Tenant(key.Name)})
+		ring.Add(value, f.Tenant(key.Name))
 	}
-	return creds, usedKept, nil
+	return ring, usedKept, nil
 }
 
 func (k Key) resolve() (string, error) {
@@ -105,42 +91,10 @@ func makeKey(path string) error {
 	return nil
 }
 
-// of returns the credential that a request shows, or nil.
-func (c credentials) of(r *http.Request) *credential {
+// shownKey returns the API key that a request shows, if any.
+func shownKey(r *http.Request) string {
 	if scheme, key, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return c.find(strings.TrimSpace(key))
+		return strings.TrimSpace(key)
 	}
-	for _, header := range keyHeaders {
-		if key := r.Header.Get(header); key != "" {
-			return c.find(key)
-		}
-	}
-	return nil
-}
-
-func (c credentials) find(key string) *credential {
-	digest := sha256.Sum256([]byte(key))
-	return c.first(func(cred *credential) bool { return hmac.Equal(cred.digest[:], digest[:]) })
-}
-
-// withToken returns the credential whose token for a purpose and a sandbox this is.
-func (c credentials) withToken(purpose, id, token string) *credential {
-	return c.first(func(cred *credential) bool { return hmac.Equal([]byte(cred.token(purpose, id)), []byte(token)) })
-}
-
-func (c credentials) first(match func(*credential) bool) *credential {
-	for i := range c {
-		if match(&c[i]) {
-			return &c[i]
-		}
-	}
-	return nil
-}
-
-// token stands for the key, for one purpose and one sandbox. Being derived, it is
-// the same after a restart and on every replica, and ends with the key.
-func (c *credential) token(purpose, id string) string {
-	mac := hmac.New(sha256.New, c.digest[:])
-	fmt.Fprintf(mac, "%s\x00%s", purpose, id)
-	return hex.EncodeToString(mac.Sum(nil)[:20])
+	return r.Header.Get("X-API-Key")
 }

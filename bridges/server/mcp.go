@@ -19,8 +19,8 @@ const sessionless = "2026-07-28"
 // so that no key can use another's session.
 func (s *Server) mcpHandler() http.Handler {
 	handlers := make(map[string]func() http.Handler)
-	for _, cred := range s.keys {
-		handlers[cred.tenant.Name()] = sync.OnceValue(func() http.Handler { return s.mcpFor(cred.tenant) })
+	for _, key := range s.keys {
+		handlers[key.Tenant.Name()] = sync.OnceValue(func() http.Handler { return s.mcpFor(key.Tenant) })
 	}
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		handlers[fleet.From(r.Context()).Name()]().ServeHTTP(w, r)

@@ -2,18 +2,15 @@ package server
 
 import (
 	"context"
-	"errors"
 	"fmt"
-	"net"
 	"net/http"
-	"net/http/httputil"
 	"net/url"
 	"regexp"
 	"slices"
 	"strconv"
 	"strings"
 
-	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/webguard"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
@@ -25,10 +22,7 @@ const (
 	previewPurpose = "preview"
 )
 
-var (
-	previewLabel = regexp.MustCompile(`^(\d{1,5})-([a-z0-9]+)$`)
-	cookieDomain = regexp.MustCompile(`(?i);\s*domain\s*=[^;]*`)
-)
+var previewLabel = regexp.MustCompile(`^(\d{1,5})-([a-z0-9]+)$`)
 
 // previewOrigin returns the origin beneath which ports are offered, or nil for a
 // server on a unix socket that names none.
@@ -54,7 +48,7 @@ func (s *Server) previewURL(ctx context.Context, id string, port int) (address, 
 	case port < 1 || port > 65535:
 		return "", "", fault.Invalid.Errorf("%d is not a port", port)
 	}
-	token = credentialOf(ctx).token(previewPurpose, id)
+	token = keyOf(ctx).Token(previewPurpose, id)
 	return fmt.Sprintf("%s://%d-%s.%s/?%s=%s", s.previews.Scheme, port, id, s.previews.Host, tokenName, token), token, nil
 }
 
@@ -75,8 +69,8 @@ func (s *Server) previewTarget(r *http.Request) (id string, port int, ok bool) {
 // servePreview passes a request that has the sandbox's token on to its port.
 func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, id string, port int) {
 	token, inQuery := takeToken(r)
-	cred := s.keys.withToken(previewPurpose, id, token)
-	if cred == nil {
+	key := s.keys.FindToken(previewPurpose, id, token)
+	if key == nil {
 		http.Error(w, "This preview needs its token: open the whole URL that GetPreview returned.", http.StatusUnauthorized)
 		return
 	}
@@ -91,12 +85,12 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, id string,
 			return
 		}
 	}
-	sb, err := cred.tenant.Use(r.Context(), id)
+	sb, err := key.Tenant.Use(r.Context(), id)
 	if err != nil {
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
-	proxyTo(sb, port).ServeHTTP(w, r)
+	webguard.Proxy(sb, port).ServeHTTP(w, r)
 }
 
 // takeToken removes the token from a request, wherever it is, and returns it.
@@ -116,7 +110,7 @@ func takeToken(r *http.Request) (token string, inQuery bool) {
 			r.Header.Set("Cookie", rest)
 		}
 	}
-	if crossOrigin(r) { // a browser sends the cookie for another sandbox's page too: that is the same site
+	if webguard.CrossOrigin(r) { // a browser sends the cookie for another sandbox's page too: that is the same site
 		token = ""
 	}
 	if value := r.Header.Get(tokenHeader); value != "" {
@@ -126,33 +120,4 @@ func takeToken(r *http.Request) (token string, inQuery bool) {
 	query := strings.Join(take(strings.Split(r.URL.RawQuery, "&")), "&")
 	inQuery, r.URL.RawQuery = query != r.URL.RawQuery, query
 	return token, inQuery
-}
-
-// proxyTo returns a proxy, for HTTP and WebSockets, to a port of a sandbox.
-func proxyTo(sb *core.Sandbox, port int) http.Handler {
-	return &httputil.ReverseProxy{
-		Rewrite: func(r *httputil.ProxyRequest) {
-			r.Out.URL.Scheme, r.Out.URL.Host = "http", "localhost"
-			r.SetXForwarded()
-		},
-		Transport: &http.Transport{
-			DialContext:            func(ctx context.Context, _, _ string) (net.Conn, error) { return sb.Dial(ctx, port) },
-			DisableKeepAlives:      true, // a further connection costs less than a pool would
-			DisableCompression:     true,
-			MaxResponseHeaderBytes: 256 << 10,
-		},
-		FlushInterval: -1,
-		ModifyResponse: func(res *http.Response) error {
-			for i, cookie := range res.Header["Set-Cookie"] { // keep them from other sandboxes and the API
-				res.Header["Set-Cookie"][i] = cookieDomain.ReplaceAllString(cookie, "")
-			}
-			return nil
-		},
-		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
-			if errors.Is(err, core.ErrNotFound) {
-				err = fmt.Errorf("the port is not open: nothing in the sandbox listens on %d", port)
-			}
-			http.Error(w, err.Error(), http.StatusBadGateway)
-		},
-	}
 }

@@ -5,13 +5,14 @@ import (
 	"errors"
 	"io"
 	"net/http"
-	"net/url"
 	"strings"
 
 	"connectrpc.com/connect"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/rpc"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/webguard"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
@@ -27,33 +28,34 @@ func (s *Server) routes() http.Handler {
 	mux.HandleFunc("GET /healthz", func(w http.ResponseWriter, _ *http.Request) { _, _ = io.WriteString(w, "ok\n") })
 	mux.Handle("/", s.authenticate(s.refuseLarge(api)))
 
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+	own := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if id, port, ok := s.previewTarget(r); ok {
 			s.servePreview(w, r, id, port)
-		} else if crossOrigin(r) {
+		} else if webguard.CrossOrigin(r) {
 			refuse(w, r, fault.Permission.Errorf("a web page on another origin may not call this server"))
 		} else {
 			mux.ServeHTTP(w, r)
 		}
 	})
+	return s.withE2B(s.withOpenSandbox(own))
 }
 
-type credentialKey struct{}
+type callerKey struct{}
 
-// credentialOf returns the key of a request that was authenticated.
-func credentialOf(ctx context.Context) *credential { return ctx.Value(credentialKey{}).(*credential) }
+// keyOf returns the key of a request that was authenticated.
+func keyOf(ctx context.Context) *keyring.Key { return ctx.Value(callerKey{}).(*keyring.Key) }
 
 // authenticate lets a request in, as its key's tenant, before its body is read.
 func (s *Server) authenticate(next http.Handler) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		cred := s.keys.of(r)
-		if cred == nil {
+		key := s.keys.Find(shownKey(r))
+		if key == nil {
 			w.Header().Set("WWW-Authenticate", "Bearer")
 			refuse(w, r, connect.NewError(connect.CodeUnauthenticated,
 				errors.New("the API key is missing or wrong: set TIFFIN_API_KEY, or send it as Authorization: Bearer KEY")))
 			return
 		}
-		ctx := context.WithValue(fleet.WithTenant(r.Context(), cred.tenant), credentialKey{}, cred)
+		ctx := context.WithValue(fleet.WithTenant(r.Context(), key.Tenant), callerKey{}, key)
 		next.ServeHTTP(w, r.WithContext(ctx))
 	})
 }
@@ -70,16 +72,6 @@ func (s *Server) refuseLarge(next http.Handler) http.Handler {
 		}
 		next.ServeHTTP(w, r)
 	})
-}
-
-// crossOrigin reports whether a browser made a request for a page on another origin.
-func crossOrigin(r *http.Request) bool {
-	if origin := r.Header.Get("Origin"); origin != "" {
-		parsed, err := url.Parse(origin)
-		return err != nil || !strings.EqualFold(parsed.Host, r.Host)
-	}
-	site := r.Header.Get("Sec-Fetch-Site")
-	return (site == "cross-site" || site == "same-site") && r.Header.Get("Sec-Fetch-Dest") != "document"
 }
 
 var errorWriter = connect.NewErrorWriter()

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -35,7 +36,7 @@ type Server struct {
 	client        *core.Client
 	fleet         *fleet.Fleet
 	metrics       *metrics
-	keys          credentials
+	keys          keyring.Ring
 	keyFile       string
 	sessions      sync.Map // a func() that ends each MCP session, by sessionKey
 }

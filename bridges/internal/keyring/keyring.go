@@ -1,0 +1,55 @@
+// Package keyring tells which tenant an API key, or a token derived from one, stands
+// for. Every protocol that the server speaks shares one ring.
+package keyring
+
+import (
+	"crypto/hmac"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
+)
+
+// A Key is an API key, of which only a digest is kept.
+type Key struct {
+	Tenant *fleet.Tenant
+	digest [sha256.Size]byte
+}
+
+// Token stands for the key, for one purpose and one sandbox. Being derived, it is
+// the same after a restart and on every replica, and ends with the key.
+func (k *Key) Token(purpose, id string) string {
+	mac := hmac.New(sha256.New, k.digest[:])
+	fmt.Fprintf(mac, "%s\x00%s", purpose, id)
+	return hex.EncodeToString(mac.Sum(nil)[:20])
+}
+
+// A Ring is all the keys of a server.
+type Ring []*Key
+
+// Add puts a key on the ring.
+func (r *Ring) Add(value string, tenant *fleet.Tenant) {
+	*r = append(*r, &Key{tenant, sha256.Sum256([]byte(value))})
+}
+
+// Find returns the key with a value, or nil.
+func (r Ring) Find(value string) *Key {
+	digest := sha256.Sum256([]byte(value))
+	return r.First(func(k *Key) bool { return hmac.Equal(k.digest[:], digest[:]) })
+}
+
+// FindToken returns the key whose token for a purpose and a sandbox this is, or nil.
+func (r Ring) FindToken(purpose, id, token string) *Key {
+	return r.First(func(k *Key) bool { return hmac.Equal([]byte(k.Token(purpose, id)), []byte(token)) })
+}
+
+// First returns the first key that matches, or nil.
+func (r Ring) First(match func(*Key) bool) *Key {
+	for _, k := range r {
+		if match(k) {
+			return k
+		}
+	}
+	return nil
+}
