@@ -42,7 +42,9 @@ func (c *cluster) awaitContainer(ctx context.Context, id, container string) erro
 		if !errors.Is(err, errSlow) {
 			return err
 		}
-		if event := c.lastEvent(ctx, id); event.Type == corev1.EventTypeWarning {
+		// A container's own failure is about to reach its status, which says more.
+		event := c.lastEvent(ctx, id)
+		if event.Type == corev1.EventTypeWarning && event.Reason != "Failed" && event.Reason != "BackOff" {
 			return fault.Unavailable.Errorf("the pod cannot start: %s", account(event.Reason, event.Message))
 		}
 	}

@@ -36,14 +36,15 @@ func (d *wslDriver) call(ctx context.Context, request distro.Request, body func(
 
 // open makes a request that leads to a sandbox's guest. With no error there is a
 // stream, unless the reply has NoImage.
-func (d *wslDriver) open(ctx context.Context, request distro.Request) (stream *program.Stream, reply distro.Reply, err error) {
+func (d *wslDriver) open(ctx context.Context, request distro.Request) (*program.Stream, distro.Reply, error) {
+	var stream *program.Stream
 	var keeper []string
 	if err := d.system.withGuest(ctx, func(guest string) (err error) {
 		keeper = d.system.args(guest, distro.CmdKeep)
 		stream, err = d.system.exe.Open(ctx, d.encode(request), distro.Magic, d.system.args(guest, distro.CmdServe)...)
 		return err
 	}); err != nil {
-		return nil, reply, err
+		return nil, distro.Reply{}, err
 	}
 
 	ctx, cancel := context.WithTimeout(ctx, d.system.exe.Timeout)
@@ -51,7 +52,8 @@ func (d *wslDriver) open(ctx context.Context, request distro.Request) (stream *p
 	stop := context.AfterFunc(ctx, func() { _ = stream.Close() })
 	_, _ = stream.Discard(len(distro.Magic)) // Open has seen it
 	line, _ := stream.ReadBytes('\n')
-	if reply, err = parseReply(append([]byte(distro.Magic), line...)); !stop() {
+	reply, err := parseReply(append([]byte(distro.Magic), line...))
+	if !stop() {
 		err = context.Cause(ctx)
 	}
 	if err == nil && reply.Unkept {

@@ -50,8 +50,8 @@ func TestLogKeepsTheEndForALateReader(t *testing.T) {
 	l := newLog()
 	fillLog(l, total)
 	c, at, _ := l.open("reader", 0)
-	if at != total-retained || l.size() != retained {
-		t.Fatalf("the log starts at %d and holds %d bytes", at, l.size())
+	if at != total-retained || len(l.ring) != retained {
+		t.Fatalf("the log starts at %d and holds %d bytes", at, len(l.ring))
 	}
 	checkLog(t, l, c, at, total)
 }
