@@ -12,9 +12,9 @@ import (
 	"github.com/tmc/langchaingo/llms"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/modelrig"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 	"github.com/tiffin-sandbox/tiffin/tools"
-	"github.com/tiffin-sandbox/tiffin/tools/internal/modelrig"
 	"github.com/tiffin-sandbox/tiffin/tools/langchain"
 )
 

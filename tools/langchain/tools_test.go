@@ -13,9 +13,9 @@ import (
 	lctools "github.com/tmc/langchaingo/tools"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/modelrig"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 	"github.com/tiffin-sandbox/tiffin/tools"
-	"github.com/tiffin-sandbox/tiffin/tools/internal/modelrig"
 	"github.com/tiffin-sandbox/tiffin/tools/langchain"
 )
 
