@@ -4,12 +4,9 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
-	"fmt"
 	"io"
 	"sync"
 	"time"
-
-	"github.com/hashicorp/yamux"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
@@ -46,24 +43,19 @@ func Open[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req 
 		return nil, err
 	}
 	l.active.Add(1)
-	stream, err := session.OpenStream()
-	if err != nil {
-		l.active.Add(-1)
-		_ = session.Close()
-		return nil, fmt.Errorf("%w: %s", wire.ErrDropped, err.Error())
-	}
-
 	ctx, cancel := l.bind(ctx)
-	stop := context.AfterFunc(ctx, func() { _ = stream.SetDeadline(time.Unix(1, 0)) })
-	p := &pipe{stream: stream, ctx: ctx, cancel: cancel, patient: opts.Patient}
+	p := &pipe{session: session, ctx: ctx, cancel: cancel, patient: opts.Patient}
+	stop := context.AfterFunc(ctx, p.interrupt)
 	call := &Call{Stream: wire.NewStream(p), pipe: p}
 	call.close = sync.OnceFunc(func() {
 		stop()
-		_ = stream.SetDeadline(time.Unix(1, 0))
-		go func() { _ = stream.Close() }() // it waits for a write, which the caller need not
-		cancel(nil)
+		p.close()
 		l.active.Add(-1)
 	})
+	if err := call.Err(p.open()); err != nil {
+		call.Close()
+		return nil, err
+	}
 	call.Queue(wire.KindCall, []byte(op.Name+" "+opts.Token))
 	if err := call.QueueJSON(wire.KindMessage, req); err != nil {
 		call.Close()
@@ -141,7 +133,7 @@ func (c *Call) upload(send func(io.Writer) error) error {
 	replied := make(chan error, 1)
 	go func() {
 		err := c.Receive(wire.KindReply, &wire.None{})
-		_ = c.pipe.stream.SetWriteDeadline(time.Unix(1, 0))
+		_ = c.pipe.stream.Load().SetWriteDeadline(past)
 		replied <- err
 	}()
 	err := send(c.Stream)
@@ -162,37 +154,4 @@ func (c *Call) upload(send func(io.Writer) error) error {
 		return reply
 	}
 	return err
-}
-
-// pipe is a stream whose reads and writes each have CallTimeout to finish.
-type pipe struct {
-	stream  *yamux.Stream
-	ctx     context.Context
-	cancel  context.CancelCauseFunc
-	patient bool // reads have no limit
-	tunnel  bool // nor have writes
-}
-
-func (p *pipe) Read(b []byte) (int, error) {
-	if err := p.ctx.Err(); err != nil {
-		return 0, err // even though a flood may have left data to read
-	}
-	if !p.patient {
-		defer p.arm().Stop()
-	}
-	return p.stream.Read(b)
-}
-
-func (p *pipe) Write(b []byte) (int, error) {
-	if err := p.ctx.Err(); err != nil {
-		return 0, err
-	}
-	if !p.tunnel {
-		defer p.arm().Stop()
-	}
-	return p.stream.Write(b)
-}
-
-func (p *pipe) arm() *time.Timer {
-	return time.AfterFunc(CallTimeout, func() { p.cancel(errStalled) })
 }

@@ -57,8 +57,8 @@ func serving(handle func(*yamux.Session, *wire.Stream)) func(net.Conn, <-chan st
 	}
 }
 
-// No caller's deadline is needed to get away from a guest.
-func TestEveryWaitIsBounded(t *testing.T) {
+// withEachStall runs test with each kind of call on each kind of guest that never answers it.
+func withEachStall(t *testing.T, test func(t *testing.T, call func(context.Context) error)) {
 	guests := map[string]func(net.Conn, <-chan struct{}){
 		"hangs up":       func(net.Conn, <-chan struct{}) {},
 		"never greets":   func(_ net.Conn, over <-chan struct{}) { <-over },
@@ -66,6 +66,7 @@ func TestEveryWaitIsBounded(t *testing.T) {
 		"only reads":     func(conn net.Conn, _ <-chan struct{}) { greet(conn); _, _ = io.Copy(io.Discard, conn) },
 		"ignores a call": serving(func(*yamux.Session, *wire.Stream) {}),
 	}
+	body := make([]byte, 2*wire.Window)
 	calls := map[string]func(context.Context, *Link) error{
 		"call": func(ctx context.Context, l *Link) error {
 			_, err := Do(ctx, l, wire.Measure, wire.None{})
@@ -73,7 +74,7 @@ func TestEveryWaitIsBounded(t *testing.T) {
 		},
 		"upload": func(ctx context.Context, l *Link) error {
 			return Upload(ctx, l, wire.Write, wire.WriteRequest{}, func(w io.Writer) error {
-				_, err := w.Write(make([]byte, 2*wire.Window))
+				_, err := w.Write(body)
 				return err
 			}, func() error { return nil })
 		},
@@ -82,15 +83,62 @@ func TestEveryWaitIsBounded(t *testing.T) {
 		for callName, call := range calls {
 			t.Run(guestName+"/"+callName, func(t *testing.T) {
 				withGuest(t, guest, func(t *testing.T, l *Link) {
-					ctx, cancel := context.WithTimeout(t.Context(), 2*CallTimeout)
-					defer cancel()
-					if err := call(ctx, l); !errors.Is(err, fault.Unavailable) {
-						t.Errorf("got %v, want the guest found unavailable", err)
-					}
+					test(t, func(ctx context.Context) error { return call(ctx, l) })
 				})
 			})
 		}
 	}
+}
+
+// No caller's deadline is needed to get away from a guest.
+func TestEveryWaitIsBounded(t *testing.T) {
+	withEachStall(t, func(t *testing.T, call func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(t.Context(), 2*CallTimeout)
+		defer cancel()
+		if err := call(ctx); !errors.Is(err, fault.Unavailable) {
+			t.Errorf("got %v, want the guest found unavailable", err)
+		}
+	})
+}
+
+func TestNoStallOutlastsItsContext(t *testing.T) {
+	withEachStall(t, func(t *testing.T, call func(context.Context) error) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		began := time.Now()
+		var calls sync.WaitGroup
+		for range 80 { // more than may wait for the guest to accept them
+			calls.Go(func() {
+				if err := call(ctx); !errors.Is(err, context.DeadlineExceeded) {
+					t.Errorf("got %v, want the context's error", err)
+				}
+			})
+		}
+		calls.Wait()
+		if late := time.Since(began) - time.Second; late > stallGrace {
+			t.Errorf("a call ended %s after its context", late)
+		}
+	})
+}
+
+func TestCancellingSparesOtherCalls(t *testing.T) {
+	guest := serving(func(session *yamux.Session, s *wire.Stream) {
+		time.Sleep(5 * stallGrace)
+		if session.IsClosed() {
+			t.Error("the connection was dropped")
+		}
+		s.Queue(wire.KindReply, []byte("{}"))
+		_ = s.Flush()
+	})
+	withGuest(t, guest, func(t *testing.T, l *Link) {
+		ctx, cancel := context.WithTimeout(t.Context(), time.Second)
+		defer cancel()
+		go func() { _, _ = Do(ctx, l, wire.Measure, wire.None{}) }()
+		if _, err := Do(t.Context(), l, wire.Measure, wire.None{}); err != nil {
+			t.Error(err)
+		}
+		time.Sleep(stallGrace) // for the guest's other answer
+	})
 }
 
 func TestQuietCallStaysAlive(t *testing.T) {

@@ -59,6 +59,7 @@ func (c *Call) Carry(conn wire.Duplex) error {
 // the guest closes it too, the session gives up on that, or the link is closed.
 func (c *Call) Settle() {
 	c.Close()
-	_ = c.pipe.stream.SetReadDeadline(time.Time{})
-	_, _ = io.Copy(io.Discard, c.pipe.stream)
+	stream := c.pipe.stream.Load()
+	_ = stream.SetReadDeadline(time.Time{})
+	_, _ = io.Copy(io.Discard, stream)
 }
