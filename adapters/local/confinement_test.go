@@ -155,6 +155,23 @@ func TestGuestSurvivesSignals(t *testing.T) {
 	}
 }
 
+func TestGuestKeepsItsOOMScore(t *testing.T) {
+	sb := testrig.Sandbox(t, core.Spec{})
+	score := core.Exec("cat", "/proc/1/oom_score_adj")
+	want := outputOf(t, sb, score)
+	const direct = `for f in /proc/1/oom_{score_,}adj /proc/1/task/*/oom_score_adj; do (echo 15 >$f) 2>/dev/null && echo $f; done; :`
+	if got := outputOf(t, sb, core.Shell(direct)); got != "" {
+		t.Errorf("wrote %s", got)
+	}
+	res, err := sb.Commands.Run(t.Context(), core.Shell(`echo 999 >/proc/$(ls /proc/1/task | tail -1)/oom_score_adj && sleep 60`))
+	if err != nil || res.Signal != core.SIGKILL || !strings.Contains(res.Stderr, "oom_score_adj") {
+		t.Errorf("by way of a thread: %+v, %v", res, err)
+	}
+	if got := outputOf(t, sb, score); got != want {
+		t.Errorf("the score went from %s to %s", want, got)
+	}
+}
+
 func TestKillRemovesAnyTree(t *testing.T) {
 	client := testrig.Client(t)
 	sb, err := client.Create(t.Context(), core.Spec{})

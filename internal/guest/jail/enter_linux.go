@@ -1,6 +1,7 @@
 package jail
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -84,8 +85,10 @@ func build(message *boot, names []string, fds []int) (cfg server.Config, report 
 	if err := GuardSockets(message.Binds); err != nil {
 		return cfg, report, fmt.Errorf("guard the mounts' sockets: %w", err)
 	}
-	if !root.inMemory {
-		cfg.Check = newDiskWatch(root.keep(root.dir), message.Disk).check
+	score := root.score
+	if cfg.Check = score.check; !root.inMemory {
+		disk := newDiskWatch(root.keep(root.dir), message.Disk)
+		cfg.Check = func() error { return cmp.Or(score.check(), disk.check()) }
 	}
 	cfg.Overlay = root.keepOverlay()
 	cfg.Seal, err = confine.Apply(confine.Options{

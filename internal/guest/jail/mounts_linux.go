@@ -16,13 +16,13 @@ var deviceLinks = map[string]string{
 	"ptmx": "pts/ptmx",
 }
 
-// What Docker hides and makes read-only in /proc, and the host's boot arguments.
+// What Docker hides and makes read-only in /proc, the host's boot arguments, and the guest.
 var (
 	hiddenInProc = []string{
 		"acpi", "asound", "cmdline", "interrupts", "kcore", "keys", "latency_stats", "sched_debug", "scsi",
 		"timer_list", "timer_stats",
 	}
-	readOnlyInProc = []string{"bus", "fs", "irq", "sys", "sysrq-trigger"}
+	readOnlyInProc = []string{"1", "bus", "fs", "irq", "sys", "sysrq-trigger"}
 )
 
 // maxShared bounds /dev, which is in memory and holds /dev/shm.

@@ -29,6 +29,8 @@ type rootBuilder struct {
 	scratch  int // holds what the sandbox writes: dir, or a tmpfs
 	inMemory bool
 	held     []int // to close at the end
+
+	score *scoreWatch
 }
 
 // gather takes hold of the host's files.
@@ -113,6 +115,9 @@ func (r *rootBuilder) assemble() error {
 		if err := place(r.binds[i], b); err != nil {
 			return fault.Classify(fmt.Errorf("mount %s at %s: %w", b.Path, b.Target, err))
 		}
+	}
+	if r.score, err = newScoreWatch(proc); err != nil {
+		return err
 	}
 	if err := mountProc(proc); err != nil {
 		return fmt.Errorf("mount /proc: %w", err)

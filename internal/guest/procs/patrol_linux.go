@@ -13,15 +13,15 @@ const patrolInterval = time.Second
 func (s *Supervisor) patrol() {
 	for {
 		time.Sleep(patrolInterval)
-		if s.endPatrol() {
-			return
-		}
 		if err := s.cfg.Check(); err != nil {
 			notice := "tiffin: killed, because " + err.Error() + "\n"
 			for _, j := range s.snapshot() {
 				j.notice.Store(&notice)
 			}
 			_ = unix.Kill(-1, unix.SIGKILL)
+		}
+		if s.endPatrol() {
+			return
 		}
 	}
 }
