@@ -21,7 +21,8 @@ const (
 
 	reconcileInterval = 15 * time.Second
 	// remembered is how long a tenant is still told why its sandbox ended.
-	remembered = time.Hour
+	remembered    = time.Hour
+	maxRemembered = 1000 // as many as have an audit trail
 )
 
 // A Fleet is safe for concurrent use.
@@ -36,6 +37,7 @@ type Fleet struct {
 
 	mu       sync.Mutex // guards the fields below, and each member's ended
 	members  map[string]*member
+	retired  []*member      // the members that have ended, in that order
 	creating map[string]int // by tenant
 	saving   map[string]int // snapshots being taken, by tenant
 }
@@ -118,13 +120,11 @@ func (f *Fleet) reconcile(ctx context.Context) error {
 	var gone []*member
 	f.mu.Lock()
 	for id, m := range f.members {
-		switch {
-		case m.ended.IsZero() && !live[id] && m.added.Before(began):
+		if m.ended.IsZero() && !live[id] && m.added.Before(began) {
 			gone = append(gone, m)
-		case !m.ended.IsZero() && time.Since(m.ended) > remembered:
-			delete(f.members, id)
 		}
 	}
+	f.forgetOld()
 	f.mu.Unlock()
 	for _, m := range gone {
 		// A list can miss a sandbox that is being rolled back.
@@ -158,9 +158,21 @@ func (f *Fleet) add(id, tenant string, sb *core.Sandbox) *member {
 // retire lets go of a sandbox that has ended.
 func (f *Fleet) retire(m *member) {
 	f.mu.Lock()
-	m.ended = time.Now()
+	if m.ended.IsZero() {
+		m.ended, f.retired = time.Now(), append(f.retired, m)
+		f.forgetOld()
+	}
 	f.mu.Unlock()
 	m.replace(nil)
+}
+
+// forgetOld drops the members that ended too long, or too many others, ago. It
+// needs f.mu.
+func (f *Fleet) forgetOld() {
+	for len(f.retired) > maxRemembered || len(f.retired) > 0 && time.Since(f.retired[0].ended) > remembered {
+		delete(f.members, f.retired[0].id)
+		f.retired = f.retired[1:]
+	}
 }
 
 func (m *member) replace(sb *core.Sandbox) {
