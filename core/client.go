@@ -39,6 +39,9 @@ type Options struct {
 	// MaxLifetime, if not zero, ends each sandbox that this client creates that
 	// long after its creation, whoever renews it.
 	MaxLifetime time.Duration
+	// MaxSetups, if not zero, is how many results of set-up scripts Home keeps. A
+	// new one takes the place of the one that has gone unused for longest.
+	MaxSetups int
 	// ManualKeepAlive stops open handles from keeping their sandboxes alive, and
 	// leaves that to [Sandbox.KeepAlive]. It is for a server, whose handles outlast
 	// the use that its own clients make of them.
@@ -145,6 +148,8 @@ func (o *Options) resolve() (err error) {
 		return fault.Invalid.Errorf("Options.DefaultTTL is negative")
 	case o.MaxLifetime < 0:
 		return fault.Invalid.Errorf("Options.MaxLifetime is negative")
+	case o.MaxSetups < 0:
+		return fault.Invalid.Errorf("Options.MaxSetups is negative")
 	}
 	o.Backend = cmp.Or(o.Backend, os.Getenv("TIFFIN_BACKEND"))
 	o.DefaultTTL = cmp.Or(o.DefaultTTL, defaultTTL)

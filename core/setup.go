@@ -17,6 +17,9 @@ import (
 // setupLinesShown is how much of a failed script's output its error quotes.
 const setupLinesShown = 20
 
+// setupNames is a pattern for the names that setUp gives.
+var setupNames = "setup-" + strings.Repeat("[0-9a-f]", 16)
+
 // createAfterSetup creates a sandbox from the snapshot that spec.Setup leaves.
 func (c *Client) createAfterSetup(ctx context.Context, spec Spec, from seed) (_ *Sandbox, err error) {
 	for stale := ""; ; stale = from.snapshot.ID {
@@ -39,6 +42,7 @@ func (c *Client) setUp(ctx context.Context, spec Spec, stale string) (*shelf.Man
 	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q", c.primary.name, anchor(image), spec.Toolchains, spec.Setup))
 	name := fmt.Sprintf("setup-%x", key[:8])
 	if m, err := shelf.Find(saved, name); err == nil && m.ID != stale {
+		m.Touch()
 		return m, nil
 	}
 
@@ -76,7 +80,11 @@ func (c *Client) setUp(ctx context.Context, spec Spec, stale string) (*shelf.Man
 	if res.ExitCode != 0 {
 		return nil, fault.Invalid.Errorf("the script failed (%s)%s%s", res.Exit, lastLines(res.Stdout, setupLinesShown), sb.refusalLines())
 	}
-	return sb.save(ctx, saved, func(m *shelf.Manifest) { m.Name = name })
+	m, err := sb.save(ctx, saved, func(m *shelf.Manifest) { m.Name = name })
+	if err == nil && c.opts.MaxSetups > 0 {
+		err = c.shelf().Trim(setupNames, c.opts.MaxSetups)
+	}
+	return m, err
 }
 
 // forSetup returns the sandbox in which s.Setup runs. It has nothing that is not in

@@ -92,11 +92,13 @@ type Limits struct {
 	// DefaultTTL is how long a sandbox with no TTL outlives its last use.
 	DefaultTTL Duration `toml:"default_ttl"`
 
-	Sandboxes       int  `toml:"sandboxes"`
-	SandboxesPerKey int  `toml:"sandboxes_per_key"`
-	SnapshotsPerKey int  `toml:"snapshots_per_key"`
-	VolumesPerKey   int  `toml:"volumes_per_key"`
-	Request         Size `toml:"request"`
+	Sandboxes         int  `toml:"sandboxes"`
+	Setups            int  `toml:"setups"`
+	MCPSessionsPerKey int  `toml:"mcp_sessions_per_key"`
+	SandboxesPerKey   int  `toml:"sandboxes_per_key"`
+	SnapshotsPerKey   int  `toml:"snapshots_per_key"`
+	VolumesPerKey     int  `toml:"volumes_per_key"`
+	Request           Size `toml:"request"`
 }
 
 // Preview says where sandboxes' ports are offered.
@@ -160,7 +162,7 @@ func DefaultConfig() Config {
 		Limits: Limits{
 			Memory: 16 << 30, PIDs: 8192, Disk: 10 << 30,
 			Lifetime: Duration{24 * time.Hour}, DefaultTTL: Duration{15 * time.Minute},
-			Sandboxes: 256, SnapshotsPerKey: 256, VolumesPerKey: 64, Request: 32 << 20,
+			Sandboxes: 256, Setups: 64, MCPSessionsPerKey: 256, SnapshotsPerKey: 256, VolumesPerKey: 64, Request: 32 << 20,
 		},
 		Log: Log{Format: "text"},
 	}
@@ -232,7 +234,7 @@ func (c *Config) validate() error {
 		return errors.New("tls: give both cert_file and key_file")
 	case c.Log.Format != "text" && c.Log.Format != "json":
 		return fmt.Errorf(`log.format: %q is not "text" or "json"`, c.Log.Format)
-	case min(l.CPUs, float64(min(l.Memory, l.Disk, l.Request)), float64(min(l.PIDs, l.Sandboxes, l.SandboxesPerKey, l.SnapshotsPerKey, l.VolumesPerKey))) < 0:
+	case min(l.CPUs, float64(min(l.Memory, l.Disk, l.Request)), float64(min(l.PIDs, l.Sandboxes, l.Setups, l.MCPSessionsPerKey, l.SandboxesPerKey, l.SnapshotsPerKey, l.VolumesPerKey))) < 0:
 		return errors.New("limits: none may be negative; 0 is no limit")
 	}
 	for key, size := range map[string]Size{"memory": l.Memory, "disk": l.Disk, "request": l.Request} {

@@ -52,3 +52,19 @@ func TestSetUpOutlastsTheDefaultTTL(t *testing.T) {
 	c := newRig(t, func(cfg *server.Config) { cfg.Limits.DefaultTTL.Duration = 3 * time.Second }).as(firstKey)
 	c.create(&v1.CreateRequest{Setup: "sleep 4"})
 }
+
+func TestSetUpsAreBounded(t *testing.T) {
+	r := newRig(t, func(cfg *server.Config) { cfg.Limits.Setups = 2 })
+	c := r.as(firstKey)
+	// run returns something that only this run of the script has made.
+	run := func(name string) string {
+		return c.sh(c.create(&v1.CreateRequest{Setup: "cp /proc/sys/kernel/random/uuid /made # " + name}), "cat /made")
+	}
+	must(c.CreateSnapshot(t.Context(), &v1.CreateSnapshotRequest{SandboxId: c.create(&v1.CreateRequest{})}))(t)
+	used, unused := run("used"), run("unused")
+	run("used")
+	run("new")
+	equal(t, "snapshots, with the tenant's own", len(must(r.host.Snapshots(t.Context()))(t)), 3)
+	equal(t, "the one in use is kept", run("used"), used)
+	equal(t, "the other is kept", run("unused") == unused, false)
+}

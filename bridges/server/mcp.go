@@ -4,11 +4,13 @@ import (
 	"context"
 	"net/http"
 	"sync"
+	"sync/atomic"
 
 	sdk "github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/tools/mcp"
 )
 
@@ -30,7 +32,8 @@ func (s *Server) mcpHandler() http.Handler {
 // mcpFor gives a session sandboxes that end with it. Clients with no sessions share
 // the tenant's, which expire when nobody uses them.
 func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
-	newServer := func(*http.Request) *sdk.Server {
+	var open atomic.Int64 // the tenant's sessions
+	newServer := func() *sdk.Server {
 		server, err := mcp.NewServer(mcp.Options{
 			Spec:   core.Spec{Image: s.cfg.MCP.Image, Network: core.Network{Allow: s.cfg.MCP.Allow}},
 			Create: tenant.Create, Use: tenant.Use, Kill: tenant.Kill,
@@ -39,7 +42,7 @@ func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
 			s.logger.Error("cannot start an MCP server", "error", err)
 			return nil
 		}
-		s.endWithSession(tenant, server)
+		s.endWithSession(tenant, server, &open)
 		return server.Server
 	}
 	// The key and the check of Origin already keep other sites out, and this check of
@@ -49,8 +52,13 @@ func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
 	sessionOpts.SessionTimeout = s.cfg.Limits.DefaultTTL.Duration
 	statelessOpts.Stateless, statelessOpts.PropagateRequestCancellation = true, true
 
-	shared := sync.OnceValue(func() *sdk.Server { return newServer(nil) })
-	sessions := sdk.NewStreamableHTTPHandler(newServer, &sessionOpts)
+	shared := sync.OnceValue(newServer)
+	sessions := sdk.NewStreamableHTTPHandler(func(r *http.Request) *sdk.Server {
+		if r.Header.Get("Mcp-Session-Id") != "" { // the SDK only asks which versions it speaks
+			return shared()
+		}
+		return newServer()
+	}, &sessionOpts)
 	stateless := sdk.NewStreamableHTTPHandler(func(*http.Request) *sdk.Server { return shared() }, &statelessOpts)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Mcp-Protocol-Version") >= sessionless {
@@ -73,8 +81,13 @@ type sessionKey struct{ tenant, id string }
 
 // endWithSession closes a server when its session ends, if it gets one. It watches
 // from the first message, since a client may call tools and never finish its handshake.
-func (s *Server) endWithSession(tenant *fleet.Tenant, server *mcp.Server) {
-	watch := func(session *sdk.ServerSession) {
+// The session counts in open, and is refused if there is no room there.
+func (s *Server) endWithSession(tenant *fleet.Tenant, server *mcp.Server, open *atomic.Int64) {
+	watch := func(session *sdk.ServerSession) error {
+		if limit := int64(s.cfg.Limits.MCPSessionsPerKey); open.Add(1) > limit && limit > 0 {
+			open.Add(-1)
+			return fault.Limit.Errorf("this key has its limit of %d MCP sessions (limits.mcp_sessions_per_key): close one", limit)
+		}
 		key := sessionKey{tenant.Name(), session.ID()}
 		end := sync.OnceFunc(func() {
 			// The SDK waits for the calls in flight, which killing their sandboxes ends.
@@ -83,18 +96,23 @@ func (s *Server) endWithSession(tenant *fleet.Tenant, server *mcp.Server) {
 			}
 			_ = session.Close() // it may have ended first
 			s.sessions.Delete(key)
+			open.Add(-1)
 		})
 		s.sessions.Store(key, end)
 		go func() {
 			_ = session.Wait() // however it ended
 			end()
 		}()
+		return nil
 	}
 	var first sync.Once
+	var refused error
 	server.AddReceivingMiddleware(func(next sdk.MethodHandler) sdk.MethodHandler {
 		return func(ctx context.Context, method string, req sdk.Request) (sdk.Result, error) {
 			if session, ok := req.GetSession().(*sdk.ServerSession); ok && method == "initialize" && session.ID() != "" {
-				first.Do(func() { watch(session) })
+				if first.Do(func() { refused = watch(session) }); refused != nil {
+					return nil, refused // and the SDK closes the session
+				}
 			}
 			return next(ctx, method, req)
 		}

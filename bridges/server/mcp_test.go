@@ -7,16 +7,21 @@ import (
 	"time"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
+	"github.com/tiffin-sandbox/tiffin/bridges/server"
 )
+
+// initialize asks for an MCP session, and returns its headers and the reply.
+func (r *rig) initialize(key string) (headers []string, reply string) {
+	headers = []string{"Authorization", "Bearer " + key, "Content-Type", "application/json", "Accept", "application/json, text/event-stream"}
+	res, reply := r.request("POST", "/mcp", //nolint:bodyclose // request closes it
+		`{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test"}}}`, headers...)
+	return append(headers, "Mcp-Session-Id", res.Header.Get("Mcp-Session-Id")), reply
+}
 
 // busySession starts an MCP session that never finishes its handshake, and a
 // command in it. It returns the session's headers once that runs.
 func (r *rig) busySession(script string) []string {
-	headers := []string{"Authorization", "Bearer " + firstKey, "Content-Type", "application/json", "Accept", "application/json, text/event-stream"}
-	res, _ := r.request("POST", "/mcp", //nolint:bodyclose // request closes it
-		`{"jsonrpc": "2.0", "id": 1, "method": "initialize", "params": {"protocolVersion": "2025-06-18", "clientInfo": {"name": "test"}}}`, headers...)
-	headers = append(headers, "Mcp-Session-Id", res.Header.Get("Mcp-Session-Id"))
-
+	headers, _ := r.initialize(firstKey)
 	call := must(http.NewRequestWithContext(r.Context(), http.MethodPost, r.url+"/mcp", strings.NewReader(
 		`{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "`+script+`", "timeout_seconds": 600}}}`)))(r.T)
 	for i := 0; i < len(headers); i += 2 {
@@ -52,4 +57,21 @@ func TestMCPSandboxesEndWithTheirSession(t *testing.T) {
 	r.busySession("touch began")
 	r.stop()
 	equal(t, "sandboxes after a shutdown", left(), 0)
+}
+
+func TestMCPSessionsAreBounded(t *testing.T) {
+	r := newRig(t, func(cfg *server.Config) { cfg.Limits.MCPSessionsPerKey = 1 })
+	open := func(what, key, want string) []string {
+		headers, reply := r.initialize(key)
+		if !strings.Contains(reply, want) {
+			t.Errorf("%s: got %q, want %q in it", what, reply, want)
+		}
+		return headers
+	}
+	first := open("the first", firstKey, "serverInfo")
+	refused := open("the second", firstKey, "limits.mcp_sessions_per_key")
+	equal(t, "a call in that", r.status("POST", "/mcp", `{"jsonrpc": "2.0", "id": 2, "method": "ping"}`, refused...), http.StatusNotFound)
+	open("another key's", secondKey, "serverInfo")
+	equal(t, "DELETE", r.status("DELETE", "/mcp", "", first...), http.StatusNoContent)
+	open("one in its place", firstKey, "serverInfo")
 }

@@ -69,7 +69,7 @@ func New(ctx context.Context, cfg Config, opts core.Options) (_ *Server, err err
 	}
 
 	opts.Backend, opts.ManualKeepAlive = cmp.Or(opts.Backend, cfg.Backend), true
-	opts.DefaultTTL, opts.MaxLifetime = cfg.Limits.DefaultTTL.Duration, cfg.Limits.Lifetime.Duration
+	opts.DefaultTTL, opts.MaxLifetime, opts.MaxSetups = cfg.Limits.DefaultTTL.Duration, cfg.Limits.Lifetime.Duration, cfg.Limits.Setups
 	if s.client, err = core.Open(ctx, opts); err != nil {
 		return nil, err
 	}
