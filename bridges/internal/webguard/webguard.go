@@ -28,7 +28,7 @@ func CrossOrigin(r *http.Request) bool {
 }
 
 // Proxy returns a proxy, for HTTP and WebSockets, to a port of a sandbox.
-func Proxy(sb *core.Sandbox, port int) http.Handler {
+func Proxy(sb *core.Sandbox, port int) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", "localhost"
