@@ -44,6 +44,8 @@ const (
 	EventMove   EventKind = "move" // Detail is the new path
 	EventRemove EventKind = "remove"
 	EventChmod  EventKind = "chmod" // Detail is the mode
+	EventChown  EventKind = "chown" // Detail is the owner
+	EventAttrs  EventKind = "attrs" // Detail is the prefix of the attributes that were set
 	EventCopy   EventKind = "copy"  // Detail is the host's path
 )
 

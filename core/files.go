@@ -105,6 +105,16 @@ func (f *Files) Chmod(ctx context.Context, name string, mode fs.FileMode) error 
 	return f.changed(err, EventChmod, name, mode.String())
 }
 
+// Chown gives a file to an owner, who is named as Spec.User is. Only root may.
+func (f *Files) Chown(ctx context.Context, name, owner string) error {
+	err := checkUser(owner)
+	if err != nil || owner == "" {
+		return pathError("chown", name, fault.Invalid.Errorf("the owner %q is not USER or USER:GROUP", owner))
+	}
+	_, err = fileCall(ctx, f, wire.Chown, wire.ChownRequest{Target: f.target(name), Owner: owner})
+	return f.changed(err, EventChown, name, owner)
+}
+
 // Edit replaces text in a file of up to 64 MiB, in one step, and returns how
 // often. It changes nothing else, and nothing at all if it fails: with
 // ErrNoMatch or ErrAmbiguous, for one.

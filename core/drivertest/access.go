@@ -49,6 +49,11 @@ func checkCallUser(t *trial) {
 	t.ok(err)
 	t.equal("Search", found.Matches, []core.Match{{Path: b.path("public"), Line: 1, Text: "secret"}})
 	t.equal("root, afterwards", b.read("private"), "secret\n")
+
+	t.fails("Chown of root's file", files.Chown(t.ctx, b.path("private"), user), core.ErrPermission)
+	t.fails("Chown to nobody known", b.Files.Chown(t.ctx, b.path("private"), "nosuchuser"), core.ErrNotFound, "nosuchuser")
+	t.ok(b.Files.Chown(t.ctx, b.path("private"), user))
+	b.expect("stat -c %u:%g private", "1000:1001\n")
 }
 
 func checkSandboxUser(t *trial) {

@@ -19,6 +19,7 @@ var fileChecks = []check{
 	{"batch", checkBatch},
 	{"stat and list", checkStatAndList},
 	{"mkdir and chmod", checkMkdirAndChmod},
+	{"attributes", checkAttrs},
 	{"move", checkMove},
 	{"remove", checkRemove},
 	{"errors", checkFileErrors},
@@ -141,6 +142,28 @@ func checkMkdirAndChmod(t *trial) {
 	b.write("a/b/file", "")
 	b.expect("stat -c %a a a/b", "1700\n2750\n")
 	t.equal("Mode", b.lstat("a/b").Mode, fs.ModeDir|fs.ModeSetgid|0o750)
+}
+
+func checkAttrs(t *trial) {
+	b := t.shared()
+	b.write("file", "")
+	b.sh("mkfifo pipe")
+	name := b.path("file")
+	err := b.Files.SetAttrs(t.ctx, name, "one.", map[string]string{"stale": "x", "kept": "old"})
+	if errors.Is(err, core.ErrUnsupported) {
+		t.Skip(err)
+	}
+	t.ok(err)
+	t.ok(b.Files.SetAttrs(t.ctx, name, "two.", map[string]string{"other": "y"}))
+	t.ok(b.Files.SetAttrs(t.ctx, name, "one.", map[string]string{"kept": "\x00\xff", "empty": ""}))
+	t.fails("SetAttrs of a missing file", b.Files.SetAttrs(t.ctx, b.path("missing"), "one.", nil), core.ErrNotFound)
+
+	attrs, err := b.Files.Attrs(t.ctx, "one.", b.path("missing"), name, b.path("pipe"))
+	t.ok(err)
+	t.equal("Attrs", attrs, []map[string]string{nil, {"kept": "\x00\xff", "empty": ""}, nil})
+	attrs, err = b.Files.Attrs(t.ctx, "two.", name)
+	t.ok(err)
+	t.equal("those of another prefix", attrs, []map[string]string{{"other": "y"}})
 }
 
 func checkMove(t *trial) {

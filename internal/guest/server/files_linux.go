@@ -58,7 +58,20 @@ func (s *server) routeFiles() {
 		return c.fs.Remove(c.steadyContext(), c.path, req.All)
 	})
 	routeAction(s, wire.Chmod, func(c fileCall, req wire.ChmodRequest) error { return c.fs.Chmod(c.path, wire.UnixMode(req.Mode)) })
+	routeAction(s, wire.Chown, func(c fileCall, req wire.ChownRequest) error {
+		owner, err := c.sandbox.lookUp(req.Owner)
+		if err != nil {
+			return err
+		}
+		return c.fs.Chown(c.path, owner.UID, owner.GID)
+	})
+	routeAction(s, wire.SetAttrs, func(c fileCall, req wire.SetAttrsRequest) error {
+		return c.fs.SetAttrs(c.path, string(req.Prefix), req.Attrs)
+	})
 
+	routeFile(s, wire.Attrs, func(c fileCall, req wire.AttrsRequest) ([][]wire.Attr, error) {
+		return c.fs.Attrs(wire.Convert[string](req.Paths), string(req.Prefix))
+	})
 	routeFile(s, wire.Stat, func(c fileCall, req wire.StatRequest) (wire.FileInfo, error) { return c.fs.Stat(c.path, req.Follow) })
 	routeFile(s, wire.List, func(c fileCall, _ wire.Target) ([]wire.FileInfo, error) { return c.fs.List(c.path) })
 	routeFile(s, wire.Glob, func(c fileCall, req wire.GlobRequest) (wire.GlobReply, error) {

@@ -13,12 +13,16 @@ var (
 	Move   = Op[MoveRequest, None]{"move", true}
 	Remove = Op[RemoveRequest, None]{"remove", true}
 	Chmod  = Op[ChmodRequest, None]{"chmod", true}
+	Chown  = Op[ChownRequest, None]{"chown", true}
 	Glob   = Op[GlobRequest, GlobReply]{"glob", false}
 	Search = Op[SearchRequest, SearchReply]{"search", false}
 	Edit   = Op[EditRequest, EditReply]{"edit", true}
 	Watch  = Op[WatchRequest, None]{"watch", false}
 	Pack   = Op[Target, None]{"pack", false}
 	Unpack = Op[UnpackRequest, None]{"unpack", true}
+
+	Attrs    = Op[AttrsRequest, [][]Attr]{"attrs", false}
+	SetAttrs = Op[SetAttrsRequest, None]{"set_attrs", true}
 )
 
 // Target is the file that a call concerns, and the user who acts on it. A
@@ -78,6 +82,32 @@ type RemoveRequest struct {
 type ChmodRequest struct {
 	Target
 	Mode fs.FileMode `json:"mode"`
+}
+
+// ChownRequest gives a file to an owner, who is named as a Target's User is.
+type ChownRequest struct {
+	Target
+	Owner string `json:"owner"`
+}
+
+// An Attr is an extended attribute. Its name lacks "user." and the request's Prefix.
+type Attr struct {
+	Name  Text `json:"name"`
+	Value Text `json:"value"`
+}
+
+// AttrsRequest reads the attributes of each of Paths. The Target has only a User.
+type AttrsRequest struct {
+	Target
+	Prefix Text   `json:"prefix"`
+	Paths  []Text `json:"paths"`
+}
+
+// SetAttrsRequest replaces those of a file's attributes that have the Prefix.
+type SetAttrsRequest struct {
+	Target
+	Prefix Text   `json:"prefix"`
+	Attrs  []Attr `json:"attrs"`
 }
 
 // GlobRequest finds the paths beneath a folder that match Pattern.
