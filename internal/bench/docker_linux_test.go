@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"sync"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/docker"
@@ -38,6 +39,22 @@ func BenchmarkDocker(b *testing.B) {
 
 	local := wholeLife(b, testrig.Client(b), core.Spec{Image: "dir:" + testrig.BusyBoxRoot(b)})
 	b.Run("local-life", race{rounds: 20, against: "docker-run", baseline: run, tiffin: local}.run)
+	b.Run("local-100", race{rounds: 3, against: "docker-run", baseline: burst(run), tiffin: burst(local)}.run)
 	b.Run("life", race{rounds: 10, against: "docker-run", baseline: run, tiffin: wholeLife(b, client, core.Spec{Image: image})}.run)
 	b.Run("command", race{rounds: 50, against: "docker-exec", baseline: command("exec", "tiffin-"+sb.ID(), "true"), tiffin: runTrue(b, sb)}.run)
+}
+
+// burst returns a function that calls fn 100 times, 10 at once.
+func burst(fn func()) func() {
+	return func() {
+		var workers sync.WaitGroup
+		for range 10 {
+			workers.Go(func() {
+				for range 10 {
+					fn()
+				}
+			})
+		}
+		workers.Wait()
+	}
 }

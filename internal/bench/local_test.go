@@ -3,7 +3,6 @@ package bench
 import (
 	"os"
 	"path/filepath"
-	"regexp"
 	"strconv"
 	"strings"
 	"testing"
@@ -25,46 +24,41 @@ func BenchmarkCommand(b *testing.B) {
 	race{rounds: 1000, against: "os/exec", baseline: program(b, "true"), tiffin: runTrue(b, testrig.Sandbox(b, core.Spec{}))}.run(b)
 }
 
-// BenchmarkIdleMemory is the private memory of a guest that has run a command.
-func BenchmarkIdleMemory(b *testing.B) {
-	const count = 20
-	client := testrig.Client(b)
-	for range count {
-		sb, err := client.Create(b.Context(), core.Spec{})
+// BenchmarkPool takes a sandbox from a pool and runs a command, while the pool
+// starts the one that replaces it.
+func BenchmarkPool(b *testing.B) {
+	pool, err := testrig.Client(b).NewPool(b.Context(), core.Spec{}, 4)
+	if err != nil {
+		b.Fatal(err)
+	}
+	defer pool.Close()
+	race{rounds: 100, gap: 30 * time.Millisecond, against: "bwrap", baseline: bubblewrap(b), tiffin: func() {
+		sb, err := pool.Get(b.Context())
 		if err != nil {
 			b.Fatal(err)
 		}
 		runTrue(b, sb)()
-	}
-	guests := children(b)
-	if len(guests) != count {
-		b.Fatalf("found %d guests of %d", len(guests), count)
-	}
-	private, kibibytes := regexp.MustCompile(`Private_\w+:\s+(\d+) kB`), 0
-	for _, pid := range guests {
-		usage, err := os.ReadFile("/proc/" + pid + "/smaps_rollup")
-		if err != nil {
-			b.Skipf("only root may look into a guest: %v", err)
-		}
-		for _, match := range private.FindAllSubmatch(usage, -1) {
-			n, _ := strconv.Atoi(string(match[1]))
-			kibibytes += n
-		}
-	}
-	b.ReportMetric(0, "ns/op")
-	b.ReportMetric(float64(kibibytes)*1024/1e6/count, "MB/sandbox")
+	}}.run(b)
 }
 
-// children returns the pids of this process's children.
-func children(b *testing.B) (pids []string) {
-	files, err := filepath.Glob("/proc/[0-9]*/status")
+// BenchmarkCLI is the tiffin command as a whole process, beside runc with a BusyBox
+// root and the configuration that it writes for itself.
+func BenchmarkCLI(b *testing.B) {
+	root, bundle := testrig.BusyBoxRoot(b), b.TempDir()
+	program(b, "runc", "spec", "--bundle", bundle)()
+	file := filepath.Join(bundle, "config.json")
+	text, err := os.ReadFile(file)
 	if err != nil {
 		b.Fatal(err)
 	}
-	for _, file := range files {
-		if status, _ := os.ReadFile(file); strings.Contains(string(status), "\nPPid:\t"+strconv.Itoa(os.Getpid())+"\n") {
-			pids = append(pids, filepath.Base(filepath.Dir(file)))
-		}
+	config := strings.NewReplacer(`"terminal": true`, `"terminal": false`, `"sh"`, `"true"`, `"rootfs"`, strconv.Quote(root))
+	if err := os.WriteFile(file, []byte(config.Replace(string(text))), 0o600); err != nil {
+		b.Fatal(err)
 	}
-	return pids
+	b.Setenv("TIFFIN_HOME", testrig.Client(b).Home())
+	race{
+		rounds: 100, against: "runc",
+		baseline: program(b, "runc", "--root", b.TempDir(), "run", "--bundle", bundle, "tiffin-bench"),
+		tiffin:   program(b, testrig.Tiffin(b), "run", "--", "true"),
+	}.run(b)
 }

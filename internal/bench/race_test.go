@@ -65,6 +65,14 @@ func bubblewrap(b *testing.B) func() {
 	return program(b, "bwrap", "--unshare-all", "--ro-bind", "/", "/", "--proc", "/proc", "--dev", "/dev", "true")
 }
 
+func create(b *testing.B, client *core.Client, spec core.Spec) *core.Sandbox {
+	sb, err := client.Create(b.Context(), spec)
+	if err != nil {
+		b.Fatal(err)
+	}
+	return sb
+}
+
 // runTrue returns a function that runs true in a sandbox.
 func runTrue(b *testing.B, sb *core.Sandbox) func() {
 	return func() {
@@ -77,10 +85,7 @@ func runTrue(b *testing.B, sb *core.Sandbox) func() {
 // wholeLife returns a function that creates a sandbox, runs true and kills it.
 func wholeLife(b *testing.B, client *core.Client, spec core.Spec) func() {
 	return func() {
-		sb, err := client.Create(b.Context(), spec)
-		if err != nil {
-			b.Fatal(err)
-		}
+		sb := create(b, client, spec)
 		runTrue(b, sb)()
 		if err := sb.Kill(b.Context()); err != nil {
 			b.Fatal(err)
