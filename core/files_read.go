@@ -60,42 +60,50 @@ type fileReader struct {
 	link *link.Link
 	want wire.ReadRequest // what is still to come
 	call *link.Call       // nil between connections
-	body io.Reader
+	body *wire.Body
 }
 
-func (r *fileReader) Read(p []byte) (n int, err error) {
+func (r *fileReader) Read(p []byte) (int, error) {
+	data, err := r.take(len(p))
+	return copy(p, data), err
+}
+
+// WriteTo spares io.Copy a copy.
+func (r *fileReader) WriteTo(w io.Writer) (int64, error) { return wire.Pour(w, r.take) }
+
+func (r *fileReader) take(limit int) (data []byte, err error) {
 	err = link.Retry(r.ctx, func() (bool, error) {
-		if n, err = r.read(p); errors.Is(err, wire.ErrDropped) && r.call != nil {
+		if data, err = r.attempt(limit); errors.Is(err, wire.ErrDropped) && r.call != nil {
 			r.call.Close()
 			r.call = nil
 		}
 		return false, err
 	})
 	if r.want.Length >= 0 {
-		if int64(n) > r.want.Length {
-			n, err = 0, fault.Protocol.Errorf("the guest sent more than was asked for")
+		if int64(len(data)) > r.want.Length {
+			data, err = nil, fault.Protocol.Errorf("the guest sent more than was asked for")
 		}
-		r.want.Length -= int64(n)
+		r.want.Length -= int64(len(data))
 	}
-	r.want.Offset += int64(n)
+	r.want.Offset += int64(len(data))
 	if errors.Is(err, io.EOF) {
-		return n, io.EOF
+		return nil, io.EOF
 	}
-	return n, pathError("read", string(r.want.Path), err)
+	return data, pathError("read", string(r.want.Path), err)
 }
 
-func (r *fileReader) read(p []byte) (n int, err error) {
+func (r *fileReader) attempt(limit int) (data []byte, err error) {
 	if r.call == nil {
 		if r.call, err = link.Open(r.ctx, r.link, wire.Read, r.want, link.Options{}); err != nil {
-			return 0, err
+			return nil, err
 		}
 		r.body = r.call.Body()
 		if err := r.call.Flush(); err != nil {
-			return 0, r.call.Err(err)
+			return nil, r.call.Err(err)
 		}
 	}
-	n, err = r.body.Read(p)
-	return n, r.call.Err(err)
+	data, err = r.body.Take(limit)
+	return data, r.call.Err(err)
 }
 
 func (r *fileReader) Close() error {

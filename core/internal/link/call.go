@@ -61,6 +61,9 @@ func Open[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req 
 		call.Close()
 		return nil, err
 	}
+	if req, ok := any(req).(interface{ Attachment() []byte }); ok {
+		call.Queue(wire.KindData, req.Attachment())
+	}
 	return call, nil
 }
 

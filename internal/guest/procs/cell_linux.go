@@ -189,7 +189,7 @@ func (c *cell) alarm(d time.Duration, fire func()) {
 
 // frame adds p to a cell's log, as frames of a kind.
 func (l *log) frame(kind wire.Kind, p []byte) {
-	for piece := range slices.Chunk(p, readSize) {
+	for piece := range slices.Chunk(p, pipeSize) {
 		frame := append(make([]byte, 0, 5+len(piece)), byte(kind))
 		l.put(append(binary.BigEndian.AppendUint32(frame, uint32(len(piece))), piece...), false)
 	}

@@ -8,10 +8,15 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
 const (
-	readSize = 64 << 10
+	// pipeSize is what a new pipe holds. One that fills up is given readSize, so that
+	// a flood takes fewer turns between its writer and the guest.
+	pipeSize = 64 << 10
+	readSize = wire.MaxData
 	// maxPending is the most that a pipe or a terminal can hold.
 	maxPending = 1 << 20
 )
@@ -27,6 +32,8 @@ type pump struct {
 	stderr bool
 	log    atomic.Pointer[log]
 	mu     sync.Mutex // keeps each read and its write together
+
+	enlarged bool // guarded by mu
 }
 
 // newPump takes over the reading end of a pipe or terminal, which is non-blocking.
@@ -69,6 +76,10 @@ func (p *pump) move(fd int) (int, error) {
 	n, err := unix.Read(fd, buf[:])
 	if n <= 0 {
 		return 0, err
+	}
+	if n == pipeSize && !p.enlarged {
+		p.enlarged = true
+		_, _ = unix.FcntlInt(uintptr(fd), unix.F_SETPIPE_SZ, readSize) // the user may be at the kernel's quota
 	}
 	if to := p.log.Load(); to != nil {
 		to.write(buf[:n], p.stderr)

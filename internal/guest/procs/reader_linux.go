@@ -47,16 +47,18 @@ func (j *Job) reserve() (started func()) {
 	return func() { r.Close(true) }
 }
 
-// Copy passes the output to emit, and returns the job's state after it.
-func (r *Reader) Copy(ctx context.Context, emit func(data []byte, stderr bool) error) (wire.ProcessState, error) {
+// Copy sends the output to the host, and returns the job's state after it.
+func (r *Reader) Copy(ctx context.Context, to *wire.Stream) (wire.ProcessState, error) {
 	defer context.AfterFunc(ctx, func() { r.job.log.stop(r.cursor) })()
-	var buf []byte
-	for {
-		var stderr bool
-		if buf, stderr = r.job.log.next(r.cursor, r.limit, buf[:0]); len(buf) == 0 {
-			break
+	next := func(buf []byte) (wire.Kind, []byte) {
+		buf, stderr := r.job.log.next(r.cursor, r.limit, buf)
+		if stderr {
+			return wire.KindStderr, buf
 		}
-		if err := emit(buf, stderr); err != nil {
+		return wire.KindData, buf
+	}
+	for to.QueueFrom(next) > 0 {
+		if err := to.Flush(); err != nil {
 			return r.state, err
 		}
 	}

@@ -30,6 +30,10 @@ func (s *server) routeProcesses() {
 	})
 	route(s, wire.Processes, func(c *call, _ wire.None) ([]wire.ProcessInfo, error) { return c.sandbox.procs.List(), nil })
 	route(s, wire.Input, func(c *call, req wire.InputRequest) (wire.None, error) {
+		var err error
+		if req.Data, err = c.Expect(wire.KindData); err != nil {
+			return wire.None{}, err
+		}
 		return c.onJob(req.ID, func(j *procs.Job) error { return j.Input(c.steadyContext(), req) })
 	})
 	route(s, wire.Signal, func(c *call, req wire.SignalRequest) (wire.None, error) {
@@ -63,12 +67,5 @@ func (c *call) sendOutput(job *procs.Job, req wire.AttachRequest, announce bool)
 	if err != nil {
 		return wire.ProcessState{}, err
 	}
-	return reader.Copy(c.context(), func(data []byte, stderr bool) error {
-		kind := wire.KindData
-		if stderr {
-			kind = wire.KindStderr
-		}
-		c.Queue(kind, data)
-		return c.Flush()
-	})
+	return reader.Copy(c.context(), c.Stream)
 }

@@ -14,8 +14,9 @@ var (
 	EndSession = Op[EndSessionRequest, None]{"end-session", true}
 )
 
-// MaxInput is the most that one Input call carries.
-const MaxInput = 256 << 10
+// MaxInput is the most that one Input call carries. With its request, that fits in
+// the window that a new stream starts with.
+const MaxInput = MaxData - 4<<10
 
 // StartRequest starts a process, unless one with this id was started before.
 type StartRequest struct {
@@ -87,15 +88,19 @@ type ProcessInfo struct {
 	Age        time.Duration `json:"age"`
 }
 
-// InputRequest writes to a process's standard input, and may then close it.
+// InputRequest writes to a process's standard input, and may then close it. One
+// Data frame follows it.
 type InputRequest struct {
 	ID    string `json:"id"`
-	Data  []byte `json:"data,omitempty"`
+	Data  []byte `json:"-"`
 	Close bool   `json:"close,omitempty"`
 	// Offset is Data's place in the input of the command's start, if it is part of
 	// that. What the process has had already is skipped.
 	Offset *int64 `json:"offset,omitempty"`
 }
+
+// Attachment returns the payload of the frame that follows the request.
+func (r InputRequest) Attachment() []byte { return r.Data }
 
 // SignalRequest signals a process's group. SIGKILL takes all its descendants
 // and is answered once they are gone.

@@ -66,6 +66,20 @@ func (s *Stream) Queue(kind Kind, payload []byte) {
 	s.out = append(s.out, payload...)
 }
 
+// QueueFrom is Queue for a payload that add appends to buf, which saves a copy. It
+// returns the payload's length, and queues nothing if that is zero.
+func (s *Stream) QueueFrom(add func(buf []byte) (Kind, []byte)) int {
+	start := len(s.out)
+	kind, out := add(append(s.out, make([]byte, headerSize)...))
+	size := len(out) - start - headerSize
+	out[start] = byte(kind)
+	binary.BigEndian.PutUint32(out[start+1:], uint32(size))
+	if s.out = out; size == 0 {
+		s.out = out[:start]
+	}
+	return size
+}
+
 // QueueJSON adds a frame that holds v to the next Flush.
 func (s *Stream) QueueJSON(kind Kind, v any) error {
 	payload, err := json.Marshal(v)
@@ -103,19 +117,6 @@ func (s *Stream) Send(v any) error {
 	return s.Flush()
 }
 
-// Write sends p as Data frames. Small writes are gathered until the next Flush.
-func (s *Stream) Write(p []byte) (int, error) {
-	for chunk := range slices.Chunk(p, MaxData) {
-		s.Queue(KindData, chunk)
-		if len(s.out) >= MaxData/2 {
-			if err := s.Flush(); err != nil {
-				return 0, err
-			}
-		}
-	}
-	return len(p), nil
-}
-
 // Next reads a frame, whose payload is valid until the next read. It returns an
 // Error frame as the error that it holds.
 func (s *Stream) Next() (Kind, []byte, error) {
@@ -144,46 +145,22 @@ func (s *Stream) Next() (Kind, []byte, error) {
 	return kind, s.in, nil
 }
 
+// Expect is Next for a frame of the given kind.
+func (s *Stream) Expect(want Kind) ([]byte, error) {
+	kind, payload, err := s.Next()
+	if err == nil && kind != want {
+		return nil, Unexpected(kind)
+	}
+	return payload, err
+}
+
 // Receive reads a frame of the given kind into v.
 func (s *Stream) Receive(want Kind, v any) error {
-	kind, payload, err := s.Next()
+	payload, err := s.Expect(want)
 	if err != nil {
 		return err
 	}
-	if kind != want {
-		return Unexpected(kind)
-	}
 	return Decode(payload, v)
-}
-
-// Body returns a reader of the Data frames up to the next End or Reply frame.
-func (s *Stream) Body() io.Reader { return &body{stream: s} }
-
-type body struct {
-	stream *Stream
-	rest   []byte
-	err    error
-}
-
-func (b *body) Read(p []byte) (int, error) {
-	if len(b.rest) == 0 && b.err == nil {
-		switch kind, payload, err := b.stream.Next(); {
-		case err != nil:
-			b.err = err
-		case kind == KindData && len(payload) > 0:
-			b.rest = payload
-		case kind == KindEnd, kind == KindReply:
-			b.err = io.EOF
-		default:
-			b.err = Unexpected(kind)
-		}
-	}
-	if len(b.rest) == 0 {
-		return 0, b.err
-	}
-	n := copy(p, b.rest)
-	b.rest = b.rest[n:]
-	return n, nil
 }
 
 // Decode parses the payload of a Message or Reply frame.
