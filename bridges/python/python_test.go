@@ -18,10 +18,7 @@ func TestPytest(t *testing.T) {
 		testrig.Missing(t, "TIFFIN_TEST_PYTHON names no Python with this package's test tools: .ci/rigs/61-python.sh makes one")
 	}
 	dependOn(t, ".", "../../examples/deepagents-python")
-	tiffin := filepath.Join(t.TempDir(), "tiffin")
-	if output, err := exec.CommandContext(t.Context(), "go", "build", "-o", tiffin, "../../cmd/tiffin").CombinedOutput(); err != nil {
-		t.Fatalf("build tiffin: %v\n%s", err, output)
-	}
+	tiffin := testrig.Tiffin(t)
 
 	pytest := exec.CommandContext(t.Context(), python, "-m", "pytest", "-q", "-rxs")
 	pytest.Env = append(os.Environ(), "TIFFIN_URL=", "TIFFIN_BIN="+tiffin, "TIFFIN_BACKEND=local",

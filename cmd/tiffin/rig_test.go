@@ -36,9 +36,8 @@ func TestMain(m *testing.M) {
 		panic(err)
 	}
 	defer os.RemoveAll(dir)
-	binary = filepath.Join(dir, "tiffin")
-	if out, err := exec.Command("go", "build", "-buildvcs=false", "-o", binary, ".").CombinedOutput(); err != nil {
-		panic(fmt.Sprintf("build tiffin: %v\n%s", err, out))
+	if binary, err = testrig.BuildTiffin(dir); err != nil {
+		panic(err)
 	}
 	m.Run()
 }

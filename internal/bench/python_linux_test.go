@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
@@ -19,8 +18,7 @@ func BenchmarkPython(b *testing.B) {
 	if host == "" || python == "" {
 		testrig.Missing(b, "set TIFFIN_TEST_DOCKER and TIFFIN_TEST_PYTHON, as 20-docker.sh and 61-python.sh in .ci/rigs do")
 	}
-	tiffin := filepath.Join(b.TempDir(), "tiffin")
-	program(b, "go", "build", "-o", tiffin, "../../cmd/tiffin")()
+	tiffin := testrig.Tiffin(b)
 	program(b, "docker", "-H", host, "load", "--input", testrig.DockerArchive(b, testrig.BusyBoxImage(b), image))()
 
 	sdk := exec.Command(python, "python/commands.py", image)
