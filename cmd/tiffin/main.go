@@ -58,7 +58,7 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Work in a sandbox", a.runCommand(), a.execCommand(), a.shellCommand(), a.cpCommand())
+	group("Work in a sandbox", a.runCommand(), a.execCommand(), a.shellCommand(), a.cpCommand(), a.batchCommand())
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
 		a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand(), a.pruneCommand())
 	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand())

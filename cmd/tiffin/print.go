@@ -116,8 +116,7 @@ func jsonFlag(cmd *cobra.Command, asJSON *bool) {
 	cmd.Flags().BoolVar(asJSON, "json", false, "print JSON")
 }
 
-// printJSON writes v as one JSON document. It also escapes what encoding/json
-// lets through that could steer a terminal, such as C1 controls.
+// printJSON writes v as one JSON document.
 func (a *app) printJSON(v any) error {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
@@ -126,8 +125,15 @@ func (a *app) printJSON(v any) error {
 	if err := encoder.Encode(v); err != nil {
 		return err
 	}
+	_, err := a.Stdout.Write(printableJSON(encoded.String()))
+	return err
+}
+
+// printableJSON escapes what encoding/json lets through that could steer a
+// terminal, such as C1 controls.
+func printableJSON(encoded string) []byte {
 	var b bytes.Buffer
-	for _, r := range encoded.String() {
+	for _, r := range encoded {
 		if r == '\n' || unicode.IsGraphic(r) {
 			b.WriteRune(r)
 			continue
@@ -136,6 +142,5 @@ func (a *app) printJSON(v any) error {
 			fmt.Fprintf(&b, `\u%04x`, unit)
 		}
 	}
-	_, err := b.WriteTo(a.Stdout)
-	return err
+	return b.Bytes()
 }
