@@ -59,14 +59,18 @@ func (c *Client) create(ctx context.Context, b *backend, spec Spec, from seed) (
 	id := newID()
 	unlock, err := c.store.Lock(ctx, id)
 	if err != nil {
-		return nil, fmt.Errorf("record a new sandbox: %w", err)
+		return nil, fmt.Errorf("record a new sandbox: %w", fault.DiskFull(err))
 	}
 	defer unlock()
 	sb, err := c.boot(ctx, b, id, spec, from)
 	if err != nil {
 		ctx, cancel := detached(ctx)
 		defer cancel()
-		return nil, errors.Join(fmt.Errorf("create sandbox: %w", err), b.Destroy(ctx, id), c.forget(id), c.store.DeleteTrail(id))
+		undoErr := b.Destroy(ctx, id)
+		if undoErr == nil { // otherwise a sweep needs to know where to look
+			undoErr = c.forget(id)
+		}
+		return nil, errors.Join(fmt.Errorf("create sandbox: %w", fault.DiskFull(err)), undoErr, c.store.DeleteTrail(id))
 	}
 	return sb, nil
 }

@@ -173,7 +173,7 @@ func (s *Sandbox) update(ctx context.Context, change func(*store.Record) error) 
 		case errors.Is(err, ErrNotFound):
 			return nil, s.lost(ctx, err)
 		case !errors.Is(err, errOvertaken):
-			return record, err
+			return record, fault.DiskFull(err)
 		}
 	}
 }

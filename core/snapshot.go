@@ -87,7 +87,7 @@ func (s *Sandbox) save(ctx context.Context, dir string, adjust func(*shelf.Manif
 	defer draft.Close()
 	adjust(m)
 	if err := draft.Publish(m, dir); err != nil {
-		return nil, err
+		return nil, fault.DiskFull(err)
 	}
 	s.note(nil, Event{Kind: EventSnapshot, Detail: m.ID})
 	return m, nil
@@ -100,7 +100,7 @@ func (s *Sandbox) capture(ctx context.Context, record *store.Record) (*shelf.Dra
 	}
 	draft, err := s.client.shelf().NewDraft()
 	if err != nil {
-		return nil, nil, err
+		return nil, nil, fault.DiskFull(err)
 	}
 	m := &shelf.Manifest{
 		ID: shelf.NewID(), Sandbox: s.id, Backend: record.Backend, CreatedAt: time.Now(),
@@ -114,7 +114,7 @@ func (s *Sandbox) capture(ctx context.Context, record *store.Record) (*shelf.Dra
 		err = s.checkNoRollback(ctx, record)
 	}
 	if err != nil {
-		return nil, nil, errors.Join(err, draft.Close())
+		return nil, nil, errors.Join(fault.DiskFull(err), draft.Close())
 	}
 	return draft, m, nil
 }

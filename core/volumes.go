@@ -30,7 +30,7 @@ func (c *Client) CreateVolume(ctx context.Context, name string) error {
 		return err
 	}
 	if err := keeper.CreateVolume(ctx, name); err != nil {
-		return fmt.Errorf("create volume %s: %w", name, err)
+		return fmt.Errorf("create volume %s: %w", name, fault.DiskFull(err))
 	}
 	return nil
 }

@@ -37,10 +37,10 @@ func Append[E any](s *Store, id string, events ...E) error {
 	}
 	file, err := os.OpenFile(s.trail(id), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
 	if err != nil {
-		return err
+		return fault.DiskFull(err)
 	}
 	_, err = file.Write(bytes.TrimSuffix(buf.Bytes(), []byte("\n")))
-	return errors.Join(err, file.Close())
+	return fault.DiskFull(errors.Join(err, file.Close()))
 }
 
 // Trail returns a sandbox's events, oldest first, without lines cut short.

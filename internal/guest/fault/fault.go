@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"io/fs"
+	"syscall"
 )
 
 // A Class is a kind of failure. Its code is stable and crosses the wire.
@@ -56,6 +57,14 @@ type marked struct{ class, err error }
 
 func (m *marked) Error() string   { return m.err.Error() }
 func (m *marked) Unwrap() []error { return []error{m.class, m.err} }
+
+// DiskFull gives the class Limit to an error of no class that a full disk caused.
+func DiskFull(err error) error {
+	if (errors.Is(err, syscall.ENOSPC) || errors.Is(err, syscall.EDQUOT)) && Code(err) == "" {
+		return Mark(Limit, err)
+	}
+	return err
+}
 
 // Code returns the code of err's outermost class, or "" if it has none.
 func Code(err error) string {

@@ -120,7 +120,7 @@ type outcome struct {
 
 func outcomeOf(report Report, err error) outcome {
 	if err != nil {
-		return outcome{Code: fault.Code(err), Error: err.Error()}
+		return outcome{Code: fault.Code(fault.DiskFull(err)), Error: err.Error()}
 	}
 	return outcome{Report: report}
 }

@@ -91,6 +91,9 @@ func (r *rootBuilder) assemble() error {
 		return os.NewSyscallError("chdir", err)
 	}
 	root, err := r.mountRoot()
+	if errors.Is(err, unix.ENOSPC) {
+		return fmt.Errorf("make the sandbox's folders: %w", err)
+	}
 	if err != nil {
 		return fault.Unsupported.Errorf("mount the image as an overlay: %w (a dir: image must hold no other mount, nor TIFFIN_HOME)", err)
 	}
@@ -161,7 +164,12 @@ func (r *rootBuilder) overlay(lower []int, suffix string) (int, error) {
 	if err := unix.Mount("overlay", fmt.Sprint(r.scratch, "/", work), "overlay", unix.MS_NOSUID|unix.MS_NODEV, options); err != nil {
 		return -1, err
 	}
-	return r.hold(unix.Openat(r.scratch, work, unix.O_PATH|unix.O_CLOEXEC, 0))
+	top, err := r.hold(unix.Openat(r.scratch, work, unix.O_PATH|unix.O_CLOEXEC, 0))
+	var stat unix.Statfs_t
+	if err == nil && unix.Fstatfs(top, &stat) == nil && stat.Flags&unix.ST_RDONLY != 0 {
+		err = unix.ENOSPC // an overlay that cannot make its own folders falls back to that
+	}
+	return top, err
 }
 
 // prepare turns a bind's source into a detached mount with the right flags.
