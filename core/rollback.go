@@ -54,8 +54,8 @@ func (s *Sandbox) Checkpoints(ctx context.Context) ([]Snapshot, error) {
 // sandbox can be rolled back only through the handle that owns it.
 //
 // The machine is replaced, and once that has begun ctx no longer stops it. If the
-// new one does not start, the error is of class ErrLost, and a checkpoint becomes a
-// snapshot.
+// new one does not start, the error is of class ErrLost. Then, or if this process
+// dies meanwhile, a checkpoint becomes a snapshot with the same id.
 func (s *Sandbox) Rollback(ctx context.Context, ref string) error {
 	awaitNetwork := s.keepNetwork(ctx)
 	if err := s.rollback(ctx, ref); err != nil {
@@ -90,7 +90,7 @@ func (s *Sandbox) rollback(ctx context.Context, ref string) error {
 	}
 	pin, m, err := s.pinSnapshot(ref, record)
 	if err != nil {
-		return err
+		return fault.DiskFull(err)
 	}
 	defer pin.Close()
 
@@ -99,9 +99,22 @@ func (s *Sandbox) rollback(ctx context.Context, ref string) error {
 	}
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
 	defer cancel()
-	if err := s.replace(ctx, spec, record, seed{snapshot: m, resume: true}); err != nil {
+	// A checkpoint goes with its sandbox, which is lost if this fails or this process
+	// dies. So it is a snapshot until the new machine runs.
+	_, err = c.findSnapshot(m.ID)
+	insured := errors.Is(err, ErrNotFound)
+	if insured {
+		if err := pin.Publish(m, c.shelf().Saved()); err != nil {
+			return fault.DiskFull(err)
+		}
+	}
+	err = s.replace(ctx, spec, record, seed{snapshot: m, resume: true})
+	if insured && (err == nil || c.lastWords(s.id) != "") {
+		insured = c.shelf().Remove(m.Dir) != nil
+	}
+	if err != nil {
 		reason := "its rollback failed: " + err.Error()
-		if _, err := c.findSnapshot(m.ID); errors.Is(err, ErrNotFound) && c.lastWords(s.id) == "" && pin.Publish(m, c.shelf().Saved()) == nil {
+		if insured {
 			reason += "; the checkpoint is kept as snapshot " + m.ID
 		}
 		c.noteEnd(s.id, reason)

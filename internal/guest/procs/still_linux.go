@@ -8,8 +8,12 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// haltGrace is how long Halt waits for the jobs that it killed to be reported.
-const haltGrace = 2 * time.Second
+const (
+	// haltGrace is how long Halt waits for the jobs that it killed to be reported.
+	haltGrace = 2 * time.Second
+	// haltTime is how long a halted sandbox waits to be replaced.
+	haltTime = 5 * time.Second
+)
 
 // Still runs fn while the workload and its timeouts are frozen. Unlike a pause,
 // it makes new commands wait rather than fail.
@@ -31,10 +35,13 @@ func (s *Supervisor) Still(fn func() error) error {
 }
 
 // Halt kills the workload of a sandbox that is about to be replaced, so that
-// callers learn how their commands ended. No command starts after it.
+// callers learn how their commands ended. No command starts after it, unless the
+// replacement never comes because the host has died.
 func (s *Supervisor) Halt() {
 	s.gate.Lock()
-	s.paused.Store(true)
+	if !s.paused.Swap(true) {
+		time.AfterFunc(haltTime, func() { s.paused.Store(false) })
+	}
 	for _, p := range workload() {
 		_ = unix.Kill(p.pid, unix.SIGKILL)
 	}
