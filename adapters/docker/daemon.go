@@ -175,8 +175,6 @@ func failed(action string, err error) error {
 	switch {
 	case errors.Is(err, context.Canceled), errors.Is(err, context.DeadlineExceeded):
 		return err
-	case client.IsErrConnectionFailed(err), errdefs.IsUnavailable(err):
-		return fault.Mark(fault.Unavailable, err)
 	case errdefs.IsNotFound(err):
 		return fault.Mark(fault.NotFound, err)
 	case errdefs.IsUnauthorized(err), errdefs.IsPermissionDenied(err):
@@ -184,5 +182,6 @@ func failed(action string, err error) error {
 	case errdefs.IsInvalidArgument(err), errdefs.IsConflict(err):
 		return fault.Mark(fault.Invalid, err)
 	}
-	return err
+	// A daemon that is stopping fails in many ways, and its connections break at any point.
+	return fault.Mark(fault.Unavailable, err)
 }
