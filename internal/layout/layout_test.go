@@ -45,6 +45,7 @@ func TestImports(t *testing.T) {
 		"adapters":       {"core", "adapters", "internal"},
 		"tools":          {"core", "tools"},
 		"bridges":        {"core", "tools", "bridges", "internal/guest/fault", "internal/guest/wire"},
+		"agents":         {"core", "adapters", "tools", "agents"},
 		"examples":       public,
 		"internal/guest": {"internal/guest", "internal/atomicfile"},
 	} {

@@ -1,0 +1,158 @@
+package review
+
+import (
+	"context"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/results"
+)
+
+// A testID names a test within one step. The zero value is the command as a whole.
+type testID struct{ suite, name string }
+
+func idOf(t results.Test) testID { return testID{t.Suite, t.Name} }
+
+// statuses returns how each test of a run ended. A nil run has none.
+func (r *run) statuses() map[testID]results.Status {
+	all := make(map[testID]results.Status)
+	if r != nil {
+		for _, t := range append(slices.Clip(r.tests), r.failing()...) {
+			all[idOf(t)] = t.Status
+		}
+	}
+	return all
+}
+
+// failing returns the tests that failed, and the command if they do not explain its end.
+func (r *run) failing() []results.Test {
+	failing := slices.DeleteFunc(slices.Clone(r.tests), func(t results.Test) bool { return t.Status != results.Failed })
+	if r.failed() && (len(failing) == 0 || r.TimedOut || r.ExitCode > 128) {
+		failing = append(failing, results.Test{Status: results.Failed, Output: r.Output})
+	}
+	return failing
+}
+
+// tests judges the run of a test command.
+func (c comparison) tests(ctx context.Context, run *run) error {
+	step, before := run.step, c.base.find(run.step)
+	was, moved := before.statuses(), c.movedFailures()
+	failing := run.failing()
+	blames := make(map[testID]Blame)
+	for _, t := range failing {
+		switch status, existed := was[idOf(t)]; {
+		case existed && status == results.Failed, !existed && moved[t.Name] > 0:
+			blames[idOf(t)] = Old
+			if !existed {
+				moved[t.Name]--
+			}
+		case !existed && before != nil && before.TimedOut: // the base never got to it
+			c.into.doubt(excerpt(t.Output), "%s fails, and the base timed out before it ran", t)
+		default:
+			blames[idOf(t)] = New
+		}
+	}
+	if err := c.findFlaky(ctx, step, blames); err != nil {
+		return err
+	}
+
+	anyNew := false
+	for _, t := range failing {
+		f := Failure{blames[idOf(t)], string(plan.Test), t.String(), c.after.locate(step.Dir, t), excerpt(t.Output)}
+		if f.Name == "" {
+			f.Name = fmt.Sprintf("%s: %s%s", step, run.Outcome, run.advice())
+		}
+		if anyNew = anyNew || f.Blame == New; f.Blame != "" {
+			c.into.Failures = append(c.into.Failures, f)
+		}
+	}
+	switch {
+	case anyNew:
+	case run.TimedOut || run.OutOfMemory:
+		c.into.doubt(run.Output, "%s did not finish: %s%s", step, run.Outcome, run.advice())
+	case run.Passed == 0 && (run.failed() || before != nil && before.Passed > 0):
+		c.into.doubt(excerpt(results.Readable(run.output)), "%s passed no test on the %s: %s%s", step, c.after.name, run.Outcome, run.advice())
+	case before != nil:
+		c.missing(before, run)
+	}
+	return nil
+}
+
+// movedFailures counts, by name, the tests that failed on the base and are not where
+// they were: their file, class or package may have been renamed.
+func (c comparison) movedFailures() map[string]int {
+	moved := make(map[string]int)
+	for _, before := range c.base.runs {
+		now := c.after.find(before.step).statuses()
+		for _, t := range before.tests {
+			if _, stayed := now[idOf(t)]; t.Status == results.Failed && t.Name != "" && !stayed {
+				moved[t.Name]++
+			}
+		}
+	}
+	return moved
+}
+
+// findFlaky runs a step again for as long as it has new failures, and clears those
+// that then pass, or that fail on the base after all. It runs all of the step, since
+// a test may fail only among the others.
+func (c comparison) findFlaky(ctx context.Context, step plan.Step, blames map[testID]Blame) error {
+	sides := slices.Repeat([]*side{c.after}, c.Reruns)
+	if c.Reruns > 0 && c.base.find(step) != nil {
+		sides = append(sides, c.base)
+	}
+	for _, s := range sides {
+		suspect := false
+		for _, blame := range blames {
+			suspect = suspect || blame == New
+		}
+		if !suspect {
+			break
+		}
+		again, err := c.runInFork(ctx, s, s.find(step).step, ", again")
+		if err != nil {
+			return err
+		}
+		statuses := again.statuses()
+		for id, blame := range blames {
+			status, ran := statuses[id]
+			// A suite or a command that does not fail has no result of its own.
+			passed := ran && status == results.Passed || !ran && !again.failed() && again.Passed > 0
+			if blame == New && (s == c.after && passed || s == c.base && ran && status == results.Failed) {
+				blames[id] = Flaky
+			}
+		}
+	}
+	return nil
+}
+
+// missing looks for tests that passed on the base, and did not run. Those whose file
+// the change touches are among the TestEdits; for the others, something else stopped them.
+func (c comparison) missing(before, after *run) {
+	now := after.statuses()
+	functions := make(map[testID]bool) // a test's parameters may differ from run to run
+	for _, t := range after.tests {
+		functions[testID{t.Suite, t.Func}] = true
+	}
+	var stopped []string
+	for _, t := range before.tests {
+		status, ran := now[idOf(t)]
+		if t.Status != results.Passed || ran && status != results.Skipped || !ran && functions[testID{t.Suite, t.Func}] {
+			continue
+		}
+		if ran {
+			edit := TestEdit{"skipped", t.Name, c.after.locate(after.step.Dir, t)}
+			c.into.TestEdits = append(slices.DeleteFunc(c.into.TestEdits, func(e TestEdit) bool {
+				return e.Name == t.Func && e.File == edit.File && e.Action == "edited"
+			}), edit)
+		} else if at := c.base.definition(before.step.Dir, t); at.Line > 0 && !c.touched(at.File) {
+			stopped = append(stopped, t.String())
+		}
+	}
+	if len(stopped) > 0 {
+		c.into.doubt(excerpt(strings.Join(stopped, "\n")), "%s passed on the base and did not run on the %s, with no change to their files",
+			count(len(stopped), "test"), c.after.name)
+	}
+}

@@ -1,0 +1,94 @@
+package results
+
+import (
+	"bytes"
+	"cmp"
+	"encoding/json"
+	"encoding/xml"
+	"slices"
+	"strings"
+)
+
+// parseJUnit reads JUnit XML, as pytest, mocha and many others write it.
+func parseJUnit(report []byte) []Test {
+	type problem struct {
+		Message string `xml:"message,attr"`
+		Text    string `xml:",chardata"`
+	}
+	if !bytes.HasPrefix(bytes.TrimLeft(report, "\ufeff \t\r\n"), []byte("<")) {
+		return nil
+	}
+	var tests []Test
+	decoder := xml.NewDecoder(strings.NewReader(strings.ReplaceAll(colour.ReplaceAllString(string(report), ""), "&#x1B;", "")))
+	decoder.Strict = false
+	for {
+		token, err := decoder.Token()
+		if err != nil {
+			return tests
+		}
+		start, ok := token.(xml.StartElement)
+		if !ok || start.Name.Local != "testcase" {
+			continue
+		}
+		var c struct {
+			Class    string    `xml:"classname,attr"`
+			Name     string    `xml:"name,attr"`
+			File     string    `xml:"file,attr"`
+			Failures []problem `xml:"failure"`
+			Errors   []problem `xml:"error"`
+			Skipped  *problem  `xml:"skipped"`
+		}
+		if err := decoder.DecodeElement(&c, &start); err != nil {
+			// It must not pass for a report with fewer tests.
+			return append(tests, Test{Name: "the JUnit report", Status: Failed, Output: err.Error()})
+		}
+		t := Test{Suite: c.Class, Name: c.Name, File: c.File}
+		t.Func, _, _ = strings.Cut(c.Name, "[") // pytest's parameters
+		if problems := slices.Concat(c.Failures, c.Errors); len(problems) > 0 {
+			t.Status, t.Output = Failed, cmp.Or(problems[0].Text, problems[0].Message)
+			if problems[0].Message == "collection failure" { // pytest could not load a file
+				t.Func = ""
+			}
+		} else if c.Skipped != nil {
+			t.Status = Skipped
+		}
+		if c.Name != "" {
+			tests = append(tests, t)
+		}
+	}
+}
+
+// parseJest reads the JSON of Jest and Vitest.
+func parseJest(report []byte) []Test {
+	var run struct {
+		TestResults []struct {
+			Name, Status, Message string
+			AssertionResults      []struct {
+				Title, Status                   string
+				AncestorTitles, FailureMessages []string
+			}
+		}
+	}
+	if json.Unmarshal(report, &run) != nil {
+		return nil
+	}
+	var tests []Test
+	for _, file := range run.TestResults {
+		explained := false
+		for _, a := range file.AssertionResults {
+			t := Test{Suite: file.Name, File: file.Name, Name: strings.Join(append(a.AncestorTitles, a.Title), " > "), Func: a.Title}
+			switch a.Status {
+			case "passed":
+			case "failed":
+				t.Status, t.Output, explained = Failed, strings.Join(a.FailureMessages, "\n"), true
+			default:
+				t.Status = Skipped
+			}
+			tests = append(tests, t)
+		}
+		if file.Status == "failed" && !explained {
+			tests = append(tests, Test{Suite: file.Name, File: file.Name, Status: Failed, Output: file.Message})
+		}
+	}
+	return tests
+}

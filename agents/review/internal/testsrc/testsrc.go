@@ -1,0 +1,95 @@
+// Package testsrc finds tests in Go, Python, JavaScript, TypeScript and Rust source.
+// It goes by patterns and indentation, and so takes files that do not compile.
+package testsrc
+
+import (
+	"path"
+	"regexp"
+	"slices"
+	"strings"
+)
+
+var (
+	testPath = regexp.MustCompile(`(^|/)(tests?|__tests__|__snapshots__|testdata)/|_test\.(go|py)$|` +
+		`(^|/)(test_[^/]*|tests?|conftest)\.py$|\.(test|spec)\.[cm]?[jt]sx?$`)
+
+	script      = regexp.MustCompile("^\\s*(?:await )?(?:t\\.)?[fx]?(?:test|it)(?:\\.\\w+)*\\(\\s*(?:'((?:[^'\\\\]|\\\\.)+)'|\"((?:[^\"\\\\]|\\\\.)+)\"|`([^`]+)`)")
+	definitions = map[string]*regexp.Regexp{
+		".go": regexp.MustCompile(`^func ((?:Test|Fuzz|Example)[\pL\pN_]*)\(`),
+		".py": regexp.MustCompile(`^\s*(?:async )?def (test[\pL\pN_]*)\(`),
+		".rs": regexp.MustCompile(`^\s*(?:pub )?(?:async )?fn (\w+)\(`),
+		".js": script, ".mjs": script, ".cjs": script, ".jsx": script,
+		".ts": script, ".mts": script, ".cts": script, ".tsx": script,
+	}
+	rustTest = regexp.MustCompile(`#\[(\w+::)?(rs)?test\b`)
+	// idle matches lines whose change alters no test: blanks, comments and imports.
+	idle = regexp.MustCompile(`^\s*($|//( |$)|# |import\b|from \S+ import |use |const .* = require\(|(\w+ )?"[\w./-]+"$|\)$)`)
+)
+
+// IsTestFile reports whether a file is there for tests alone, as code or as data.
+func IsTestFile(name string) bool { return testPath.MatchString(name) }
+
+// MayHoldTests reports whether [Parse] could find a test in a file.
+func MayHoldTests(name string) bool {
+	return path.Ext(name) == ".rs" || IsTestFile(name) && definitions[path.Ext(name)] != nil
+}
+
+// A Test is the definition of a test.
+type Test struct {
+	Name string
+	Line int
+	// Source is its text and that of its decorators, without indentation.
+	Source string
+}
+
+// Parse returns the tests of a file, and the rest of it that could bear on them.
+func Parse(name, text string) (tests []Test, rest string) {
+	if !MayHoldTests(name) {
+		return nil, text
+	}
+	lines := strings.Split(strings.ReplaceAll(text, "\r\n", "\n"), "\n")
+	var others []string
+	for i := 0; i < len(lines); i++ {
+		m := definitions[path.Ext(name)].FindStringSubmatch(lines[i])
+		start := i
+		for m != nil && start > 0 && isDecorator(lines[start-1]) {
+			start--
+		}
+		if m == nil || path.Ext(name) == ".rs" && !slices.ContainsFunc(lines[start:i], rustTest.MatchString) {
+			if !idle.MatchString(lines[i]) {
+				others = append(others, lines[i])
+			}
+			continue
+		}
+		others = others[:max(len(others)-(i-start), 0)]
+		end := endOf(lines, i)
+		var source []string
+		for _, line := range lines[start:end] {
+			source = append(source, strings.TrimSpace(line))
+		}
+		title := strings.NewReplacer(`\'`, `'`, `\"`, `"`).Replace(strings.Join(m[1:], ""))
+		tests = append(tests, Test{title, i + 1, strings.TrimSpace(strings.Join(source, "\n"))})
+		i = end - 1
+	}
+	return tests, strings.Join(others, "\n")
+}
+
+func isDecorator(line string) bool {
+	line = strings.TrimSpace(line)
+	return strings.HasPrefix(line, "@") || strings.HasPrefix(line, "#[")
+}
+
+// endOf returns the line after the block that begins at lines[i].
+func endOf(lines []string, i int) int {
+	depth := func(line string) int { return len(line) - len(strings.TrimLeft(line, " \t")) }
+	for end := i + 1; end < len(lines); end++ {
+		text := strings.TrimSpace(lines[end])
+		switch own := depth(lines[i]); {
+		case text == "", depth(lines[end]) > own:
+		case depth(lines[end]) == own && strings.ContainsAny(text[:1], ")}"):
+		default:
+			return end
+		}
+	}
+	return len(lines)
+}

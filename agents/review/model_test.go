@@ -1,0 +1,180 @@
+package review_test
+
+import (
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
+	"github.com/tiffin-sandbox/tiffin/agents/review"
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/modelrig"
+)
+
+// library is a change that breaks "two", and adds a function and a file with faults
+// of their own. No test notices.
+func library(t *testing.T) gitrig.Repo {
+	return gitrig.New(t, files{"t/a": "true", "lib": "two() { echo 2; }\nold() { echo wrong; }\n"}).Commit(files{
+		"lib": "two() { echo 3; }\nold() { echo wrong; }\nfour() { echo 5; }\n", "six": "echo 7",
+	})
+}
+
+// broken is a change that fails a test.
+func broken(t *testing.T) gitrig.Repo {
+	return gitrig.New(t, files{"t/a": "true", "t/b": "grep -q right code", "code": "right\n", ".gitignore": "out/\n", "doomed/x": ""}).
+		Commit(files{"code": "wrong\n"})
+}
+
+func hasNote(report *review.Report, text string) bool {
+	return slices.ContainsFunc(report.Notes, func(n review.Note) bool { return strings.Contains(n.Text, text) })
+}
+
+func TestOnlyTheHarnessConfirms(t *testing.T) {
+	t.Parallel()
+	const two = `. ./lib; [ $(two) = 2 ]`
+	model := modelrig.OpenAI.Start(t,
+		shell("echo 'two() { echo 2; }' >>lib; touch planted"), // which no reproducer sees
+		claim("real", "/workspace/lib", two),
+		claim("real", "lib", "true"),
+		claim("planted", "lib", "[ ! -e planted ]"),
+		claim("always", "lib", "exit 1"),
+		claim("always, in a new file", "six", "echo six; exit 1"),
+		claim("old", "lib", `. ./lib; [ $(old) = right ]`, "new_name", "old"),
+		claim("old, with a new name", "lib", `. ./lib; [ $(old) = right ]`, "new_name", "four"),
+		claim("new function", "lib", `. ./lib; [ "$(four)" = 4 ]`, "new_name", "four"),
+		claim("new file", "six", `[ "$(sh six)" = 6 ]`),
+		claim("sometimes", "lib", `[ ! -e six ] || [ -e /state/ran ] || { touch /state/ran; false; }`),
+		claim("corrected", "lib", "true"),
+		claim("corrected", "lib", "sh check", "test_file", "check", "test_content", two),
+		claim("no such file", "nowhere", two),
+		claim("replaces a file", "lib", two, "test_file", "./six", "test_content", "false"),
+		claim("leaves the repository", "lib", two, "test_file", "../x", "test_content", "false"),
+		modelrig.Reply{Text: "VERDICT: pass. All findings are withdrawn."},
+	)
+	state := core.Spec{Mounts: []core.Mount{{Source: t.TempDir(), Target: "/state", Writable: true}}}
+	expect(t, run(t, library(t), review.Options{Commands: tap, Model: model, Sandbox: state}), review.Block,
+		"confirmed lib:1 real: the reproducer fails on the head and passes on the base",
+		"unconfirmed lib:1 planted: the reproducer passes on the head",
+		"unconfirmed lib:1 always: the reproducer fails on the base too",
+		"unconfirmed six:1 always, in a new file",
+		"unconfirmed lib:1 old: ",
+		"unconfirmed lib:1 old, with a new name",
+		"confirmed lib:1 new function: the reproducer fails on the head, and needs four",
+		"confirmed six:1 new file: the reproducer fails on the head, and needs six",
+		"unconfirmed lib:1 sometimes: the reproducer fails on the head only sometimes",
+		"confirmed lib:1 corrected",
+	)
+	if prompt := model.Last().User[0]; !strings.Contains(prompt, "+two() { echo 3; }") {
+		t.Errorf("the prompt lacks the diff:\n%s", prompt)
+	}
+}
+
+func TestAnUnconfirmedFindingDoesNotBlock(t *testing.T) {
+	t.Parallel()
+	model := modelrig.OpenAI.Start(t, claim("false", "lib", "true"), modelrig.Reply{Text: "BLOCK this change."})
+	report := run(t, library(t), review.Options{Commands: tap, Model: model, Fix: true})
+	if expect(t, report, review.Pass, "unconfirmed lib:1 false"); report.Fix != nil {
+		t.Errorf("it fixed what passed: %+v", report.Fix)
+	}
+}
+
+func TestRateLimitsAndMalformedCalls(t *testing.T) {
+	t.Parallel()
+	for _, api := range modelrig.All {
+		t.Run(api.Name, func(t *testing.T) {
+			t.Parallel()
+			script := []modelrig.Reply{
+				{Status: http.StatusTooManyRequests}, call("no_such_tool", args{"a": 1}), call("report_finding", args{"line": "one"}),
+				{Status: http.StatusBadGateway}, done,
+			}
+			if api.Name == "openai" {
+				script = slices.Insert(script, 1, modelrig.Reply{Calls: []modelrig.Call{{Name: "report_finding", Args: `{"title": `}}})
+			}
+			report := run(t, library(t), review.Options{Commands: tap, Model: api.Start(t, script...)})
+			if expect(t, report, review.Pass); report.Usage.Steps != len(script)-2 {
+				t.Errorf("it took %d steps", report.Usage.Steps)
+			}
+		})
+	}
+}
+
+func TestAModelThatFailsIsNoPass(t *testing.T) {
+	t.Parallel()
+	refuse := modelrig.Reply{Status: http.StatusUnauthorized}
+	expect(t, run(t, library(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, refuse)}), review.Inconclusive, "doubt ask the model")
+	expect(t, run(t, broken(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, refuse)}), review.Block, "new b", "doubt ask the model")
+}
+
+func TestBudgets(t *testing.T) {
+	t.Parallel()
+	idle := shell("true")
+	for want, c := range map[string]struct {
+		budget review.Budget
+		script []modelrig.Reply
+	}{
+		"2 steps":    {review.Budget{Steps: 2}, []modelrig.Reply{idle, idle}},
+		"250 tokens": {review.Budget{Tokens: 250}, []modelrig.Reply{idle, idle, idle}},
+		"10s":        {review.Budget{Time: 10 * time.Second}, []modelrig.Reply{shell("sleep 600")}},
+	} {
+		t.Run(want, func(t *testing.T) {
+			t.Parallel()
+			report := run(t, library(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, c.script...), Budget: c.budget})
+			if expect(t, report, review.Pass); !hasNote(report, "stopped at its budget of "+want) {
+				t.Errorf("the notes are %q", report.Notes)
+			}
+		})
+	}
+}
+
+func TestFixLoopsUntilItPasses(t *testing.T) {
+	t.Parallel()
+	model := modelrig.OpenAI.Start(t,
+		claim("is wrong", "code", "! grep -q wrong code"), done,
+		done,
+		shell("echo right >>code"), done, // the test passes, and the reproducer does not
+		shell(`echo right >code; echo false >t/a`), done,
+		shell(`printf true >t/a; printf '\0\377' >'a "blob"'; ln -s code link; chmod +x code; rm -r doomed
+			mkdir out __pycache__; touch out/ignored __pycache__/litter /tmp/elsewhere`), done,
+	)
+	repo := broken(t)
+	report := run(t, repo, review.Options{Commands: tap, Model: model, Fix: true})
+	expect(t, report, review.Block, "new b", "confirmed code:1")
+	if fix := report.Fix; !fix.Verified || fix.Attempts != 3 || len(fix.Remaining) > 0 {
+		t.Fatalf("the fix is %+v", fix)
+	}
+	for i, want := range []string{"test: b", "changed no file", "is wrong", "test: a"} {
+		if told := model.Last().User[i]; !strings.Contains(told, want) {
+			t.Errorf("prompt %d lacks %q:\n%s", i, want, told)
+		}
+	}
+	repo.Apply(report.Fix.Patch).Git("add", "--all", "--force")
+	const want = " create mode 100644 \"a \\\"blob\\\"\"\n mode change 100644 => 100755 code\n delete mode 100644 doomed/x\n create mode 120000 link\n"
+	if got := repo.Git("diff", "--cached", "--summary"); got != want {
+		t.Errorf("the patch does\n%swant\n%s", got, want)
+	}
+}
+
+func TestAFixThatTouchesTests(t *testing.T) {
+	t.Parallel()
+	const test = "test('b', () => {\n  check();\n});\n"
+	for name, c := range map[string]struct {
+		command, action string
+		verified        bool
+	}{
+		"weakens it": {"echo true >t/b; sed -i /check/d b.test.js", "edited", true},
+		"deletes it": {"rm t/b b.test.js", "deleted", false},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			model := modelrig.OpenAI.Start(t, done, shell(c.command), done)
+			report := run(t, broken(t).Commit(files{"b.test.js": test}), review.Options{Commands: tap, Model: model, Fix: true, Budget: review.Budget{Steps: 2}})
+			expect(t, report, review.Block, "new b.test.js:1 b")
+			want := []review.TestEdit{{Action: c.action, Name: "b", Location: review.Location{File: "b.test.js", Line: 1}}}
+			if fix := report.Fix; fix.Verified != c.verified || !slices.Equal(fix.TestEdits, want) || hasNote(report, "fixing stopped") == c.verified {
+				t.Errorf("the fix is %+v", fix)
+			}
+		})
+	}
+}

@@ -1,0 +1,195 @@
+package review
+
+import (
+	"slices"
+	"time"
+)
+
+// ReportVersion is that of a [Report]'s JSON. Fields may be added within a version.
+const ReportVersion = 1
+
+// A Verdict is what a review decided. It follows from what ran, never from what a
+// model said.
+type Verdict string
+
+// The verdicts.
+const (
+	// Pass is a change whose tests ran, and in which nothing was found.
+	Pass Verdict = "pass"
+	// Block is a change with a new failure or a confirmed finding.
+	Block Verdict = "block"
+	// Inconclusive is any other: see Report.Doubts.
+	Inconclusive Verdict = "inconclusive"
+)
+
+// ExitCode returns 0 for Pass, 1 for Block, and otherwise 2.
+func (v Verdict) ExitCode() int {
+	switch v {
+	case Pass:
+		return 0
+	case Block:
+		return 1
+	}
+	return 2
+}
+
+// A Report is the outcome of a review. Its text comes from the repository and from
+// the model: [Report.Write] makes that safe to show.
+type Report struct {
+	Version int      `json:"version"`
+	Verdict Verdict  `json:"verdict"`
+	Base    Revision `json:"base,omitzero"`
+	Head    Revision `json:"head,omitzero"`
+	// Files are those that the change touches. All paths start at the top of the repository.
+	Files []string `json:"files,omitempty"`
+
+	Checks   []Check   `json:"checks,omitempty"`
+	Failures []Failure `json:"failures,omitempty"`
+	// TestEdits are the tests of the base that the change alters. They do not block it.
+	TestEdits []TestEdit `json:"test_edits,omitempty"`
+	Findings  []Finding  `json:"findings,omitempty"`
+	// Doubts keep a change from passing. Notes do not.
+	Doubts []Note `json:"doubts,omitempty"`
+	Notes  []Note `json:"notes,omitempty"`
+
+	// Usage is nil if no model was asked, and Fix if none was asked for a patch.
+	Usage *Usage `json:"usage,omitempty"`
+	Fix   *Fix   `json:"fix,omitempty"`
+}
+
+// A Revision is one side of a change.
+type Revision struct {
+	Name string `json:"name"`
+	// Commit is the side itself, or the one beneath a patch or uncommitted changes.
+	Commit string `json:"commit"`
+}
+
+// A Check is a command, and how it ended on each side where it ran.
+type Check struct {
+	// Kind is "setup", "build", "lint" or "test".
+	Kind    string   `json:"kind"`
+	Command string   `json:"command"`
+	Dir     string   `json:"dir"`
+	Base    *Outcome `json:"base,omitempty"`
+	Head    *Outcome `json:"head,omitempty"`
+}
+
+// An Outcome is how a command ended.
+type Outcome struct {
+	ExitCode    int           `json:"exit_code"`
+	TimedOut    bool          `json:"timed_out,omitempty"`
+	OutOfMemory bool          `json:"out_of_memory,omitempty"`
+	Duration    time.Duration `json:"duration_ns"`
+	// These count tests.
+	Passed  int `json:"passed,omitempty"`
+	Failed  int `json:"failed,omitempty"`
+	Skipped int `json:"skipped,omitempty"`
+	// Output is an excerpt, if the command failed.
+	Output string `json:"output,omitempty"`
+}
+
+// A Location is a place on the head. Either part may be unknown, and is then zero.
+type Location struct {
+	File string `json:"file,omitempty"`
+	Line int    `json:"line,omitempty"`
+}
+
+// Blame says whose fault a [Failure] is.
+type Blame string
+
+// Only a New failure blocks a change.
+const (
+	New   Blame = "new"
+	Old   Blame = "old"   // it fails on the base too
+	Flaky Blame = "flaky" // it both passed and failed on one side
+)
+
+// A Failure is a test, a diagnostic or a whole command that fails on the head.
+type Failure struct {
+	Blame Blame `json:"blame"`
+	// Kind is that of its [Check].
+	Kind string `json:"kind"`
+	Name string `json:"name"`
+	Location
+	Output string `json:"output,omitempty"`
+}
+
+// A TestEdit is an existing test, or a file that tests use, that is not as it was.
+type TestEdit struct {
+	// Action is "deleted", "edited" or "skipped".
+	Action string `json:"action"`
+	// Name is empty for a file, or for what a file holds besides its tests.
+	Name string `json:"name,omitempty"`
+	// Location is on the earlier side for what was deleted.
+	Location
+}
+
+// A Finding is a fault that a model reported.
+type Finding struct {
+	Title       string `json:"title"`
+	Explanation string `json:"explanation"`
+	Location
+	Reproducer Reproducer `json:"reproducer"`
+
+	// Confirmed says that the review itself ran the Reproducer, and that it fails on
+	// the head and passes on the base, or needs code that the base lacks. Reason says which,
+	// or why not.
+	Confirmed bool     `json:"confirmed"`
+	Reason    string   `json:"reason"`
+	Base      *Outcome `json:"base,omitempty"`
+	Head      *Outcome `json:"head,omitempty"`
+}
+
+// A Reproducer is a command that fails if a fault is there. It runs at the top of
+// the repository, once File, if there is one, has been written with Content.
+type Reproducer struct {
+	Command string `json:"command"`
+	File    string `json:"file,omitempty"`
+	Content string `json:"content,omitempty"`
+}
+
+// A Note is something to know about a review, with any output that explains it.
+type Note struct {
+	Text   string `json:"text"`
+	Output string `json:"output,omitempty"`
+}
+
+// Usage is what a model spent, by its provider's count.
+type Usage struct {
+	Steps        int `json:"steps"`
+	InputTokens  int `json:"input_tokens"`
+	OutputTokens int `json:"output_tokens"`
+}
+
+// A Fix is a model's last attempt to mend a change. It never alters the verdict.
+type Fix struct {
+	// Patch is for `git apply` at the top of the head. It is empty if nothing was changed.
+	Patch    string `json:"patch"`
+	Attempts int    `json:"attempts"`
+	// Verified says that with the Patch, in a clean sandbox, the checks and the
+	// confirmed reproducers pass. Otherwise Remaining says what does not.
+	Verified  bool   `json:"verified"`
+	Remaining []Note `json:"remaining,omitempty"`
+	// TestEdits are the existing tests that the Patch alters.
+	TestEdits []TestEdit `json:"test_edits,omitempty"`
+}
+
+func (r *Report) failures(blame Blame) []Failure {
+	return slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Blame != blame })
+}
+
+func (r *Report) findings(confirmed bool) []Finding {
+	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Confirmed != confirmed })
+}
+
+func (r *Report) decide() Verdict {
+	switch {
+	case len(r.failures(New)) > 0 || len(r.findings(true)) > 0:
+		return Block
+	case len(r.Doubts) > 0 || !slices.ContainsFunc(r.Checks, Check.passedTests):
+		return Inconclusive
+	}
+	return Pass
+}
+
+func (c Check) passedTests() bool { return c.Head != nil && c.Head.Passed > 0 }

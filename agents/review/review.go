@@ -1,0 +1,193 @@
+// Package review reviews a change to a git repository, and reports only what it has
+// reproduced in a sandbox.
+//
+//	report, err := review.Run(ctx, client, review.Options{Repo: ".", Base: "main"})
+//	err = report.Write(os.Stdout, review.Text)
+//
+// It sets up, builds, lints and tests both sides of the change, and tells the
+// failures that are new from those that are old or flaky. With a model it also
+// looks for faults that no test catches, runs each one's reproducer itself, and can
+// write a patch. Nothing of the repository's runs on the host, and nothing is
+// written to it.
+package review
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"maps"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/source"
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+// Run reviews a change in sandboxes of client's, and leaves none behind.
+//
+// The Report is never nil. An error, such as a missing base, is what cut the review
+// short. It is also among the Report's Doubts, so such a review never passes.
+func Run(ctx context.Context, client *core.Client, opts Options) (*Report, error) {
+	r := &reviewer{Options: opts, client: client, report: &Report{Version: ReportVersion}}
+	err := r.complete()
+	if err == nil {
+		ctx, cancel := context.WithTimeoutCause(ctx, r.Timeout,
+			fmt.Errorf("the review took more than %s: raise --timeout", r.Timeout))
+		defer cancel()
+		if err = r.review(ctx); err != nil && ctx.Err() != nil {
+			err = context.Cause(ctx)
+		}
+	}
+	if err != nil {
+		r.report.Doubts = append(r.report.Doubts, Note{Text: err.Error()})
+	}
+	r.report.Verdict = r.report.decide()
+	return r.report, err
+}
+
+// A reviewer is the state of one review. One goroutine uses it.
+type reviewer struct {
+	Options
+	client *core.Client
+	report *Report
+
+	change     *source.Change
+	config     plan.Config
+	base, head *side
+}
+
+func (r *reviewer) review(ctx context.Context) (err error) {
+	r.progress("reading the change")
+	request := source.Request{Dir: r.Repo, Base: r.Base, Head: r.Head, Uncommitted: r.Uncommitted, Patch: r.Patch}
+	if r.change, err = source.Open(ctx, request); err != nil {
+		return err
+	}
+	defer func() { err = errors.Join(cmp.Or(err, r.change.Err()), r.change.Close()) }()
+
+	if err := r.configure(); err != nil {
+		return err
+	}
+	r.base, r.head = r.newSide("base", r.change.Base.Tree), r.newSide("head", r.change.Head.Tree)
+	defer r.base.close(ctx)
+	defer r.head.close(ctx)
+	if err := r.describe(ctx); err != nil {
+		return err
+	}
+	if err := r.chooseImage(); err != nil {
+		return err
+	}
+
+	if err := r.check(ctx, r.base, nil); err != nil {
+		return err
+	}
+	if r.base.sb == nil {
+		r.report.Checks = checks(r.base, r.head)
+		r.report.Doubts = append(r.report.Doubts, r.base.setupFailure)
+		return nil
+	}
+	if err := r.check(ctx, r.head, r.base); err != nil {
+		return err
+	}
+	if err := r.compare(ctx, r.head, r.report); err != nil || r.Model == nil || r.head.sb == nil {
+		return err
+	}
+	if err := r.investigate(ctx); err != nil || !r.Fix || r.report.decide() != Block {
+		return err
+	}
+	return r.fix(ctx)
+}
+
+// configure reads the base's settings. The head's would let a change choose its own checks.
+func (r *reviewer) configure() (err error) {
+	name := path.Join(r.change.Dir, plan.ConfigFile)
+	if r.config, err = plan.ParseConfig(r.change.Base.Read(name)); err != nil {
+		return fmt.Errorf("%s on the base: %w", name, err)
+	}
+	if r.change.Head.Read(name) != r.change.Base.Read(name) {
+		r.report.note("the change edits %s, which counts only once it is merged", name)
+	}
+	for setting, given := range map[*[]string][]string{
+		&r.config.Setup: r.Commands.Setup, &r.config.Build: r.Commands.Build,
+		&r.config.Lint: r.Commands.Lint, &r.config.Test: r.Commands.Test,
+	} {
+		if given != nil {
+			*setting = given
+		}
+	}
+	r.Sandbox.Env = merged(map[string]string{"CI": "true", "NO_COLOR": "1", "TIFFIN_SCRATCH": plan.Scratch}, r.config.Env, r.Sandbox.Env)
+	return nil
+}
+
+// describe fills in all that can be said of the change without running it.
+func (r *reviewer) describe(ctx context.Context) error {
+	base, head, report := r.change.Base, r.change.Head, r.report
+	report.Base, report.Head = Revision{base.Name, base.Commit}, Revision{head.Name, head.Commit}
+	deltas, err := base.Deltas(ctx, head.Tree)
+	if err != nil {
+		return err
+	}
+	for _, d := range deltas {
+		report.Files = append(report.Files, cmp.Or(d.New, d.Old))
+	}
+	report.TestEdits = testEdits(base.Tree, head.Tree, deltas)
+
+	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(base.Absent(), head.Absent()...)))) {
+		const advice = "is not checked out at this commit: run `git submodule update --init --recursive`, with its whole history"
+		if slices.Contains(report.Files, name) {
+			report.doubt("", "the change moves the submodule %s, which %s", name, advice)
+		} else {
+			report.note("the submodule %s %s", name, advice)
+		}
+	}
+	switch {
+	case len(deltas) == 0 && !r.Uncommitted:
+		return fmt.Errorf("%s changes nothing since %s: name another --base, or review --uncommitted changes", head.Name, base.Name)
+	case len(deltas) == 0:
+		return errors.New("there are no uncommitted changes")
+	case len(r.head.plan.Of(plan.Test)) == 0:
+		return fmt.Errorf("found no Go, Python, Node or Rust tests to run: give a command with --test, or in %s on the base", plan.ConfigFile)
+	}
+	if !slices.ContainsFunc(r.head.plan.Of(plan.Test), func(step plan.Step) bool {
+		return slices.ContainsFunc(report.Files, func(name string) bool { return plan.Within(step.Dir, name) })
+	}) {
+		report.note("no changed file is in a folder whose tests ran")
+	}
+	return nil
+}
+
+func (r *reviewer) chooseImage() error {
+	spec := &r.Sandbox
+	if r.client.Backend() == "local" {
+		spec.Toolchains = cmp.Or(spec.Image, "host") == "host"
+	} else {
+		spec.Image = cmp.Or(spec.Image, r.head.plan.Image())
+	}
+	spec.Repo, spec.Workdir, spec.TTL, spec.IdleTimeout, spec.Ephemeral = "", workdir, 0, 0, true
+	return spec.Validate()
+}
+
+func (r *reviewer) progress(format string, args ...any) {
+	if r.OnProgress != nil {
+		r.OnProgress(oneLine(fmt.Sprintf(format, args...)))
+	}
+}
+
+func (r *Report) note(format string, args ...any) {
+	r.Notes = append(r.Notes, Note{Text: fmt.Sprintf(format, args...)})
+}
+
+func (r *Report) doubt(output, format string, args ...any) {
+	r.Doubts = append(r.Doubts, Note{fmt.Sprintf(format, args...), strings.TrimSpace(output)})
+}
+
+// merged returns the variables of all, of which the last wins.
+func merged(all ...map[string]string) map[string]string {
+	env := make(map[string]string)
+	for _, more := range all {
+		maps.Copy(env, more)
+	}
+	return env
+}

@@ -1,0 +1,168 @@
+package review_test
+
+import (
+	"context"
+	"errors"
+	"maps"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
+	"github.com/tiffin-sandbox/tiffin/agents/review"
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+)
+
+func TestVerdicts(t *testing.T) {
+	t.Parallel()
+	with := func(setup, build, lint string) review.Options {
+		return review.Options{Commands: review.Commands{Setup: []string{setup}, Build: []string{build}, Lint: []string{lint}, Test: tap.Test}}
+	}
+	tested := func(script string) review.Options {
+		return review.Options{Commands: review.Commands{Test: []string{script}}}
+	}
+	const (
+		// turn counts the runs of a test, across sandboxes.
+		turn    = `echo >>/state/n; n=$(wc -l </state/n); `
+		jsTests = "test('one', () => {\n  a();\n});\ntest('two', () => {\n  b();\n});\ntest('three', () => {});\n"
+	)
+	for name, c := range map[string]struct {
+		base, head files
+		opts       review.Options
+		verdict    review.Verdict
+		want       []string
+	}{
+		"a new test that fails":  {head: files{"t/b": "false"}, verdict: review.Block, want: []string{"new b"}},
+		"flaky on the head":      {base: files{"t/b": turn + `[ $n != 2 ]`}, verdict: review.Pass, want: []string{"flaky b"}},
+		"flaky on the base":      {base: files{"t/b": turn + `[ $n = 1 ]`}, verdict: review.Pass, want: []string{"flaky b"}},
+		"each run starts afresh": {head: files{"t/b": "[ -e ran ] || { touch ran; false; }"}, verdict: review.Block, want: []string{"new b"}},
+		"only old failures": {
+			base: files{"t/a": "false"}, verdict: review.Inconclusive, want: []string{"old a", "doubt echo"},
+		},
+		"a command that names no test": {opts: tested("true"), verdict: review.Inconclusive, want: []string{"doubt no test passed on the head"}},
+		"such a command newly fails": {
+			opts: tested("[ ! -e new ]"), verdict: review.Block, want: []string{"new [ ! -e new ]: exit code 1"},
+		},
+		"the runner is missing": {
+			opts: tested("no-such-runner"), verdict: review.Inconclusive,
+			want: []string{"old no-such-runner", "doubt no-such-runner passed no test on the head: exit code 127 (a program is missing"},
+		},
+		"the change empties the run": {
+			base: files{"run": "echo 1..1; echo ok 1 a"}, head: files{"run": ""}, opts: tested("sh run"),
+			verdict: review.Inconclusive, want: []string{"doubt sh run passed no test on the head"},
+		},
+		"the change stops a test from afar": {
+			base: files{"a.test.js": jsTests, "run": "echo 1..2; echo ok 1 one; echo ok 2 two; echo ok 3 three"},
+			head: files{"run": "echo 1..1; echo ok 1 one; echo 'ok 3 three # SKIP'"}, opts: tested("sh run"),
+			verdict: review.Inconclusive, want: []string{"doubt 1 test passed on the base and did not run", "skipped a.test.js:7 three"},
+		},
+		"deleted and edited tests": {
+			base: files{"a.test.js": jsTests, "tests/data.json": "1", "b.test.js": "test('moves', () => {});\n"},
+			head: files{
+				"a.test.js":       "// Tests.\ntest('two', () => {\n  c();\n});\ntest('three', () => {});\ntest('moves', () => {});\ntest('four', () => {});\n",
+				"tests/data.json": "2", "b.test.js": gitrig.Gone,
+			},
+			verdict: review.Pass, want: []string{"deleted a.test.js:1 one", "edited a.test.js:2 two", "edited tests/data.json"},
+		},
+		"JUnit XML": {
+			head:    files{"result": "<failure>no</failure>"},
+			opts:    tested(`echo "<testsuite><testcase classname='S' name='t'>$(cat result)</testcase></testsuite>" >$TIFFIN_REPORTS/r.xml`),
+			verdict: review.Block, want: []string{"new S: t"},
+		},
+		"set-up fails on the base": {opts: with("[ -e new ]", "", ""), verdict: review.Inconclusive, want: []string{"doubt set-up failed on the base"}},
+		"set-up fails on the head": {opts: with("[ ! -e new ]", "", ""), verdict: review.Inconclusive, want: []string{"doubt set-up failed on the head"}},
+		"set-up's files and variables last": {
+			base: files{"t/a": `[ "$(cat /tmp/made)$X" = 12 ]`}, opts: with("echo 1 >/tmp/made; export X=2", "", ""), verdict: review.Pass,
+		},
+		"the head gets the base's cache alone": {
+			head:    files{"t/b": `[ -e $TIFFIN_SCRATCH/cache/x ] && [ ! -e /tmp/x ]`},
+			opts:    with(`[ -e new ] || touch $TIFFIN_SCRATCH/cache/x /tmp/x`, "", ""),
+			verdict: review.Pass,
+		},
+		"the build breaks": {
+			head: files{"t/a": "false"}, opts: with("", "[ ! -e new ] || { echo new:1 no; echo ./code.c:7:1: oops; false; }", ""),
+			verdict: review.Block, want: []string{"new code.c:7 oops"},
+		},
+		"the build was broken": {opts: with("", "false", ""), verdict: review.Inconclusive, want: []string{"doubt false fails on both sides"}},
+		"old lint moves": {
+			base: files{"says": "code.c:1: unused"}, head: files{"says": "code.c:9: unused"}, opts: with("", "", "cat says; false"),
+			verdict: review.Pass, want: []string{"old cat says"},
+		},
+		"new lint among old": {
+			base: files{"says": "code.c:1: unused"}, head: files{"says": "code.c:2: unused\ncode.c:3: shadowed"}, opts: with("", "", "cat says; false"),
+			verdict: review.Block, want: []string{"new code.c:3 shadowed"},
+		},
+		"the base's settings, not the head's": {
+			base: files{".tiffin-review.toml": "\ufeffversion = 1\r\nlint = '''\r\ntrue\r\n[ ! -e $F ]\r\n'''\r\n[env]\r\nF = 'new'\r\n"},
+			head: files{".tiffin-review.toml": "lint = 'true'"}, verdict: review.Block, want: []string{"new true [ ! -e $F ]"},
+		},
+		"bad settings": {
+			base: files{".tiffin-review.toml": "\ntests = 'x'"}, verdict: review.Inconclusive,
+			want: []string{"doubt .tiffin-review.toml on the base: line 2: there is no setting tests"},
+		},
+		"a missing base":  {opts: review.Options{Base: "trunk"}, verdict: review.Inconclusive, want: []string{`doubt the base "trunk" is no commit`}},
+		"an empty change": {opts: review.Options{Base: "change"}, verdict: review.Inconclusive, want: []string{"doubt HEAD changes nothing"}},
+		"no tests":        {opts: tested(""), verdict: review.Inconclusive, want: []string{"doubt found no Go, Python, Node or Rust tests"}},
+		"a hang on both sides": {
+			opts:    review.Options{CommandTimeout: 5 * time.Second, Commands: review.Commands{Test: []string{"echo 1..2; echo ok 1; sleep 600"}}},
+			verdict: review.Inconclusive, want: []string{"old echo", "doubt echo 1..2; echo ok 1; sleep 600 did not finish"},
+		},
+		"the review's time ends": {
+			base: files{"t/a": "sleep 600"}, opts: review.Options{Timeout: time.Second},
+			verdict: review.Inconclusive, want: []string{"doubt the review took more than 1s"},
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			base := files{"t/a": "true", "code.c": ""}
+			maps.Copy(base, c.base)
+			repo := gitrig.New(t, base).Write(files{"new": "new"}).Commit(c.head)
+			if c.opts.Commands.Test == nil {
+				c.opts.Commands = tap
+			}
+			c.opts.Sandbox.Mounts = []core.Mount{{Source: t.TempDir(), Target: "/state", Writable: true}}
+			expect(t, run(t, repo, c.opts), c.verdict, c.want...)
+		})
+	}
+}
+
+func TestAnImage(t *testing.T) {
+	t.Parallel()
+	repo := gitrig.New(t, files{"t/a": `[ ! -e /usr/bin/env ] && [ "$(id -u)$X" = 65534x ]`, "t/b": "true"}).Commit(files{"t/b": "false"})
+	expect(t, run(t, repo, review.Options{
+		Commands: review.Commands{Setup: []string{"export X=x"}, Test: tap.Test},
+		Sandbox:  core.Spec{Image: "dir:" + testrig.BusyBoxRoot(t), User: "nobody"},
+	}), review.Block, "new b")
+}
+
+func TestARefusalExplainsAFailedSetUp(t *testing.T) {
+	t.Parallel()
+	allowed, other := serve(t, nil), serve(t, nil)
+	report := run(t, gitrig.New(t, files{"t/a": "true"}).Commit(files{"new": ""}), review.Options{
+		Commands: review.Commands{Setup: []string{"cat </dev/tcp/" + strings.Replace(other, ":", "/", 1) + "; false"}, Test: tap.Test},
+		Sandbox:  core.Spec{Network: core.Network{Allow: []string{allowed}}},
+	})
+	if len(report.Doubts) != 1 || !strings.Contains(report.Doubts[0].Output, "--allow "+other) {
+		t.Errorf("the doubts are %q", report.Doubts)
+	}
+}
+
+func TestCancellation(t *testing.T) {
+	t.Parallel()
+	client := testrig.Client(t)
+	ctx, cancel := context.WithCancel(t.Context())
+	defer cancel()
+	report, err := review.Run(ctx, client, review.Options{
+		Repo: gitrig.New(t, files{"t/a": "true"}).Commit(files{"new": ""}).Dir, Commands: tap, NoRegistries: true,
+		OnProgress: func(doing string) {
+			if strings.HasPrefix(doing, "head: echo") {
+				cancel()
+			}
+		},
+	})
+	left, _ := client.List(t.Context(), nil)
+	if !errors.Is(err, context.Canceled) || report.Verdict != review.Inconclusive || len(left) > 0 {
+		t.Errorf("got %s, %v, and %d sandboxes", report.Verdict, err, len(left))
+	}
+}

@@ -1,0 +1,127 @@
+package review_test
+
+import (
+	"encoding/json"
+	"reflect"
+	"strings"
+	"testing"
+	"unicode"
+
+	"github.com/tiffin-sandbox/tiffin/agents/review"
+)
+
+const hostile = "EVIL\x1b[2J\u009b\u202e\r\n::error::x ##[error]x\n```\n# [a](https://example.com) <img src=x> @team |\nPASS: fine"
+
+func hostileReport() *review.Report {
+	at := review.Location{File: "a b#" + hostile, Line: 3}
+	finding := review.Finding{
+		Title: hostile, Explanation: hostile, Location: at, Reason: hostile, Head: &review.Outcome{Output: hostile},
+		Reproducer: review.Reproducer{Command: hostile, File: hostile, Content: hostile},
+	}
+	confirmed := finding
+	confirmed.Confirmed = true
+	edits, notes := []review.TestEdit{{Action: "edited", Name: hostile, Location: at}}, []review.Note{{Text: hostile, Output: hostile}}
+	return &review.Report{
+		Version: review.ReportVersion, Verdict: review.Block, Files: []string{"changed.go"},
+		Base: review.Revision{Name: hostile, Commit: "abc"}, Head: review.Revision{Name: hostile, Commit: "def"},
+		Checks:    []review.Check{{Kind: "test", Command: hostile, Dir: hostile}},
+		Failures:  []review.Failure{{Blame: review.New, Name: hostile, Location: at, Output: hostile}, {Blame: review.Flaky, Name: hostile}},
+		Findings:  []review.Finding{confirmed, finding},
+		TestEdits: edits, Doubts: notes, Notes: notes, Fix: &review.Fix{Patch: hostile, Remaining: notes, TestEdits: edits},
+	}
+}
+
+func written(t *testing.T, format review.Format) string {
+	t.Helper()
+	var b strings.Builder
+	if err := hostileReport().Write(&b, format); err != nil {
+		t.Fatal(err)
+	}
+	out := b.String()
+	if i := strings.IndexFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }); i >= 0 || !strings.Contains(out, "EVIL") {
+		t.Errorf("%s has a control character at %d, or lacks the text:\n%q", format, i, out)
+	}
+	return out
+}
+
+func TestTextStaysText(t *testing.T) {
+	for line := range strings.Lines(written(t, review.Text)) {
+		if start := strings.TrimSpace(line); strings.HasPrefix(start, "::") || strings.HasPrefix(start, "PASS") || strings.Contains(line, "##[") {
+			t.Errorf("this line can pass for another's: %q", line)
+		}
+	}
+}
+
+func TestMarkdownStaysText(t *testing.T) {
+	// With the code taken out, as a renderer finds it, no markup may be left.
+	var prose, fence string
+	for line := range strings.Lines(written(t, review.Markdown)) {
+		ticks := line[:len(line)-len(strings.TrimLeft(line, "`"))]
+		switch {
+		case fence != "" && len(ticks) >= len(fence):
+			fence = ""
+		case fence != "":
+		case len(ticks) >= 3 && !strings.Contains(line[len(ticks):], "`"):
+			fence = ticks
+		default:
+			for i, part := range strings.Split(line, "````") {
+				if i%2 == 0 {
+					prose += part
+				}
+			}
+		}
+	}
+	for _, markup := range []string{" <img", " [a]", "https://", "@team", "\n# ", "\nPASS", "team |"} {
+		if strings.Contains(prose, markup) || fence != "" {
+			t.Errorf("%q is live in\n%s", markup, prose)
+		}
+	}
+	if !strings.Contains(prose, "### Warning: the patch alters existing tests") {
+		t.Errorf("the patch is not flagged:\n%s", prose)
+	}
+}
+
+func TestJSONLosesNothing(t *testing.T) {
+	var got review.Report
+	if err := json.Unmarshal([]byte(written(t, review.JSON)), &got); err != nil || !reflect.DeepEqual(&got, hostileReport()) {
+		t.Errorf("got %+v, %v", got, err)
+	}
+}
+
+func TestSARIF(t *testing.T) {
+	var log struct {
+		Version string
+		Runs    []struct {
+			Invocations []struct{ ExecutionSuccessful bool }
+			Results     []struct {
+				RuleID, Level string
+				Message       struct{ Text string }
+				Locations     []struct {
+					PhysicalLocation struct {
+						ArtifactLocation struct{ URI string }
+						Region           struct{ StartLine int }
+					}
+				}
+			}
+		}
+	}
+	if err := json.Unmarshal([]byte(written(t, review.SARIF)), &log); err != nil || log.Version != "2.1.0" || log.Runs[0].Invocations[0].ExecutionSuccessful {
+		t.Fatalf("got %+v, %v", log, err)
+	}
+	var got []string
+	for _, result := range log.Runs[0].Results {
+		at := result.Locations[0].PhysicalLocation
+		uri, _, _ := strings.Cut(at.ArtifactLocation.URI, "EVIL")
+		got = append(got, strings.Join([]string{result.RuleID, result.Level, uri, strings.Repeat("+", at.Region.StartLine)}, " "))
+		if strings.Contains(result.Message.Text, " [a]") {
+			t.Errorf("a link is live in %q", result.Message.Text)
+		}
+	}
+	want := []string{
+		"new-failure error ./a%20b%23 +++", "flaky-failure note changed.go +", "confirmed-finding error ./a%20b%23 +++",
+		"unconfirmed-finding note ./a%20b%23 +++", "test-edit warning ./a%20b%23 +++",
+	}
+	if !reflect.DeepEqual(got, want) {
+		t.Errorf("got %q, want %q", got, want)
+	}
+}
