@@ -44,6 +44,7 @@ type Config struct {
 	Preview Preview `toml:"preview"`
 	Pools   []Pool  `toml:"pools"`
 	MCP     MCP     `toml:"mcp"`
+	E2B     E2B     `toml:"e2b"`
 	Log     Log     `toml:"log"`
 
 	// Private is for a server that one program starts for itself: see [PrivateConfig].
@@ -121,6 +122,15 @@ type MCP struct {
 	Allow []string `toml:"allow"`
 }
 
+// E2B describes the sandboxes of E2B's SDKs.
+type E2B struct {
+	// Templates gives the image or snapshot for each name. Clients may use these
+	// whatever [Allow] says.
+	Templates map[string]string `toml:"templates"`
+	// PublicPorts lets anyone who knows a sandbox's id reach its ports, as on E2B.
+	PublicPorts bool `toml:"public_ports"`
+}
+
 // Log says how `tiffin serve` logs.
 type Log struct {
 	// Format is "text" or "json".
@@ -164,6 +174,7 @@ func DefaultConfig() Config {
 			Lifetime: Duration{24 * time.Hour}, DefaultTTL: Duration{15 * time.Minute},
 			Sandboxes: 256, Setups: 64, MCPSessionsPerKey: 256, SnapshotsPerKey: 256, VolumesPerKey: 64, Request: 32 << 20,
 		},
+		E2B: E2B{PublicPorts: true},
 		Log: Log{Format: "text"},
 	}
 }
@@ -240,6 +251,11 @@ func (c *Config) validate() error {
 	for key, size := range map[string]Size{"memory": l.Memory, "disk": l.Disk, "request": l.Request} {
 		if size > 0 && size < minSize {
 			return fmt.Errorf(`limits.%s: %d is in bytes: give a unit, as in "%[2]dM" or "%[2]dG"`, key, size)
+		}
+	}
+	for name, image := range c.E2B.Templates {
+		if name == "" || image == "" {
+			return fmt.Errorf("e2b.templates: %q = %q lacks a name or an image", name, image)
 		}
 	}
 	for _, p := range c.Allow.HostPaths {

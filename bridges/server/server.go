@@ -7,6 +7,7 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"maps"
 	"net"
 	"net/http"
 	"net/url"
@@ -164,6 +165,7 @@ func (s *Server) bounds() (fleet.Bounds, error) {
 	if isLocal(s.listener.Addr()) && slices.Contains(b.Images, "*") {
 		b.Images = append(b.Images, "host")
 	}
+	b.Images = slices.AppendSeq(b.Images, maps.Values(s.cfg.E2B.Templates))
 	for _, p := range allow.HostPaths {
 		b.HostPaths = append(b.HostPaths, fleet.HostPath(p))
 	}

@@ -43,7 +43,7 @@ API key. Once it listens, it prints the variables that clients set.`,
 			if err != nil {
 				return err
 			}
-			a.printVariables(srv)
+			a.printVariables(srv, private)
 			return srv.Serve(ctx)
 		}),
 	}
@@ -56,11 +56,20 @@ API key. Once it listens, it prints the variables that clients set.`,
 
 // printVariables prints what a client's shell needs. The first line is the URL, for
 // a parent process to read.
-func (a *app) printVariables(srv *server.Server) {
+func (a *app) printVariables(srv *server.Server, private bool) {
 	fmt.Fprintf(a.Stdout, "export TIFFIN_URL=%s\n", shellQuote(srv.URL()))
 	if file := srv.KeyFile(); file != "" {
 		fmt.Fprintf(a.Stdout, "export TIFFIN_API_KEY=\"$(cat %s)\"\n", shellQuote(file))
 	}
+	scheme, host, _ := strings.Cut(srv.URL(), "://")
+	if private || scheme != "http" && scheme != "https" { // other SDKs cannot reach a unix socket
+		return
+	}
+	if scheme == "https" { // not every OpenSandbox SDK reads the protocol's variable
+		host = srv.URL()
+	}
+	fmt.Fprintln(a.Stdout, `export E2B_API_URL="$TIFFIN_URL" E2B_SANDBOX_URL="$TIFFIN_URL" E2B_API_KEY="$TIFFIN_API_KEY"`)
+	fmt.Fprintf(a.Stdout, "export OPEN_SANDBOX_DOMAIN=%s OPEN_SANDBOX_PROTOCOL=%s OPEN_SANDBOX_API_KEY=\"$TIFFIN_API_KEY\"\n", shellQuote(host), scheme)
 }
 
 func untilInputEnds(ctx context.Context) context.Context {

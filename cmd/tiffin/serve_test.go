@@ -24,9 +24,10 @@ const testKey = "key-of-the-test"
 // A serving is a `tiffin serve` that listens.
 type serving struct {
 	*exec.Cmd
-	c     *cli
-	url   string
-	stdin io.Closer
+	c      *cli
+	url    string
+	stdin  io.Closer
+	stdout io.Reader // after the first line
 }
 
 func (c *cli) serve(args ...string) *serving {
@@ -39,9 +40,10 @@ func (c *cli) serve(args ...string) *serving {
 	c.check(err)
 	c.check(cmd.Start())
 	c.Cleanup(func() { _, _ = cmd.Process.Kill(), cmd.Wait() })
-	line, err := bufio.NewReader(stdout).ReadString('\n')
+	lines := bufio.NewReader(stdout)
+	line, err := lines.ReadString('\n')
 	c.check(err)
-	return &serving{cmd, c, strings.TrimSpace(strings.TrimPrefix(line, "export TIFFIN_URL=")), stdin}
+	return &serving{cmd, c, strings.TrimSpace(strings.TrimPrefix(line, "export TIFFIN_URL=")), stdin, lines}
 }
 
 // reply holds the fields of the replies that these tests read.
@@ -99,6 +101,21 @@ func TestServeAfterSIGKILL(t *testing.T) {
 	c.check(s.Process.Signal(os.Interrupt))
 	c.check(s.Wait())
 	c.awaitSandboxes(1)
+}
+
+func TestServePrintsEachSDKsVariables(t *testing.T) {
+	c := newCLI(t)
+	s := c.serve("--listen", "127.0.0.1:0")
+	c.check(s.Process.Signal(os.Interrupt))
+	rest, err := io.ReadAll(s.stdout)
+	c.check(err)
+	shell := exec.CommandContext(t.Context(), "sh", "-c",
+		string(rest)+`echo $E2B_API_URL $E2B_SANDBOX_URL $E2B_API_KEY $OPEN_SANDBOX_PROTOCOL://$OPEN_SANDBOX_DOMAIN $OPEN_SANDBOX_API_KEY`)
+	shell.Env = []string{"TIFFIN_URL=" + s.url, "TIFFIN_API_KEY=" + testKey}
+	got, err := shell.Output()
+	if want := strings.Join([]string{s.url, s.url, testKey, s.url, testKey}, " ") + "\n"; err != nil || string(got) != want {
+		t.Errorf("after %q: got %q, %v; want %q", rest, got, err, want)
+	}
 }
 
 func TestPrivateServerEndsWithItsParent(t *testing.T) {

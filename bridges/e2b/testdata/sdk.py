@@ -1,0 +1,123 @@
+"""Drives E2B's Python SDK and its code interpreter, synchronous and asynchronous."""
+
+import asyncio
+import base64
+import time
+import unittest
+
+import e2b
+import e2b_code_interpreter as interpreter
+
+
+class Sync(unittest.TestCase):
+    @classmethod
+    def setUpClass(cls):
+        cls.owner = {"suite": "python & ü=%"}
+        cls.box = interpreter.Sandbox.create(metadata=cls.owner, envs={"LEVEL": "sandbox"}, timeout=1200)
+        cls.addClassCleanup(cls.box.kill)
+
+    def test_commands(self):
+        run = self.box.commands.run
+        self.assertEqual(run("echo $(whoami) $PWD $LEVEL").stdout, "user /home/user sandbox\n")
+        with self.assertRaises(e2b.CommandExitException) as failed:
+            run("echo err >&2; exit 3", user="root")
+        self.assertEqual((failed.exception.exit_code, failed.exception.stderr), (3, "err\n"))
+        self.assertRaises(e2b.TimeoutException, run, "sleep 600", timeout=0.5)
+
+        head = run("head -n1", background=True, stdin=True)
+        self.assertIn(head.pid, [p.pid for p in self.box.commands.list()])
+        self.box.commands.send_stdin(head.pid, "typed\n")
+        self.assertEqual(head.wait().stdout, "typed\n")
+        self.assertFalse(head.kill())
+
+    def test_terminal(self):
+        screen = bytearray()
+        shell = self.box.pty.create(e2b.PtySize(rows=33, cols=101))
+        self.box.pty.send_stdin(shell.pid, b"stty size; exit\n")
+        shell.wait(on_pty=screen.extend)
+        self.assertIn(b"33 101", screen)
+
+    def test_files(self):
+        files = self.box.files
+        files.write_files([{"path": "a/é.txt", "data": "text"}, {"path": "a/bytes", "data": b"\0\xff"}])
+        self.assertEqual(files.read("a/bytes", format="bytes"), b"\0\xff")
+        listed = [(entry.name, entry.size, entry.owner) for entry in files.list("a")]
+        self.assertEqual(listed, [("bytes", 2, "user"), ("é.txt", 4, "user")])
+        self.assertRaises(e2b.FileNotFoundException, files.get_info, "missing")
+
+        watch = files.watch_dir("a")
+        files.remove("a/bytes")
+        while not (events := watch.get_new_events()):
+            time.sleep(0.02)
+        watch.stop()
+        self.assertEqual((events[0].name, events[0].type), ("bytes", e2b.FilesystemEventType.REMOVE))
+
+    def test_lifecycle(self):
+        self.assertEqual(self.box.get_info().metadata, self.owner)
+        listed = e2b.Sandbox.list(e2b.SandboxQuery(metadata=self.owner)).next_items()
+        self.assertEqual([item.sandbox_id for item in listed], [self.box.sandbox_id])
+        self.assertGreater(self.box.get_metrics()[0].mem_total, 0)
+
+        box = e2b.Sandbox.create(allow_internet_access=False)
+        box.files.write("kept", "kept")
+        box.set_timeout(600)
+        box.update_network({"allow_out": ["allowed.example"], "deny_out": [e2b.ALL_TRAFFIC]})
+        snapshot = box.create_snapshot()
+        for copy in [e2b.Sandbox.create(snapshot.snapshot_id), *box.fork()]:
+            self.assertEqual(copy.files.read("kept"), "kept")
+            copy.kill()
+        self.assertTrue(e2b.Sandbox.delete_snapshot(snapshot.snapshot_id))
+
+        box.pause()
+        self.assertEqual((box.get_info().state, box.is_running()), (e2b.SandboxState.PAUSED, False))
+        self.assertEqual(e2b.Sandbox.connect(box.sandbox_id).files.read("kept"), "kept")
+        self.assertEqual((box.kill(), box.kill()), (True, False))
+        self.assertRaises(e2b.SandboxNotRunningException, box.commands.run, "true")
+        with self.assertRaisesRegex(e2b.SandboxException, "autoPause"):
+            e2b.Sandbox.create(lifecycle={"on_timeout": "pause"})
+
+    def test_code(self):
+        table = self.box.run_code("import pandas; df = pandas.DataFrame({'b': [1, 2], 'a': ['é', 'y']}); df")
+        self.assertEqual(list(table.results[0].data.items()), [("b", [1, 2]), ("a", ["é", "y"])])
+        figure = self.box.run_code("df.plot();")
+        self.assertEqual(base64.b64decode(figure.results[0].png)[:4], b"\x89PNG")
+
+        context = self.box.create_code_context(cwd="/tmp")
+        self.assertEqual(self.box.run_code("df", context=context).error.name, "NameError")
+        self.assertIn(context.id, [each.id for each in self.box.list_code_contexts()])
+        self.box.restart_code_context(context)
+        self.box.remove_code_context(context)
+
+
+class Async(unittest.IsolatedAsyncioTestCase):
+    async def test_a_session(self):
+        box = await interpreter.AsyncSandbox.create()
+        events = asyncio.Queue()
+        watch = await box.files.watch_dir("~", events.put_nowait)
+        await box.files.write("note", "written")
+        self.assertEqual((await events.get()).name, "note")
+        await watch.stop()
+
+        results = await asyncio.gather(*(box.commands.run(f"cat note; echo {i}") for i in range(4)))
+        self.assertEqual([result.stdout for result in results], [f"written{i}\n" for i in range(4)])
+
+        screen = bytearray()
+        shell = await box.pty.create(e2b.PtySize(rows=24, cols=80), on_data=screen.extend)
+        await box.pty.send_stdin(shell.pid, b"echo $((6 * 7)); exit\n")
+        await shell.wait()
+        self.assertIn(b"42", screen)
+
+        lines = []
+        cell = await box.run_code("print(open('note').read()); 6 * 7", on_stdout=lambda m: lines.append(m.line))
+        self.assertEqual(("".join(lines), cell.text), ("written\n", "42"))
+
+        await box.pause()
+        again = await e2b.AsyncSandbox.connect(box.sandbox_id)
+        sleeper = await again.commands.run("sleep 600", background=True)
+        self.assertTrue(await box.kill())
+        with self.assertRaises(e2b.SandboxNotRunningException):
+            await sleeper.wait()
+
+
+if __name__ == "__main__":
+    unittest.main()

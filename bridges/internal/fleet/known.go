@@ -1,0 +1,48 @@
+package fleet
+
+import (
+	"context"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+// Peek is Use that does not keep the sandbox alive.
+func (t *Tenant) Peek(ctx context.Context, id string) (*core.Sandbox, error) {
+	m, err := t.member(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return m.handle(ctx, t.fleet.client)
+}
+
+// Knows reports whether a sandbox is the tenant's, or was until lately. It answers from
+// memory, and so is cheap enough for a request that has shown no key. It learns of
+// another server's sandboxes within reconcileInterval.
+func (t *Tenant) Knows(ctx context.Context, id string) bool {
+	f := t.fleet
+	f.takeUp(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.members[id] != nil && f.members[id].tenant == t.name
+}
+
+// IDs returns the ids of the tenant's live sandboxes, from memory as Knows does.
+func (t *Tenant) IDs(ctx context.Context) (ids []string) {
+	f := t.fleet
+	f.takeUp(ctx)
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for id, m := range f.members {
+		if m.tenant == t.name && m.ended.IsZero() {
+			ids = append(ids, id)
+		}
+	}
+	return ids
+}
+
+// takeUp finds an earlier server's sandboxes, if Run has yet to.
+func (f *Fleet) takeUp(ctx context.Context) {
+	if !f.counted.Load() {
+		_ = f.reconcile(ctx) // Run logs the same failure
+	}
+}
