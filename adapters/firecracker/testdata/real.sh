@@ -68,7 +68,9 @@ END
 chmod +x "$root/init"
 (cd "$root" && find . | cpio --quiet -o -H newc -R 0:0 >"$work/initrd")
 
+# The clock ticks steadily, since a host that sleeps until a one-shot timer can sleep
+# for ever under emulated nesting.
 qemu-system-x86_64 -accel tcg -cpu EPYC,+svm,+npt -m 8G -nodefaults -display none -no-reboot \
 	-serial stdio -serial "file:$work/status" -kernel "$kernel" -initrd "$work/initrd" \
-	-append 'console=ttyS0 quiet panic=-1 mitigations=off no_timer_check' </dev/null 2> >(grep -v "TCG doesn't support" >&2)
+	-append 'console=ttyS0 quiet panic=-1 mitigations=off no_timer_check nohz=off highres=off' </dev/null 2> >(grep -v "TCG doesn't support" >&2)
 [[ $(tr -dc 0-9 <"$work/status") == 0 ]]
