@@ -3,27 +3,43 @@ PACKAGES ?= work
 # The race detector needs a C compiler.
 RACE ?= $(if $(filter 1,$(shell go env CGO_ENABLED)),-race)
 BENCH ?= .
+TARGETS ?= linux/amd64 linux/arm64 darwin/amd64 darwin/arm64 windows/amd64
+PYTHON ?= python3
 
 GOTESTSUM := gotest.tools/gotestsum@v1.13.0
 MODULES := $(shell go list -m -f '{{.Dir}}')
 ROOT_MODULE := github.com/tiffin-sandbox/tiffin
 
-.PHONY: build test test-firecracker lint generate cross bench tidy
+.PHONY: build guests dist demo test test-firecracker soak lint generate cross bench tidy
 
-# bin/tiffin, with the guests embedded: it needs no Go where it runs.
-build:
+# The programs in bin, with the guests embedded: they need no Go where they run.
+build: guests
+	CGO_ENABLED=0 go build -trimpath -o bin/ ./cmd/tiffin ./agents/cmd/tiffin-review
+
+guests:
 	go run ./internal/cmd/embedguests
-	CGO_ENABLED=0 go build -trimpath -o bin/tiffin ./cmd/tiffin
 
-# Ends with the tests that were skipped, and why.
+dist: guests bridges/typescript/node_modules
+	rm -rf dist && mkdir dist
+	go run ./internal/cmd/dist $(TARGETS)
+	cd bridges/typescript && npm pack --silent --pack-destination ../../dist
+	$(PYTHON) -m pip wheel --quiet --no-deps $(WHEEL_FLAGS) --wheel-dir dist ./bridges/python
+
+bridges/typescript/node_modules:
+	npm ci --prefix bridges/typescript
+
+demo:
+	@go run ./agents/cmd/demo
+
+# Ends with the tests that were skipped, and why. Vetting is left to lint.
 test:
-	go run $(GOTESTSUM) --format pkgname -- $(RACE) -p 3 -timeout 20m $(PACKAGES)
+	go run $(GOTESTSUM) --format pkgname -- $(RACE) -vet=off -p 4 -timeout 20m $(PACKAGES)
 
 test-firecracker:
 	adapters/firecracker/testdata/real.sh
 
 lint:
-	for module in $(MODULES); do (cd $$module && golangci-lint run) || exit; done
+	for module in $(MODULES); do (cd $$module && CGO_ENABLED=0 GOFLAGS=-trimpath golangci-lint run) || exit; done
 	.ci/lint-scripts
 	.ci/check-proto
 
