@@ -53,7 +53,7 @@ generate:
 # The other systems, and the root module as `go install` sees it.
 cross:
 	for target in darwin/arm64 windows/amd64 linux/arm64; do \
-		GOOS=$${target%/*} GOARCH=$${target#*/} go vet -gcflags=all=-l work || exit; \
+		GOOS=$${target%/*} GOARCH=$${target#*/} go vet -gcflags='all=-N -l -dwarf=false' work || exit; \
 	done
 	GOWORK=off go list -deps ./... >/dev/null
 
