@@ -114,7 +114,7 @@ func (s *Sandbox) audit(events ...Event) error {
 	for i := range events {
 		events[i].Time = now
 	}
-	if err := store.Append(s.client.store, s.id, events...); err != nil {
+	if err := s.trail.Append(events...); err != nil {
 		return fmt.Errorf("write the audit trail: %w", err)
 	}
 	return nil

@@ -32,6 +32,7 @@ type Sandbox struct {
 	client    *Client
 	backend   *backend
 	link      *link.Link
+	trail     *store.TrailWriter[Event]
 	net       netState
 
 	life  context.Context // ends when the handle is released
@@ -99,6 +100,7 @@ func (c *Client) newHandle(b *backend, record *store.Record, first io.ReadWriteC
 		role = wire.RoleOwner
 	}
 	sb.link = link.New(first, sb.dial, role)
+	sb.trail = store.NewTrailWriter[Event](c.store, sb.id)
 	sb.life, sb.end = context.WithCancel(context.Background())
 
 	c.mu.Lock()
@@ -143,6 +145,7 @@ func (s *Sandbox) release(cause error) {
 	s.end()
 	s.mu.Unlock()
 	s.tasks.Wait()
+	_ = s.trail.Close() // each write has had its answer
 
 	s.client.mu.Lock()
 	defer s.client.mu.Unlock()

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"runtime/debug"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -30,6 +31,7 @@ func (a *app) runCommand() *cobra.Command {
 			return cmp.Or(checkArgv(args), sandbox.validate())
 		},
 		RunE: a.action(func(ctx context.Context, args []string) error {
+			debug.SetGCPercent(400) // the heap stays small, and its first collection would fall into the start
 			return a.runInNew(ctx, &sandbox, core.Command{Args: args}, attach)
 		}),
 	}

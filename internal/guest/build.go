@@ -52,7 +52,11 @@ func Build(ctx context.Context, arch string) ([]byte, error) {
 // other names here, since go:embed leaves out nested modules.
 func writeSource(dir string) error {
 	renamed := map[string]string{"module.txt": "go.mod", "sums.txt": "go.sum"}
-	return eachSource(func(name string, data []byte) error {
+	return eachSource(func(name string, file io.Reader) error {
+		data, err := io.ReadAll(file)
+		if err != nil {
+			return err
+		}
 		path := filepath.Join(dir, "internal", "guest", name)
 		if name, ok := renamed[name]; ok {
 			path = filepath.Join(dir, name)

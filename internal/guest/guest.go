@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"fmt"
+	"io"
 	"io/fs"
 	"log/slog"
 	"os"
@@ -37,8 +38,10 @@ var prebuilt embed.FS
 // Version identifies the guest's source.
 var Version = sync.OnceValue(func() string {
 	hash := sha256.New()
-	_ = eachSource(func(name string, data []byte) error {
-		_, err := fmt.Fprintf(hash, "%s %d\n%s", name, len(data), data)
+	buf := make([]byte, 16<<10) // every command's start waits for this, so it allocates little
+	_ = eachSource(func(name string, file io.Reader) error {
+		size, err := io.CopyBuffer(hash, file, buf)
+		fmt.Fprintf(hash, "\n%s %d\n", name, size)
 		return err
 	})
 	return hex.EncodeToString(hash.Sum(nil)[:8])
@@ -112,15 +115,16 @@ func (l *Locator) fill(ctx context.Context, path, arch string) error {
 }
 
 // eachSource calls fn, in a fixed order, with each file that the build reads.
-func eachSource(fn func(name string, data []byte) error) error {
+func eachSource(fn func(name string, file io.Reader) error) error {
 	return fs.WalkDir(source, ".", func(name string, entry fs.DirEntry, err error) error {
 		if err != nil || entry.IsDir() || strings.HasSuffix(name, "_test.go") || strings.Contains(name, "/testdata/") {
 			return err
 		}
-		data, err := source.ReadFile(name)
+		file, err := source.Open(name)
 		if err != nil {
 			return err
 		}
-		return fn(name, data)
+		defer file.Close()
+		return fn(name, file)
 	})
 }

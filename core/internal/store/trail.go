@@ -25,24 +25,6 @@ type trailLine[E any] struct {
 	Event   E   `json:"event"`
 }
 
-// Append adds events to a sandbox's trail in one write, so that lines from
-// several processes never mix.
-func Append[E any](s *Store, id string, events ...E) error {
-	// The leading newline fences off a line that a crash cut short.
-	buf := bytes.NewBufferString("\n")
-	for _, event := range events {
-		if err := json.NewEncoder(buf).Encode(trailLine[E]{trailVersion, event}); err != nil {
-			return err
-		}
-	}
-	file, err := os.OpenFile(s.trail(id), os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
-	if err != nil {
-		return fault.DiskFull(err)
-	}
-	_, err = file.Write(bytes.TrimSuffix(buf.Bytes(), []byte("\n")))
-	return fault.DiskFull(errors.Join(err, file.Close()))
-}
-
 // Trail returns a sandbox's events, oldest first, without lines cut short.
 func Trail[E any](s *Store, id string) ([]E, error) {
 	data, err := os.ReadFile(s.trail(id))

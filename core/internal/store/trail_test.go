@@ -73,3 +73,15 @@ func TestTrimTrails(t *testing.T) {
 		}
 	}
 }
+
+func TestTrailWriterSharesItsTrail(t *testing.T) {
+	s := open(t)
+	w := NewTrailWriter[string](s, "a")
+	must(t, errors.Join(w.Append("one"), Append(s, "a", "two"), w.Append("three"), w.Close(), w.Append("four")))
+	if got, err := Trail[string](s, "a"); err != nil || !slices.Equal(got, []string{"one", "two", "three", "four"}) {
+		t.Errorf("got %q, %v", got, err)
+	}
+	if w.file != nil {
+		t.Error("a closed writer keeps its file open")
+	}
+}

@@ -8,6 +8,7 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
@@ -108,12 +109,26 @@ func (s *server) serve(conn io.ReadWriteCloser) {
 		return
 	}
 	defer session.Close()
+
+	// One goroutine takes every call that it is free for, since a new one would first
+	// have to grow its stack.
+	free := make(chan *yamux.Stream)
+	defer close(free)
+	go func() {
+		for stream := range free {
+			s.answer(stream)
+		}
+	}()
 	for {
 		stream, err := session.AcceptStream()
 		if err != nil {
 			return
 		}
-		go s.answer(stream)
+		select {
+		case free <- stream:
+		default:
+			go s.answer(stream)
+		}
 	}
 }
 
