@@ -38,6 +38,9 @@ test:
 test-firecracker:
 	adapters/firecracker/testdata/real.sh
 
+soak:
+	go test -vet=off -count 1 -timeout 2h -v ./internal/soak -full
+
 lint:
 	for module in $(MODULES); do (cd $$module && CGO_ENABLED=0 GOFLAGS=-trimpath golangci-lint run) || exit; done
 	.ci/lint-scripts

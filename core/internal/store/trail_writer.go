@@ -21,6 +21,7 @@ type TrailWriter[E any] struct {
 
 	mu     sync.Mutex // guards the fields below
 	file   *os.File   // nil while it is not open
+	info   os.FileInfo
 	linger *time.Timer
 	closed bool
 }
@@ -47,20 +48,33 @@ func (w *TrailWriter[E]) Append(events ...E) (err error) {
 	}
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if w.file == nil {
-		if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
-			return fault.DiskFull(err)
-		}
-		w.linger = time.AfterFunc(trailLinger, func() {
-			w.mu.Lock()
-			defer w.mu.Unlock()
-			_ = w.release() // each write has had its answer
-		})
+	if err := w.open(); err != nil {
+		return fault.DiskFull(err)
 	}
 	if _, err = w.file.Write(bytes.TrimSuffix(buf.Bytes(), []byte("\n"))); w.closed {
 		err = errors.Join(err, w.release())
 	}
 	return fault.DiskFull(err)
+}
+
+// open makes w.file the file that has the trail's name. It needs w.mu.
+func (w *TrailWriter[E]) open() (err error) {
+	if w.file != nil {
+		if named, err := os.Stat(w.path); err == nil && os.SameFile(named, w.info) {
+			return nil
+		}
+		_ = w.release() // somebody has moved or removed it
+	}
+	if w.file, err = os.OpenFile(w.path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600); err != nil {
+		return err
+	}
+	w.linger = time.AfterFunc(trailLinger, func() {
+		w.mu.Lock()
+		defer w.mu.Unlock()
+		_ = w.release() // each write has had its answer
+	})
+	w.info, err = w.file.Stat()
+	return err
 }
 
 // Close stops keeping the trail open.
