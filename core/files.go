@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"path"
 	"strings"
@@ -12,6 +13,8 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
+
+const maxPath = 4095
 
 // Files reads and writes a sandbox's files. The guest does the work itself, with
 // the rights of the sandbox's user, so the image needs no tools. Paths use
@@ -144,6 +147,9 @@ func (f *Files) target(name string) wire.Target {
 
 // check refuses a path or a user that no sandbox could have.
 func (f *Files) check(op, name string) error {
+	if len(name) > maxPath {
+		return pathError(op, fmt.Sprintf("%.80s...", name), fault.Invalid.Errorf("the path is over Linux's limit of %d bytes", maxPath))
+	}
 	err := checkUser(f.user)
 	if name == "" || strings.Contains(name, "\x00") {
 		err = errors.New(`the path is empty or holds a NUL byte (the working directory is ".")`)

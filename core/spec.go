@@ -209,6 +209,9 @@ func checkEnv(env map[string]string) error {
 		if err := checkText(value); err != nil {
 			return fmt.Errorf("%s %w", name, err)
 		}
+		if len(name)+len("=")+len(value) > maxArgument {
+			return fmt.Errorf("%.80s is over Linux's limit of 128 KiB: write it to a file", name)
+		}
 	}
 	return nil
 }

@@ -128,7 +128,7 @@ func checkMountOrigin(m Mount) error {
 func checkVolumeName(name string) error {
 	if name == "" || len(name) > maxVolumeName || name != strings.Trim(name, "-") ||
 		strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
-		return fault.Invalid.Errorf("%q is not a name for a volume: use up to %d lower-case letters, digits and inner hyphens", name, maxVolumeName)
+		return fault.Invalid.Errorf("%.80q is not a name for a volume: use up to %d lower-case letters, digits and inner hyphens", name, maxVolumeName)
 	}
 	return nil
 }

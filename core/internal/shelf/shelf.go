@@ -95,7 +95,7 @@ func IsID(ref string) bool {
 func CheckName(name string) error {
 	switch {
 	case !validName().MatchString(name) || !filepath.IsLocal(name):
-		return fault.Invalid.Errorf(`the name %q is not 1 to 63 lower-case letters and digits, with ".", "_" or "-" between`, name)
+		return fault.Invalid.Errorf(`the name %.80q is not 1 to 63 lower-case letters and digits, with ".", "_" or "-" between`, name)
 	case name == "host" || IsID(name):
 		return fault.Invalid.Errorf("the name %q is reserved", name)
 	}
