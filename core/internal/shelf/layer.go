@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"hash"
+	"hash/maphash"
 	"io"
 	"io/fs"
 	"os"
@@ -18,7 +19,11 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
-const bufferSize = 256 << 10
+const (
+	bufferSize = 256 << 10
+	// maxEntries is as many files as a guest keeps track of.
+	maxEntries = 4 << 20
+)
 
 // A Layer is an uncompressed OCI layer.
 type Layer struct {
@@ -56,9 +61,11 @@ func (d *Draft) Receive(r io.Reader, limit int64) (Layer, error) {
 }
 
 // inspect reads a layer to its end. Each entry must be in a folder that the layer
-// has just named, so that none can be reached through a link.
+// has just named, nothing may replace a folder or a link, and a hard link must name
+// an earlier entry, so that nothing can be reached through a link.
 func inspect(r io.Reader) error {
 	archive, buf, folder := tar.NewReader(r), make([]byte, bufferSize), ""
+	kinds, seed := make(map[uint64]byte), maphash.MakeSeed() // by each name's hash, since names can be long
 	for {
 		header, err := archive.Next()
 		if errors.Is(err, io.EOF) {
@@ -72,8 +79,13 @@ func inspect(r io.Reader) error {
 		}
 		name := strings.TrimSuffix(header.Name, "/")
 		parent := name[:strings.LastIndexByte(name, '/')+1]
-		switch kind := header.Typeflag; {
-		case !isRelative(name), !strings.HasPrefix(folder, parent), kind == tar.TypeLink && !isRelative(header.Linkname):
+		key := maphash.String(seed, name)
+		switch kind, earlier := header.Typeflag, kinds[key]; {
+		case len(kinds) == maxEntries:
+			return fmt.Errorf("it has over %d entries", maxEntries)
+		case !isRelative(name), !strings.HasPrefix(folder, parent),
+			earlier != 0 && earlier != tar.TypeReg, // a whiteout and a real file may share a name
+			kind == tar.TypeLink && kinds[maphash.String(seed, header.Linkname)] == 0:
 			return fmt.Errorf("%.200q is out of place", header.Name)
 		case kind == tar.TypeDir:
 			folder = name + "/"
@@ -82,6 +94,7 @@ func inspect(r io.Reader) error {
 		default:
 			return fmt.Errorf("%.200q is of type %q", header.Name, kind)
 		}
+		kinds[key] = header.Typeflag
 		if header.PAXRecords["GNU.sparse.major"]+header.PAXRecords["GNU.sparse.map"] != "" {
 			return fmt.Errorf("%.200q is sparse", header.Name) // and could unpack to any size
 		}
