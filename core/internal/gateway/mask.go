@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"net/http"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -36,8 +37,13 @@ func (m mask) cover(data []byte) []byte {
 
 func (m mask) text(s string) string { return string(m.cover([]byte(s))) }
 
+// header puts stars in the values, and removes each field whose name has a text in
+// any case, since net/http changes that.
 func (m mask) header(header http.Header) {
-	for _, values := range header {
+	for name, values := range header {
+		if slices.ContainsFunc(m, func(text string) bool { return strings.Contains(strings.ToLower(name), strings.ToLower(text)) }) {
+			delete(header, name)
+		}
 		for i, value := range values {
 			values[i] = m.text(value)
 		}

@@ -133,6 +133,7 @@ func (m mask) response(res *http.Response) error {
 		return nil
 	}
 	m.header(res.Header)
+	m.header(res.Trailer) // so far, only the names
 	for _, encoding := range res.Header.Values("Content-Encoding") {
 		if encoding != "" && encoding != "identity" && res.ContentLength != 0 && res.Request.Method != http.MethodHead {
 			return fmt.Errorf("the reply is encoded as %.30q, in which a secret cannot be masked", encoding)
