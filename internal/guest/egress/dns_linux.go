@@ -16,6 +16,7 @@ const (
 	dnsPort    = 53
 	headerSize = 12
 	maxLabel   = 63
+	maxName    = 255
 	typeA      = 1
 
 	codeOK      = 0
@@ -85,13 +86,13 @@ func parseQuery(packet []byte) (q query, ok bool) {
 	rest := packet[headerSize:]
 	for len(rest) > 0 && rest[0] != 0 {
 		size := int(rest[0])
-		if size > maxLabel || size >= len(rest) {
+		if size > maxLabel || size >= len(rest) || slices.Contains(rest[1:1+size], '.') {
 			return q, false
 		}
 		labels, rest = append(labels, string(rest[1:1+size])), rest[1+size:]
 	}
 	const tail = 5 // the empty label, the type and the class
-	if len(rest) < tail {
+	if len(rest) < tail || len(packet)-len(rest)-headerSize >= maxName {
 		return q, false
 	}
 	return query{
