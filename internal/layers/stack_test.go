@@ -20,7 +20,7 @@ import (
 
 // layer makes a tar stream from words: "dir/", "dir/:MODE", "file=content",
 // "link->target", "link=>hard-target", "device!" and a bare name for an empty file.
-func layer(t *testing.T, words string) []byte {
+func layer(t testing.TB, words string) []byte {
 	t.Helper()
 	var buf bytes.Buffer
 	w := tar.NewWriter(&buf)
