@@ -127,4 +127,5 @@ func TestFiles(t *testing.T) {
 	r.sh(b, ": >big")
 	_, err := io.Copy(io.Discard, res.Body)
 	r.equal("reading a file that shrank", err, io.ErrUnexpectedEOF)
+	r.call("GET "+b.execd+"/files/download?path=big", "")
 }

@@ -147,6 +147,7 @@ func TestCreateRefuses(t *testing.T) {
 		r.refuses(http.StatusBadRequest, text, "POST /v1/sandboxes", createWith(field))
 	}
 	r.refuses(http.StatusNotImplemented, "GET /v1/templates", "GET /v1/templates", "")
+	r.refuses(http.StatusNotImplemented, "/diagnostics/logs", "GET /sandboxes/none/diagnostics/logs", "")
 	r.refuses(http.StatusNotImplemented, "sortBy", "GET /v1/sandboxes?sortBy=x", "")
 	r.equal("sandboxes left behind", len(r.call("GET /v1/sandboxes", "").Items), 0)
 	r.equal("X-Request-ID", r.send("GET /v1/sandboxes/none", "", "X-Request-ID", "mine").header.Get("X-Request-ID"), "mine")

@@ -27,9 +27,9 @@ func TestSDKs(t *testing.T) {
 		return
 	}
 	env := append(os.Environ(), "OPEN_SANDBOX_DOMAIN="+strings.TrimPrefix(newRig(t).url, "http://"), "OPEN_SANDBOX_API_KEY="+firstKey,
-		"GOWORK=off", "GOPROXY=off", "PYTHONPATH="+filepath.Join(sdks, "python"))
+		"GOWORK=off", "GOPROXY=off", "CGO_ENABLED=0", "PYTHONPATH="+filepath.Join(sdks, "python"))
 	for language, args := range map[string][]string{
-		"Go":         {"go", "-C", "go", "test", "-count=1", "-vet=off", "-v"},
+		"Go":         {"go", "-C", "go", "test", "-count=1", "-vet=off", "-trimpath", "-v"}, // compiled as tiffin is, for its cache
 		"Python":     {os.Getenv("TIFFIN_TEST_PYTHON"), "sdk_test.py", "-v"},
 		"JavaScript": {"node", "sdk.test.mjs"},
 		"Java":       {"java", "-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-cp", filepath.Join(sdks, "java", "*"), "SdkTest.java"},

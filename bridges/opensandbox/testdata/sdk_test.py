@@ -54,11 +54,15 @@ class Sync(unittest.TestCase):
         files = self.create().files
         files.create_directories([WriteEntry(path="/tmp"), WriteEntry(path="~/d", mode=700)])
         files.write_files([WriteEntry(path="~/d/é.txt", data="a b a", mode=600, owner="nobody")])
-        replaced = files.replace_contents_detailed([ContentReplaceEntry(path="~/d/é.txt", old_content="a", new_content="c")])
+        replaced = files.replace_contents_detailed(
+            [ContentReplaceEntry(path="~/d/é.txt", old_content="a", new_content="c")]
+        )
         self.assertEqual((replaced[0].replaced_count, files.read_file("/root/d/é.txt")), (2, "c b c"))
         files.set_permissions([SetPermissionEntry(path="~/d/é.txt", mode=640, group="nogroup")])
         (found,) = files.search(SearchEntry(path="~/d", pattern="*"))
-        self.assertEqual((found.path, found.mode, found.owner, found.group), ("/root/d/é.txt", 640, "nobody", "nogroup"))
+        self.assertEqual(
+            (found.path, found.mode, found.owner, found.group), ("/root/d/é.txt", 640, "nobody", "nogroup")
+        )
         self.assertEqual(files.get_file_info(["/tmp"])["/tmp"].mode, 777)
         with self.assertRaises(SandboxApiException) as refused:
             files.with_identity(65534, 65534).read_file("/root/d/é.txt")
