@@ -34,12 +34,12 @@ var (
 type lookup func(name string) (value string, ok bool, err error)
 
 // over returns the lookup that tries env first.
-func (next lookup) over(env map[string]string) lookup {
+func (get lookup) over(env map[string]string) lookup {
 	return func(name string) (string, bool, error) {
 		if value, ok := env[name]; ok {
 			return value, true, nil
 		}
-		return next(name)
+		return get(name)
 	}
 }
 

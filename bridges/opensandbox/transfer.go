@@ -37,7 +37,7 @@ func upload(c *call) error {
 	}
 	for count := 0; ; count++ {
 		part, err := form.NextRawPart()
-		if err == io.EOF && count > 0 { //nolint:errorlint // a form that is cut short wraps it
+		if err == io.EOF && count > 0 { // a form that is cut short only wraps it
 			return c.reply(http.StatusOK, nil)
 		}
 		if err != nil || part.FormName() != "metadata" {
