@@ -35,6 +35,9 @@ func TestGVisor(t *testing.T) {
 	if left := sh(t, sb, "ps"); strings.Contains(left, "sleep") {
 		t.Errorf("the timeout left a process:\n%s", left)
 	}
+	if err := sb.Files.Chown(t.Context(), ".", "7:8"); err != nil || sh(t, sb, "stat -c %u:%g .") != "7:8" {
+		t.Errorf("Chown did not work: %v", err)
+	}
 	fails(t, errOf(client.Create(t.Context(), core.Spec{Limits: core.Limits{PIDs: 64}})), core.ErrUnsupported, runtime)
 	asNobody := core.Spec{Image: archive(t, testrig.BusyBoxImage(t)), User: "nobody"}
 	fails(t, errOf(client.Create(t.Context(), asNobody)), core.ErrUnsupported, "give each command its user")

@@ -39,7 +39,7 @@ func (f *FS) Chmod(name string, mode uint32) error {
 
 // Chown sets the owner of a file, or of what a link leads to.
 func (f *FS) Chown(name string, uid, gid uint32) error {
-	return f.withPath(name, func(fd int) error { return unix.Fchownat(fd, "", int(uid), int(gid), unix.AT_EMPTY_PATH) })
+	return f.withPath(name, func(fd int) error { return unix.Chown(fdPath(fd), int(uid), int(gid)) })
 }
 
 func (f *FS) withPath(name string, fn func(fd int) error) error {
