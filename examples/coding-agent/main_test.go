@@ -1,0 +1,44 @@
+package main
+
+import (
+	"bytes"
+	"os"
+	"os/exec"
+	"strings"
+	"testing"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/modelrig"
+	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+)
+
+const tests = "python3 -m unittest"
+
+func TestCodingAgent(t *testing.T) {
+	opts, project := core.Options{Backend: "local", Home: testrig.Client(t).Home()}, t.TempDir()
+	if err := os.CopyFS(project, os.DirFS("project")); err != nil {
+		t.Fatal(err)
+	}
+	const fix = `{"path": "leap.py", "old_text": "== 0", "new_text": "== 0 and (year % 100 != 0 or year % 400 == 0)"}`
+	model := modelrig.OpenAI.Start(t,
+		modelrig.Reply{Text: "All tests pass now."}, // they do not
+		modelrig.Reply{Calls: []modelrig.Call{{Name: "edit_file", Args: fix}}},
+		modelrig.Reply{Text: "Fixed."})
+
+	var patch bytes.Buffer
+	if err := run(t.Context(), opts, model, &patch, project, tests); err != nil {
+		t.Fatal(err)
+	}
+	if prompts := model.Last().User; len(prompts) != 2 || !strings.Contains(prompts[1], "FAIL: test_centuries") {
+		t.Errorf("the model was told %q", prompts)
+	}
+
+	apply := exec.CommandContext(t.Context(), "git", "apply")
+	apply.Dir, apply.Stdin = project, &patch
+	if output, err := apply.CombinedOutput(); err != nil {
+		t.Fatalf("git apply: %v\n%s", err, output)
+	}
+	if err := run(t.Context(), opts, model, &patch, project, tests); err == nil || err.Error() != "the tests pass already" {
+		t.Errorf("with the patch applied, got %v", err)
+	}
+}
