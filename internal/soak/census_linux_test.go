@@ -84,18 +84,26 @@ type process struct {
 	resident    int // bytes
 }
 
-// processes lists this process's descendants, but for the server. It reaps the
-// orphans that have ended, as init would.
-func (s *site) processes() (found []process) {
+// processes lists the test's, but for the server.
+func (s *site) processes() []process {
+	if s.server == nil {
+		return descendants(s.t, 0)
+	}
+	return descendants(s.t, s.server.pid)
+}
+
+// descendants lists this process's, but for one. It reaps the orphans that have
+// ended, as init would.
+func descendants(t *testing.T, except int) (found []process) {
 	children := make(map[int][]process)
-	for _, entry := range get(os.ReadDir("/proc"))(s.t) {
+	for _, entry := range get(os.ReadDir("/proc"))(t) {
 		if p, ok := readProcess(entry.Name()); ok {
 			children[p.parent] = append(children[p.parent], p)
 		}
 	}
 	for queue := children[os.Getpid()]; len(queue) > 0; queue = queue[1:] {
 		switch p := queue[0]; {
-		case s.server != nil && p.pid == s.server.pid:
+		case p.pid == except:
 		case p.zombie && p.parent == os.Getpid():
 			_, _ = unix.Wait4(p.pid, nil, unix.WNOHANG, nil)
 			fallthrough // its other threads may still be on their way out

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"math"
 	"slices"
 	"strings"
 	"testing"
@@ -82,19 +83,19 @@ func TestKilledClient(t *testing.T) {
 	lastSteps := make([]int, killed+1)
 	for range size(10, 100) {
 		client := startChild(t, s.role)
-		if random.IntN(4) > 0 { // otherwise it may die in its first create
-			client.lines.Scan()
-		}
-		time.Sleep(upTo(random, 150*time.Millisecond))
-		client.kill()
-
 		accounts := make(map[string]account)
-		for more := true; more; more = client.lines.Scan() {
-			var a account
-			if _, err := fmt.Sscan(client.lines.Text(), &a.id, &a.ephemeral, &a.step, &a.checkpoint); err == nil {
+		hear := func(steps int) {
+			for ; steps > 0 && client.lines.Scan(); steps-- {
+				var a account
+				get(fmt.Sscan(client.lines.Text(), &a.id, &a.ephemeral, &a.step, &a.checkpoint))(t)
 				accounts[a.id] = a
 			}
 		}
+		hear(random.IntN(24)) // so that a slow machine gets as far as a fast one
+		time.Sleep(upTo(random, 20*time.Millisecond))
+		client.kill()
+		hear(math.MaxInt)
+
 		get(s.host.Sweep(s.ctx))(t) // which must spare all that was acknowledged
 		for _, a := range accounts {
 			lastSteps[a.step]++

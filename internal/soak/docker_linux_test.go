@@ -3,9 +3,11 @@ package soak
 import (
 	"encoding/json"
 	"errors"
+	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,6 +35,21 @@ func newDaemon(t *testing.T) *daemon {
 	d := &daemon{t: t, dir: dir, host: "unix://" + dir + "/socket"}
 	t.Cleanup(func() {
 		d.stop()
+		// containerd loses track of a shim that it was starting or ending when it stopped.
+		eventually(t, func() error {
+			left := descendants(t, 0)
+			for _, p := range left {
+				if !p.zombie {
+					_ = unix.Kill(p.pid, unix.SIGKILL)
+				}
+			}
+			return none("processes", left)
+		})
+		for _, pattern := range []string{"%s/*", "%s", "*/%s/*", "*/%s"} { // on cgroup v2, and on v1
+			for _, path := range get(filepath.Glob("/sys/fs/cgroup/" + fmt.Sprintf(pattern, filepath.Base(dir))))(t) {
+				_ = unix.Rmdir(path) // most are not folders
+			}
+		}
 		if t.Failed() {
 			log, _ := os.ReadFile(filepath.Join(dir, "log"))
 			t.Logf("the daemon's log ends:\n%s", log[max(0, len(log)-1500):])
@@ -51,6 +68,7 @@ func (d *daemon) start(liveRestore bool) {
 		"hosts": []string{d.host}, "data-root": in("data"), "exec-root": in("run"), "pidfile": in("pid"),
 		"deprecated-key-path": in("key"), "containerd-namespace": strings.ToLower(filepath.Base(d.dir)),
 		"bridge": "none", "iptables": false, "ip-forward": false, "ip-masq": false,
+		"exec-opts": []string{"native.cgroupdriver=cgroupfs"}, "cgroup-parent": "/" + filepath.Base(d.dir),
 		"live-restore": liveRestore, "shutdown-timeout": 1,
 	}))(t), 0o600))
 	log := get(os.OpenFile(in("log"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600))(t)
@@ -73,18 +91,27 @@ func (d *daemon) containers() ([]string, error) {
 	return strings.Fields(string(output)), err
 }
 
+func isGuest(p process) bool { return p.name == "guest" }
+
 func TestRestartedDockerd(t *testing.T) {
 	d, random := newDaemon(t), newRandom(3)
 	image := "archive:" + testrig.OCIArchive(t, testrig.BusyBoxImage(t), "tiffin.test/soak:1")
 	s := newSite(t, role{Docker: d.host, Image: image})
 
 	// While containers outlive the daemon, a restart is only a dropped stream.
+	witness := get(s.host.Create(s.ctx, core.Spec{Image: image}))(t)
+	lasting := get(witness.Commands.Start(s.ctx, core.Command{Script: "echo before; cat", OpenStdin: true}))(t)
 	s.endure(s.serve(), 2, func() {
 		for i := 0; i < size(1, 10) && !t.Failed(); i++ {
 			time.Sleep(upTo(random, 3*time.Second))
 			d.stop()
 			d.start(true)
 		}
+		must(t, errors.Join(lasting.Write(s.ctx, []byte("after")), lasting.CloseStdin(s.ctx)))
+		if res := get(lasting.Wait(s.ctx))(t); res.Stdout != "before\nafter" {
+			t.Errorf("a command that ran throughout gave %+v", res)
+		}
+		must(t, witness.Kill(s.ctx))
 	})
 	must(t, none("containers", get(d.containers())(t)))
 
@@ -93,6 +120,9 @@ func TestRestartedDockerd(t *testing.T) {
 	must(t, sb.Files.Write(s.ctx, "note", []byte("kept")))
 	snapshot := get(sb.Snapshot(s.ctx, core.SnapshotOptions{}))(t)
 	command := get(sb.Commands.Start(s.ctx, core.Exec("sleep", "600")))(t)
+	if !slices.ContainsFunc(descendants(t, d.cmd.Process.Pid), isGuest) {
+		t.Error("the census does not see a live guest")
+	}
 	d.stop()
 	d.start(false)
 	if _, err := command.Wait(s.ctx); !errors.Is(err, core.ErrLost) {
@@ -105,4 +135,7 @@ func TestRestartedDockerd(t *testing.T) {
 	must(t, errors.Join(next.Kill(s.ctx), s.host.RemoveSnapshot(s.ctx, snapshot.ID)))
 	s.wantNothingLeft()
 	must(t, none("containers", get(d.containers())(t)))
+	eventually(t, func() error {
+		return none("guests", slices.DeleteFunc(descendants(t, 0), func(p process) bool { return !isGuest(p) }))
+	})
 }
