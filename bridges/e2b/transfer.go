@@ -124,7 +124,7 @@ func eachPart(form *multipart.Reader, only string, write func(name string, data 
 	for count := 0; ; count++ {
 		part, err := form.NextRawPart()
 		switch {
-		case err == io.EOF && count > 0: //nolint:errorlint // a form that is cut short wraps io.EOF
+		case err == io.EOF && count > 0: // not errors.Is: a form that is cut short wraps io.EOF
 			return nil
 		case err != nil:
 			return errBody(err)
