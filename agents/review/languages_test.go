@@ -184,6 +184,25 @@ def test_offline():
 	}}), review.Block, "new test_calc.py:3 test_calc: test_double[3]", "new test_half.py:1 test_half", "old test_elsewhere.py:1")
 }
 
+func TestAnImagesOwnVirtualEnvironment(t *testing.T) {
+	t.Parallel()
+	need(t, "python3", "-m", "venv", "--help")
+	repo := gitrig.New(t, files{"test_a.py": "import unittest, preinstalled\nclass A(unittest.TestCase):\n    def test_a(self): pass\n"})
+	expect(t, run(t, repo.Commit(files{"new": ""}), review.Options{Sandbox: core.Spec{
+		Mounts: []core.Mount{{Source: outerEnvironment(t), Target: "/venv"}}, Env: map[string]string{"PATH": "/venv/bin:/usr/bin:/bin"},
+	}}), review.Pass)
+}
+
+// outerEnvironment makes a virtual environment with the module preinstalled.
+func outerEnvironment(t *testing.T) string {
+	dir := t.TempDir()
+	const script = `python3 -m venv --without-pip "$1" && cd "$1"/lib/python*/site-packages && touch preinstalled.py && chmod -R a+rX "$1"`
+	if output, err := exec.Command("sh", "-c", script, "sh", dir).CombinedOutput(); err != nil {
+		t.Fatalf("%v: %s", err, output)
+	}
+	return dir
+}
+
 func TestRust(t *testing.T) {
 	t.Parallel()
 	need(t, "cargo", "--version")

@@ -82,7 +82,7 @@ func nodeSteps(p project) []Step {
 	if len(tests) == 0 && len(p.own(nodeTestFile.MatchString)) > 0 {
 		tests = []Step{p.step(Test, "node --test", "--test-reporter=tap")}
 	}
-	if len(tests) == 0 { // a package that only holds the tools of another language's project
+	if len(tests) == 0 && manifest.Scripts["build"] == "" { // it only holds the tools of another language's project
 		return nil
 	}
 

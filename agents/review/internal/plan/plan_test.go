@@ -46,12 +46,13 @@ func TestDetect(t *testing.T) {
 			files: tree{"package.json": `{"scripts": {"test": "pnpm -r test", "build": "x"}}`, "pnpm-lock.yaml": "", "pnpm-workspace.yaml": "", "a/package.json": jest, "b/package.json": "{}"},
 			want:  "pnpm install; pnpm run build; pnpm test (in a)",
 		},
-		"yarn 1":       {files: tree{"package.json": jest, "yarn.lock": ""}, want: "yarn install --frozen-lockfile; yarn test"},
-		"yarn 4":       {files: tree{"package.json": jest, "yarn.lock": "__metadata:"}, want: "yarn install; yarn test"},
-		"npm's lock":   {files: tree{"package.json": jest, "package-lock.json": ""}, want: "npm ci; npm test"},
-		"npm's sample": {files: tree{"package.json": `{"scripts": {"test": "echo no test specified"}}`, "test/a.mjs": ""}, want: "node --test"},
-		"unittest":     {files: tree{"test_a.py": unittest, "docs/requirements.txt": ""}, want: "python -m unittest discover"},
-		"Django":       {files: tree{"manage.py": "", "a/tests.py": unittest, "requirements.txt": ""}, want: "pip install -r requirements.txt; python manage.py test"},
+		"a build and no tests": {files: tree{"package.json": `{"scripts": {"build": "tsc"}}`}, want: "npm run build"},
+		"yarn 1":               {files: tree{"package.json": jest, "yarn.lock": ""}, want: "yarn install --frozen-lockfile; yarn test"},
+		"yarn 4":               {files: tree{"package.json": jest, "yarn.lock": "__metadata:"}, want: "yarn install; yarn test"},
+		"npm's lock":           {files: tree{"package.json": jest, "package-lock.json": ""}, want: "npm ci; npm test"},
+		"npm's sample":         {files: tree{"package.json": `{"scripts": {"test": "echo no test specified"}}`, "test/a.mjs": ""}, want: "node --test"},
+		"unittest":             {files: tree{"test_a.py": unittest, "docs/requirements.txt": ""}, want: "python -m unittest discover"},
+		"Django":               {files: tree{"manage.py": "", "a/tests.py": unittest, "requirements.txt": ""}, want: "pip install -r requirements.txt; python manage.py test"},
 		"a Python package": {
 			files: tree{"tests/test_a.py": pytest, "tests/requirements.txt": "", "pyproject.toml": `[build-system]
 [project.optional-dependencies]

@@ -1,7 +1,9 @@
 # shellcheck shell=sh
 command -v python3 >/dev/null || exit 0
 
-# Each project gets an environment of its own, which sees what the image has.
+# Each project gets an environment of its own, which sees what the image has, even
+# if that is in another.
+export TIFFIN_OUTER_PYTHON="${TIFFIN_OUTER_PYTHON:-$(command -v python3)}"
 VIRTUAL_ENV=$(mktemp -d "$TIFFIN_SCRATCH/venv.XXXXXX")
 python3 -m venv --without-pip --system-site-packages "$VIRTUAL_ENV"
 export VIRTUAL_ENV PATH="$VIRTUAL_ENV/bin:$PATH"
@@ -15,10 +17,12 @@ done
 
 # This makes a project importable that is not installed, or whose tests are in a folder.
 python - <<'END' || python -m ensurepip >/dev/null 2>&1 || true
-import importlib.util, os, sys, sysconfig
+import glob, importlib.util, os, sys, sysconfig
 
+outer = os.path.dirname(os.path.dirname(os.environ["TIFFIN_OUTER_PYTHON"]))
+packages = glob.glob(outer + "/lib/python*/site-packages") if os.path.exists(outer + "/pyvenv.cfg") else []
 with open(os.path.join(sysconfig.get_path("purelib"), "project.pth"), "w") as paths:
-    print(os.path.abspath("src"), os.getcwd(), sep="\n", file=paths)
+    print(os.path.abspath("src"), os.getcwd(), *packages, sep="\n", file=paths)
 sys.exit(importlib.util.find_spec("pip") is None)
 END
 
