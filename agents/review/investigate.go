@@ -2,6 +2,7 @@ package review
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"slices"
 	"strings"
@@ -101,6 +102,9 @@ func (r *reviewer) record(ctx context.Context, c claim) (tools.Result, error) {
 	}
 	if err = r.verify(ctx, &f, c.NewName); err != nil {
 		f.Reason = "the reproducer could not be run: " + err.Error()
+		if errors.Is(err, core.ErrLost) || errors.Is(err, core.ErrUnavailable) { // through no fault of the model's
+			r.report.doubt("", "%s: %s", f.Title, f.Reason)
+		}
 	}
 	(*findings)[i] = f
 	if f.Confirmed {

@@ -3,6 +3,7 @@ package review
 import (
 	"fmt"
 	"slices"
+	"strings"
 )
 
 // A section is a list in a report for people. All but its title is untrusted text.
@@ -20,16 +21,15 @@ type item struct {
 
 // sections returns the report's lists that are not empty, the gravest first.
 func (r *Report) sections() []section {
-	brief := func(f Failure) item { return item{at: f.Location, name: f.Name} }
 	all := []section{
-		list("New failures", r.failures(New), func(f Failure) item { return item{at: f.Location, name: f.Name, detail: f.Output} }),
+		list("New failures", r.failures(New), Failure.item),
 		list("Confirmed findings", r.findings(true), func(f Finding) item {
 			return item{at: f.Location, name: f.Title, remark: "(" + f.Reason + ")", detail: f.evidence()}
 		}),
 		list("Could not tell", r.Doubts, Note.item),
 		list("Tests that the change deletes, edits or skips", r.TestEdits, TestEdit.item),
-		list("Flaky", r.failures(Flaky), brief),
-		list("Already failing on the base", r.failures(Old), brief),
+		list("Flaky", r.failures(Flaky), Failure.item),
+		list("Already failing on the base", r.failures(Old), Failure.item),
 		list("Unconfirmed findings", r.findings(false), func(f Finding) item {
 			return item{at: f.Location, name: f.Title, remark: "(" + f.Reason + ")"}
 		}),
@@ -63,6 +63,14 @@ func list[T any](title string, values []T, show func(T) item) section {
 		s.items = append(s.items, item{remark: fmt.Sprintf("and %d more, which the JSON report lists", left)})
 	}
 	return s
+}
+
+func (f Failure) item() item {
+	it := item{at: f.Location, name: strings.TrimPrefix(f.Name, f.File+": ")}
+	if f.Blame == New {
+		it.detail = f.Output
+	}
+	return it
 }
 
 func (n Note) item() item { return item{remark: n.Text, detail: n.Output} }

@@ -39,12 +39,15 @@ func clip(s string, runes int) string {
 	return s
 }
 
+// foreignFrame matches a line of a JavaScript stack trace that is not in the project.
+var foreignFrame = regexp.MustCompile(`^\s+at .*(/node_modules/|\bnode:|\(<anonymous>\))`)
+
 // excerpt returns both ends of some output, without its colours or common indentation.
 func excerpt(output string) string {
 	const head, tail = 8, 16
 	var lines []string
 	for _, line := range results.Lines(output) {
-		if line = strings.TrimRightFunc(line, unicode.IsSpace); line != "" {
+		if line = strings.TrimRightFunc(line, unicode.IsSpace); line != "" && !foreignFrame.MatchString(line) {
 			lines = append(lines, line)
 		}
 	}
