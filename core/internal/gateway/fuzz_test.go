@@ -113,7 +113,7 @@ func FuzzMediatedReply(f *testing.F) {
 		}
 		seen := httptest.NewRecorder()
 		m.ServeHTTP(seen, req.WithContext(t.Context()))
-		sent := seen.Result() //nolint:bodyclose // it is a buffer
+		sent := seen.Result()
 		if all := fmt.Sprint(sent.Header, seen.Header(), seen.Body); strings.Contains(strings.ToLower(all), value) {
 			t.Errorf("the workload sees %q", all)
 		}
