@@ -129,7 +129,7 @@ func causeOfExit(state *container.State) string {
 	case state.Status == container.StateCreated:
 		return "its container never started"
 	case state.OOMKilled:
-		return "its container was killed after it ran out of memory"
+		return "its container was killed after " + fault.OutOfMemory
 	case state.ExitCode == 137:
 		return "its container was stopped"
 	}

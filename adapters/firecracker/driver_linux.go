@@ -12,6 +12,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/adapters/firecracker/internal/disk"
 	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/adapters/internal/enforce"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
@@ -110,23 +111,15 @@ func sizeOf(limits driver.Limits) (_ driver.Limits, cpus int) {
 // enforcedOf returns the limits that hold, or why a required one does not. missing
 // has the controllers that the machine's kernel lacks.
 func enforcedOf(limits, required driver.Limits, missing map[string]string) (driver.Limits, error) {
-	var errs []error
-	lacks := func(controller, field, option string, isRequired bool) bool {
-		if missing[controller] != "" && isRequired {
-			errs = append(errs, fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: use a kernel with CONFIG_%s", field, option))
+	gap := func(controller, option string) string {
+		if missing[controller] == "" {
+			return ""
 		}
-		return missing[controller] != ""
+		return "use a kernel with CONFIG_" + option
 	}
-	if lacks(cgroup.Memory, "Memory", "MEMCG", required.Memory != 0) {
-		limits.Memory = 0
-	}
-	if lacks(cgroup.CPU, "CPUs", "CFS_BANDWIDTH", required.CPUs != 0) {
-		limits.CPUs = 0
-	}
-	if lacks(cgroup.PIDs, "PIDs", "CGROUP_PIDS", required.PIDs != 0) {
-		limits.PIDs = 0
-	}
-	return limits, errors.Join(errs...)
+	return enforce.Gaps{
+		Memory: gap(cgroup.Memory, "MEMCG"), CPUs: gap(cgroup.CPU, "CFS_BANDWIDTH"), PIDs: gap(cgroup.PIDs, "CGROUP_PIDS"),
+	}.Apply(limits, required)
 }
 
 func (d *vmDriver) Dial(ctx context.Context, id string) (io.ReadWriteCloser, error) {

@@ -128,7 +128,7 @@ func exitReason(container string, exit *corev1.ContainerStateTerminated) string 
 	case container == sandboxContainer && exit.ExitCode == 1 && exit.Message != "":
 		return account("", exit.Message)
 	case exit.Reason == "OOMKilled":
-		return "it ran out of memory"
+		return fault.OutOfMemory
 	}
 	return fmt.Sprintf("container %s exited with status %d: %s", container, exit.ExitCode, account(exit.Reason, exit.Message))
 }

@@ -8,9 +8,9 @@ import (
 	"path/filepath"
 	"runtime"
 
+	"github.com/tiffin-sandbox/tiffin/adapters/internal/enforce"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/cgroup"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
 )
 
@@ -76,7 +76,7 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 	if err != nil {
 		return nil, err
 	}
-	enforced, err := enforcedOf(limits, spec.Required, report)
+	enforced, err := enforce.Gaps(report.Gaps()).Apply(limits, spec.Required)
 	if err = errors.Join(err, d.pin(spec.ID, img)); err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -84,31 +84,6 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 		Conn: conn, Steady: true, Isolation: driver.SharedKernel, Enforced: enforced,
 		Image: img.name, Layers: img.diffIDs, Env: img.env, User: img.user, Workdir: img.workdir,
 	}, nil
-}
-
-// enforcedOf returns the limits that hold, or why a required one does not.
-func enforcedOf(limits, required driver.Limits, report jail.Report) (driver.Limits, error) {
-	var err error
-	missing := func(controller, field string, isRequired bool) bool {
-		reason := report.Missing[controller]
-		if reason != "" && isRequired && err == nil {
-			err = fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: %s", field, reason)
-		}
-		return reason != ""
-	}
-	if missing(cgroup.Memory, "Memory", required.Memory != 0) {
-		limits.Memory = 0
-	}
-	if missing(cgroup.CPU, "CPUs", required.CPUs != 0) {
-		limits.CPUs = 0
-	}
-	if missing(cgroup.PIDs, "PIDs", required.PIDs != 0) {
-		limits.PIDs = 0
-	}
-	if !report.InMemory {
-		limits.Disk = 0
-	}
-	return limits, err
 }
 
 func (d *localDriver) Dial(ctx context.Context, id string) (io.ReadWriteCloser, error) {

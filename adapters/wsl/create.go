@@ -9,6 +9,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/adapters/internal/enforce"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/distro"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
@@ -44,7 +45,7 @@ func (d *wslDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machi
 	if err != nil {
 		return nil, err
 	}
-	enforced, err := enforcedOf(driver.Limits(request.Limits), spec.Required, reply.Missing)
+	enforced, err := enforce.Gaps(reply.Gaps).Apply(driver.Limits(request.Limits), spec.Required)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
@@ -99,27 +100,4 @@ func (d *wslDriver) unpackAndOpen(ctx context.Context, request distro.Request, i
 		err = fault.Unavailable.Errorf("unpack %s: the distribution did not keep it: is its disk full?", img.Name)
 	}
 	return conn, reply, err
-}
-
-// enforcedOf returns the limits that hold, or why a required one does not.
-func enforcedOf(limits, required driver.Limits, missing map[string]string) (_ driver.Limits, err error) {
-	lacks := func(field string, isRequired bool) bool {
-		if missing[field] != "" && isRequired && err == nil {
-			err = fault.Unsupported.Errorf("Spec.Limits.%s cannot be enforced: %s", field, missing[field])
-		}
-		return missing[field] != ""
-	}
-	if lacks("Memory", required.Memory != 0) {
-		limits.Memory = 0
-	}
-	if lacks("CPUs", required.CPUs != 0) {
-		limits.CPUs = 0
-	}
-	if lacks("PIDs", required.PIDs != 0) {
-		limits.PIDs = 0
-	}
-	if lacks("Disk", required.Disk != 0) {
-		limits.Disk = 0
-	}
-	return limits, err
 }

@@ -10,12 +10,9 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/transfer"
 )
-
-// lostToMemory is the cause that the Docker and Kubernetes backends give when the
-// memory limit took the whole sandbox, and not only a command.
-const lostToMemory = "it ran out of memory"
 
 // attempt runs a task in a new sandbox, and fills in result. If there is an error,
 // what the task did counts for nothing.
@@ -43,7 +40,7 @@ func (r *runner) attempt(ctx context.Context, task *Task, result *Result) error 
 	if err == nil {
 		outcome.Files, err = collect(ctx, sb, task.collect, r.MaxCollect)
 	}
-	if errors.Is(err, core.ErrLost) && strings.Contains(err.Error(), lostToMemory) {
+	if errors.Is(err, core.ErrLost) && strings.Contains(err.Error(), fault.OutOfMemory) {
 		exit, err = core.Exit{ExitCode: 128 + int(core.SIGKILL), Signal: core.SIGKILL, OutOfMemory: true}, nil
 	}
 	outcome.ExitCode, outcome.Signal = exit.ExitCode, exit.Signal

@@ -96,8 +96,8 @@ type Reply struct {
 	// NoImage says that Create did nothing, and that Unpack must come first.
 	NoImage bool
 	Staged  string
-	// Missing says, by field of Limits, why a limit does not hold.
-	Missing map[string]string
+	// Gaps say why each limit does not hold.
+	Gaps struct{ Memory, CPUs, PIDs, Disk string }
 	// Unkept says that sandboxes run, and that CmdKeep does not.
 	Unkept bool
 	// Entries are sandboxes or volumes.

@@ -133,12 +133,7 @@ func (c *call) create(ctx context.Context) error {
 		return err
 	}
 	c.conn = conn
-	c.reply.Missing = map[string]string{
-		"Memory": report.Missing[cgroup.Memory], "CPUs": report.Missing[cgroup.CPU], "PIDs": report.Missing[cgroup.PIDs],
-	}
-	if !report.InMemory {
-		c.reply.Missing["Disk"] = "the sandbox's files are on the distribution's disk"
-	}
+	c.reply.Gaps = report.Gaps()
 	return os.Symlink(c.Image, path.Join(plan.Dir, imageLink))
 }
 

@@ -84,3 +84,7 @@ func FromCode(code, message string) error {
 	}
 	return errors.New(message)
 }
+
+// OutOfMemory ends the message of a sandbox that is Lost because its memory limit took
+// all of it, and not only a command. A cause is recorded as text, so it has no class.
+const OutOfMemory = "it ran out of memory"

@@ -102,6 +102,15 @@ type Report struct {
 	InMemory bool
 }
 
+// Gaps say why each limit does not hold, and are empty for those that do.
+func (r Report) Gaps() (gaps struct{ Memory, CPUs, PIDs, Disk string }) {
+	gaps.Memory, gaps.CPUs, gaps.PIDs = r.Missing[cgroup.Memory], r.Missing[cgroup.CPU], r.Missing[cgroup.PIDs]
+	if !r.InMemory {
+		gaps.Disk = "the sandbox's files are on a disk"
+	}
+	return gaps
+}
+
 // A boot is what the host sends a new guest.
 type boot struct {
 	Plan
