@@ -185,21 +185,25 @@ func resultOf(d core.Display) line {
 	if len(d.Extra) > 0 {
 		result["extra"] = d.Extra
 	}
-	if t := d.Table; t != nil && len(t.Rows) == t.TotalRows { // E2B has no way to say that rows are missing
+	if t := d.Table; t != nil && isWhole(t) {
 		result["data"] = columnsOf(t)
 	}
 	return result
 }
 
-// columnsOf returns a table as an object of its columns, in their order.
+// isWhole reports whether a table has all its cells. E2B has no way to say that some are
+// missing, and filling them in would let a small table from a sandbox grow to its square.
+func isWhole(t *core.Table) bool {
+	return len(t.Rows) == t.TotalRows && !slices.ContainsFunc(t.Rows, func(row []json.RawMessage) bool { return len(row) < len(t.Columns) })
+}
+
+// columnsOf returns a whole table as an object of its columns, in their order.
 func columnsOf(t *core.Table) json.RawMessage {
 	members := make([]string, len(t.Columns))
 	for i, name := range t.Columns {
 		values := make([]json.RawMessage, len(t.Rows))
 		for j, row := range t.Rows {
-			if i < len(row) {
-				values[j] = row[i]
-			}
+			values[j] = row[i]
 		}
 		member, _ := json.Marshal(map[string]any{name: values}) // they came from JSON
 		members[i] = strings.TrimSuffix(strings.TrimPrefix(string(member), "{"), "}")

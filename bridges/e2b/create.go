@@ -51,6 +51,9 @@ type createRequest struct {
 		LocalhostPorts *bool `json:"exposeLocalhostPorts"`
 	} `json:"network"`
 
+	// MCP is refused by name, since an empty object asks for a server there.
+	MCP map[string]any `json:"mcp"`
+
 	// Every sandbox is secure, and AutoPauseMemory means nothing without autoPause.
 	Secure          bool `json:"secure"`
 	AutoPauseMemory bool `json:"autoPauseMemory"`
@@ -74,7 +77,7 @@ type identity struct {
 
 func (h *Handler) identify(id string, labels map[string]string) identity {
 	template := labels[templateLabel]
-	return identity{ID: id, Template: template, Alias: template, Client: "tiffin", Version: daemonVersion, Domain: h.opts.Domain}
+	return identity{ID: id, Template: template, Alias: template, Client: "tiffin", Version: daemonVersion, Domain: h.cfg.Domain}
 }
 
 func (h *Handler) grant(c *call, id string, labels map[string]string) *access {
@@ -121,11 +124,13 @@ func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 		spec.Labels[key] = value
 	}
 	switch n := req.Network; {
+	case len(req.MCP) > 0:
+		return spec, fault.Unsupported.Errorf(`Tiffin does not support E2B's "mcp": leave it out, and start the servers as commands`)
 	case isFalse(n.LocalhostPorts):
 		return spec, fault.Unsupported.Errorf("Tiffin reaches every port through the sandbox's loopback: leave exposeLocalhostPorts out")
-	case isTrue(n.PublicPorts) && !h.opts.PublicPorts:
+	case isTrue(n.PublicPorts) && !h.cfg.PublicPorts:
 		return spec, fault.Permission.Errorf("the server does not allow ports that need no token (e2b.public_ports)")
-	case !isFalse(n.PublicPorts) && h.opts.PublicPorts:
+	case !isFalse(n.PublicPorts) && h.cfg.PublicPorts:
 		spec.Labels[portsLabel] = publicPorts
 	}
 	if spec.TTL, err = h.firstTTL(req.Timeout); err != nil {
@@ -137,7 +142,7 @@ func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 
 // imageOf returns the image or snapshot that a template's name stands for.
 func (h *Handler) imageOf(c *call, template string) (string, error) {
-	if image, ok := h.opts.Templates[template]; ok || slices.Contains(builtinTemplates, template) {
+	if image, ok := h.cfg.Templates[template]; ok || slices.Contains(builtinTemplates, template) {
 		return image, nil
 	}
 	snapshots, err := c.key.Tenant.Snapshots(c.ctx)
@@ -146,7 +151,7 @@ func (h *Handler) imageOf(c *call, template string) (string, error) {
 			return snapshot.ID, nil
 		}
 	}
-	known := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(builtinTemplates), maps.Keys(h.opts.Templates)))))
+	known := slices.Compact(slices.Sorted(slices.Values(slices.AppendSeq(slices.Clone(builtinTemplates), maps.Keys(h.cfg.Templates)))))
 	return "", cmp.Or(err, fault.NotFound.Errorf(
 		"there is no template or snapshot %.80q: use %s, or map the name to an image in the server's [e2b.templates]",
 		template, strings.Join(known, ", ")))

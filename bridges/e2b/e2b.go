@@ -1,5 +1,6 @@
 // Package e2b speaks E2B's protocol, so that its SDKs work unchanged against a Tiffin
-// server. Package server mounts it, and docs/migrating.md is its manual.
+// server. docs/migrating.md is its manual. Only package server is meant to call it:
+// to speak the protocol, run a server.
 //
 // The protocol has two halves. The control routes manage sandboxes, and take an API
 // key. The inner routes act in one sandbox, and take that sandbox's token.
@@ -16,6 +17,7 @@ import (
 	"connectrpc.com/connect"
 	"golang.org/x/sync/singleflight"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/webguard"
@@ -41,37 +43,29 @@ const (
 // roots are the first elements of the protocol's paths, those that it refuses included.
 var roots = []string{"sandboxes", "snapshots", "templates", "volumes", "volumecontent", "secrets", "v2", "v3", "unstable", "files"}
 
-// Options are what a server tells its Handler.
-type Options struct {
-	Keys keyring.Ring
+// Config is what a server tells only this bridge.
+type Config struct {
 	// Templates gives the image or snapshot for each name.
 	Templates map[string]string
 	// Domain is what follows "PORT-ID." in the host of a sandbox's port.
 	Domain string
 	// PublicPorts lets a sandbox's ports be reached with no token.
 	PublicPorts bool
-
-	// PublicNetwork and Lifetime repeat the fleet's bounds, so that E2B's defaults
-	// can stay within them. A zero Lifetime is no limit.
-	PublicNetwork bool
-	Lifetime      time.Duration
-	// MaxRequest, if not zero, bounds a request or a message, but not an upload.
-	MaxRequest int64
-	// Observe is told of each authenticated call that has ended.
-	Observe func(ctx context.Context, procedure string, took time.Duration, err *connect.Error)
 }
 
 // A Handler answers E2B's SDKs.
 type Handler struct {
-	opts           Options
+	opts           compat.Options
+	cfg            Config
 	control, inner *http.ServeMux
 	creating       singleflight.Group // by the digest of a request that may be repeated
 	watchers       watchers
 }
 
-// New returns a handler. Whatever it starts ends with its sandbox's handle.
-func New(opts Options) *Handler {
-	h := &Handler{opts: opts, control: http.NewServeMux(), inner: http.NewServeMux()}
+// New returns the handler that package server mounts. Whatever it starts ends with its
+// sandbox's handle.
+func New(opts compat.Options, cfg Config) *Handler {
+	h := &Handler{opts: opts, cfg: cfg, control: http.NewServeMux(), inner: http.NewServeMux()}
 	for pattern, serve := range map[string]route{
 		"POST /sandboxes":                 h.create,
 		"POST /v2/sandboxes":              h.create,
@@ -90,14 +84,14 @@ func New(opts Options) *Handler {
 		"DELETE /templates/{id}":          removeSnapshot,
 		"/":                               unsupported,
 	} {
-		h.control.Handle(pattern, h.answer(pattern, controlStatus, h.bounded(serve)))
+		h.control.Handle(pattern, h.answer(pattern, controlStatus, serve))
 	}
 
 	inner := h.procedures()
 	inner["GET /health"] = func(c *call) error { return c.reply(http.StatusNoContent, nil) }
 	inner["GET /files"], inner["POST /files"] = download, upload
-	inner["POST /execute"] = h.bounded(execute)
-	inner["GET /contexts"], inner["POST /contexts"] = listContexts, h.bounded(createContext)
+	inner["POST /execute"] = execute
+	inner["GET /contexts"], inner["POST /contexts"] = listContexts, createContext
 	inner["DELETE /contexts/{name}"], inner["POST /contexts/{name}/restart"] = removeContext, restartContext
 	inner["/"] = unsupported
 	for pattern, serve := range inner {
@@ -153,6 +147,8 @@ type call struct {
 	r   *http.Request
 	ctx context.Context
 	key *keyring.Key
+	// maxBody bounds what decode reads, unless it is zero.
+	maxBody int64
 	// id is the sandbox that the request names, if any. For an inner route, sb is that.
 	id string
 	sb *core.Sandbox
@@ -190,7 +186,7 @@ func callOf(ctx context.Context) *call { return ctx.Value(callKey{}).(*call) }
 func (h *Handler) answer(pattern string, status func(error) int, serve route) http.Handler {
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		c, began := callOf(r.Context()), time.Now()
-		if c.r = r; c.id == "" {
+		if c.r, c.maxBody = r, h.opts.MaxRequest; c.id == "" {
 			c.id = r.PathValue("id")
 		}
 		err := serve(c)
@@ -203,16 +199,6 @@ func (h *Handler) answer(pattern string, status func(error) int, serve route) ht
 			refuse(w, status(err), err.Error())
 		}
 	})
-}
-
-// bounded limits the size of a route's request.
-func (h *Handler) bounded(serve route) route {
-	return func(c *call) error {
-		if h.opts.MaxRequest > 0 {
-			c.r.Body = http.MaxBytesReader(c.w, c.r.Body, h.opts.MaxRequest)
-		}
-		return serve(c)
-	}
 }
 
 // running gives an inner route its sandbox. As on E2B, one that is paused is not there.

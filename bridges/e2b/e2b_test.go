@@ -91,7 +91,8 @@ func TestBounds(t *testing.T) {
 	r.control("PUT "+own+"/network", `{"allow_internet_access": true}`).refused(http.StatusForbidden, "allow.public_network")
 	r.control("PUT "+own+"/network", `{"allowOut": ["listed.example"]}`).is(http.StatusNoContent)
 	r.control("POST "+own+"/pause", "").is(http.StatusNoContent)
-	r.control("POST "+own+"/connect", "").is(http.StatusCreated)
+	r.control("POST "+own+"/connect", `{"timeout": 0}`).refused(http.StatusBadRequest, "one second")
+	r.control("POST "+own+"/connect", `{"timeout": 3600}`).is(http.StatusCreated)
 
 	r.control("POST "+own+"/fork", `{"count": 2}`).is(http.StatusCreated, `[{"sandbox":`, `{"error":{"code":429`)
 	r.control("POST /sandboxes", `{"templateID": "base"}`).refused(http.StatusTooManyRequests, "limits.sandboxes_per_key")
@@ -109,6 +110,7 @@ func TestRefusals(t *testing.T) {
 		`"autoPause": true`:                                            "call pause",
 		`"autoResume": {"enabled": true}`:                              "autoResume",
 		`"volumeMounts": [{"name": "a", "path": "/a"}]`:                "volumeMounts",
+		`"mcp": {"search": {}}`:                                        "mcp",
 		`"inventedLater": 1`:                                           "inventedLater",
 		`"network": {"egressProxy": {"address": "proxy.example:1"}}`:   "egressProxy",
 		`"network": {"exposeLocalhostPorts": false}`:                   "exposeLocalhostPorts",
@@ -116,7 +118,7 @@ func TestRefusals(t *testing.T) {
 	} {
 		r.control("POST /sandboxes", `{"templateID": "base", `+fields+`}`).refused(http.StatusNotImplemented, text)
 	}
-	for _, body := range []string{`{`, `[]`, `{"timeout": "long"}`, `{"timeout": -1}`, `{"timeout": 0}`, `{"timeout": 99999999999999}`} {
+	for _, body := range []string{`{`, `[]`, `{"timeout": "long"}`, `{"later": null, "timeout": "long"}`, `{"timeout": -1}`, `{"timeout": 0}`, `{"timeout": 99999999999999}`} {
 		r.control("POST /sandboxes", body).refused(http.StatusBadRequest, "")
 	}
 	for _, query := range []string{"limit=0", "order=up", "state=asleep", "startedAfter=noon", "metadata=a%3D%2525"} {
@@ -144,6 +146,7 @@ func TestRefusals(t *testing.T) {
 	sb.inner("POST /files", part, "Content-Type", form).refused(http.StatusBadRequest, "cut short")
 	sb.inner("POST /files?path=file", "new", "Content-Type", "application/octet-stream", "Content-Encoding", "gzip").refused(http.StatusBadRequest, "damaged")
 	sb.inner("POST /files?path=file", "new", "Content-Type", "text/plain").refused(http.StatusBadRequest, "multipart")
+	sb.inner("POST /files?path=file", "new", "Content-Type", "application/octet-stream", "X-Metadata-A", strings.Repeat("x", 9<<10)).refused(http.StatusBadRequest, "metadata")
 	sb.inner("GET /files?path=file", "").is(http.StatusOK, "old")
 }
 
@@ -217,7 +220,9 @@ os.fork() or server.serve_forever()' 2>/dev/null`
 	var preview struct{ Token string }
 	res := r.control("POST /tiffin.v1.SandboxService/GetPreview", `{"sandboxId": "`+closed.ID+`", "port": 8000}`).is(http.StatusOK)
 	must(0, json.Unmarshal([]byte(res.body), &preview))(t)
-	visit(closed, "X-Tiffin-Token", preview.Token).is(http.StatusOK, "User-Agent")
+	if seen := visit(closed, "X-Tiffin-Token", preview.Token, "X-API-Key", firstKey).is(http.StatusOK, "User-Agent").body; strings.Contains(seen, firstKey) {
+		t.Errorf("through a preview, the sandbox saw the key in %q", seen)
+	}
 
 	r.stop()
 	r.cfg.E2B.PublicPorts = false

@@ -7,15 +7,13 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-var (
-	// errUnknownUser marks an acting user that the sandbox does not have.
-	errUnknownUser = errors.New("unknown user")
-	errTooLarge    = errors.New("request too large")
-)
+// errUnknownUser marks an acting user that the sandbox does not have.
+var errUnknownUser = errors.New("unknown user")
 
 // A failure is an error on the wire. The SDKs read Code, not the response's status.
 type failure struct {
@@ -33,7 +31,7 @@ type lateError struct {
 func (e *lateError) Unwrap() error { return e.error }
 
 func refuse(w http.ResponseWriter, status int, message string) {
-	_ = writeJSON(w, status, failure{status, message}) // the client may have gone
+	_ = compat.WriteJSON(w, status, failure{status, message}) // the client may have gone
 }
 
 // An outcome is how each part of the protocol tells of a class of error.
@@ -47,7 +45,7 @@ type outcome struct {
 // for a sandbox that has gone: a 404 there is a missing file.
 var outcomes = []outcome{
 	{errUnknownUser, http.StatusUnauthorized, http.StatusUnauthorized, connect.CodeUnauthenticated},
-	{errTooLarge, http.StatusRequestEntityTooLarge, http.StatusRequestEntityTooLarge, connect.CodeResourceExhausted},
+	{compat.ErrTooLarge, http.StatusRequestEntityTooLarge, http.StatusRequestEntityTooLarge, connect.CodeResourceExhausted},
 	{core.ErrLost, http.StatusNotFound, http.StatusBadGateway, connect.CodeUnavailable},
 	{core.ErrPaused, http.StatusConflict, http.StatusBadGateway, connect.CodeUnavailable},
 	{core.ErrInvalid, http.StatusBadRequest, http.StatusBadRequest, connect.CodeInvalidArgument},

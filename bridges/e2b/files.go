@@ -5,8 +5,10 @@ import (
 	"errors"
 	"io/fs"
 	"path"
+	"slices"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -14,9 +16,8 @@ import (
 const (
 	// metadataAttrs starts the names of the extended attributes that are a file's metadata.
 	metadataAttrs = "e2b."
-	// maxListed bounds the entries of a listing, and maxListedText their paths.
-	maxListed     = 100_000
-	maxListedText = 32 << 20
+	// attrsAtOnce is how many files' metadata is read before its size is checked.
+	attrsAtOnce = 128
 )
 
 // An entry describes a file. A link has the type of what it leads to, if that exists.
@@ -45,24 +46,20 @@ type entryReply struct {
 
 // describe returns the entry of each file.
 func (a *actor) describe(ctx context.Context, infos ...core.FileInfo) ([]entry, error) {
-	groupTable, err := readTable(ctx, a.sb, groupFile)
+	groupTable, err := compat.ReadAccounts(ctx, a.files, compat.GroupFile)
 	if err != nil {
 		return nil, err
 	}
-	paths := make([]string, len(infos))
-	for i, info := range infos {
-		paths[i] = info.Path
-	}
-	metadata, err := a.files.Attrs(ctx, metadataAttrs, paths...)
+	metadata, err := metadataOf(ctx, a.files.Attrs, infos)
 	if err != nil {
 		return nil, err
 	}
-	users, groups := a.users.names(), groupTable.names()
+	users, groups := a.users.Names(), groupTable.Names()
 	entries := make([]entry, len(infos))
 	for i, info := range infos {
 		e := entry{
 			Name: info.Name(), Path: info.Path, Size: info.Size, Permissions: info.Mode.String(), Metadata: metadata[i],
-			Owner: nameOf(users, info.UID), Group: nameOf(groups, info.GID), Modified: info.ModTime.UTC(),
+			Owner: users.Of(info.UID), Group: groups.Of(info.GID), Modified: info.ModTime.UTC(),
 		}
 		if e.IsLink = info.Mode&fs.ModeSymlink != 0; e.IsLink {
 			if e.Target = info.Link; !path.IsAbs(e.Target) {
@@ -78,6 +75,41 @@ func (a *actor) describe(ctx context.Context, infos ...core.FileInfo) ([]entry, 
 		entries[i] = e
 	}
 	return entries, nil
+}
+
+// An attrsReader is [core.Files.Attrs].
+type attrsReader func(ctx context.Context, prefix string, names ...string) ([]map[string]string, error)
+
+// metadataOf returns each file's metadata. Its sum is bounded, since links to one file
+// cost a sandbox next to nothing.
+func metadataOf(ctx context.Context, read attrsReader, infos []core.FileInfo) (all []map[string]string, err error) {
+	size := 0
+	for batch := range slices.Chunk(infos, attrsAtOnce) {
+		paths := make([]string, len(batch))
+		for i, info := range batch {
+			paths[i] = info.Path
+		}
+		found, err := read(ctx, metadataAttrs, paths...)
+		if err != nil {
+			return nil, err
+		}
+		for _, metadata := range found {
+			size += sizeOf(metadata)
+		}
+		if all = append(all, found...); size > compat.MaxText {
+			return nil, compat.ErrListing
+		}
+	}
+	return all, nil
+}
+
+// sizeOf is about what metadata takes in memory.
+func sizeOf(metadata map[string]string) (size int) {
+	const overhead = 64
+	for key, value := range metadata {
+		size += overhead + len(key) + len(value)
+	}
+	return size
 }
 
 func typeOf(mode fs.FileMode) string {
@@ -187,30 +219,8 @@ func listDir(c *call, req *listRequest) (map[string][]entry, error) {
 	if err != nil {
 		return nil, err
 	}
-	var (
-		found []core.FileInfo
-		text  int
-		walk  func(dir string, depth uint32) error
-	)
-	walk = func(dir string, depth uint32) error {
-		infos, err := a.files.List(c.ctx, dir)
-		if errors.Is(err, core.ErrNotFound) && len(found) > 0 { // removed meanwhile
-			return nil
-		}
-		for _, info := range infos {
-			found, text = append(found, info), text+len(info.Path)+len(info.Link)
-			if len(found) > maxListed || text > maxListedText {
-				return fault.Limit.Errorf("the listing is over %d entries or %d MiB: ask for less depth", maxListed, maxListedText>>20)
-			}
-			if info.IsDir() && depth > 1 {
-				if err := walk(info.Path, depth-1); err != nil {
-					return err
-				}
-			}
-		}
-		return err
-	}
-	if err := walk(a.resolve(req.Path), req.Depth); err != nil {
+	found, err := compat.Tree(c.ctx, a.files.List, a.resolve(req.Path), max(int64(req.Depth), 1))
+	if err != nil {
 		return nil, err
 	}
 	entries, err := a.describe(c.ctx, found...)

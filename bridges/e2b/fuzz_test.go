@@ -17,6 +17,7 @@ import (
 
 	"connectrpc.com/connect"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -62,7 +63,7 @@ func FuzzRoutes(f *testing.F) {
 	var keys keyring.Ring
 	keys.Add("key", fleet.New(testrig.Client(f), bounds, slog.New(slog.DiscardHandler)).Tenant("tenant"))
 	var outcome *connect.Error
-	h := New(Options{Keys: keys, Observe: func(_ context.Context, _ string, _ time.Duration, err *connect.Error) { outcome = err }})
+	h := New(compat.Options{Keys: keys, Observe: func(_ context.Context, _ string, _ time.Duration, err *connect.Error) { outcome = err }}, Config{})
 	var id string
 
 	f.Fuzz(func(t *testing.T, which uint8, query, body string) {
@@ -132,9 +133,9 @@ func FuzzParsers(f *testing.F) {
 		}
 
 		row := []string{defaultUser, "x", "1000", "1000", "", defaultHome, ""}
-		before := parseTable(a)
-		after := parseTable(string(before.with(row...)))
-		if !slices.Equal(after.user(defaultUser), row) || after.names()["1000"] != defaultUser || !slices.Equal(after.user("root"), before.user("root")) {
+		before := compat.ParseAccounts(a)
+		after := compat.ParseAccounts(string(withRow(before, row...)))
+		if !slices.Equal(userRow(after, defaultUser), row) || after.Names()["1000"] != defaultUser || !slices.Equal(userRow(after, "root"), userRow(before, "root")) {
 			t.Errorf("the users became %q", after)
 		}
 
@@ -143,7 +144,7 @@ func FuzzParsers(f *testing.F) {
 		}
 
 		n, err := egress{Allow: []string{a}, Deny: []string{b}}.policy(nil, false)
-		if err == nil && (n.Validate() != nil || n.Public != (a == allTraffic) || len(n.Deny) > 0 && prefixOf(a).Overlaps(prefixOf(b))) {
+		if err == nil && (n.Validate() != nil || n.Public != (a == allTraffic) || len(n.Deny) > 0 && compat.Prefix(a).Overlaps(compat.Prefix(b))) {
 			t.Errorf("the policy became %+v", n)
 		}
 	})

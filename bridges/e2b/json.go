@@ -1,17 +1,15 @@
 package e2b
 
 import (
-	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
-	"fmt"
-	"io"
 	"maps"
-	"net/http"
 	"reflect"
 	"slices"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
@@ -26,19 +24,12 @@ var alternatives = map[string]string{
 // is refused unless it is empty: so nothing that is asked for is ignored, and yet a
 // newer SDK may send its defaults.
 func unmarshal(data []byte, req any) error {
-	if len(bytes.TrimSpace(data)) == 0 {
-		return nil
+	if err := compat.Unmarshal(data, req); !errors.Is(err, compat.ErrUnknownField) {
+		return err
 	}
 	var loose any
-	err := json.Unmarshal(data, &loose)
-	if err == nil {
-		err = json.Unmarshal(data, req)
-	}
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fault.Invalid.Errorf("the request's field %q cannot be this %.40s", mismatch.Field, mismatch.Value)
-	}
-	if err != nil {
-		return fault.Invalid.Errorf("the request is not valid JSON: %w", err)
+	if err := cmp.Or(json.Unmarshal(data, req), json.Unmarshal(data, &loose)); err != nil {
+		return compat.JSONError(err)
 	}
 	return checkFields(loose, reflect.TypeOf(req))
 }
@@ -86,30 +77,19 @@ func isEmpty(value any) bool {
 
 // decode reads the call's body.
 func (c *call) decode(req any) error {
-	data, err := io.ReadAll(c.r.Body)
-	if large, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return fault.Mark(errTooLarge, fmt.Errorf("the request is over the limit of %d bytes (limits.request)", large.Limit))
-	}
+	data, err := compat.ReadBody(c.w, c.r, c.maxBody)
 	if err != nil {
-		return fault.Invalid.Errorf("read the request: %w", err)
+		return err
 	}
 	return unmarshal(data, req)
 }
 
 // reply answers the call. The body may be nil.
 func (c *call) reply(status int, body any) error {
-	if body == nil {
-		c.w.WriteHeader(status)
-	} else if err := writeJSON(c.w, status, body); err != nil {
+	if err := compat.WriteJSON(c.w, status, body); err != nil {
 		return &lateError{err, true}
 	}
 	return nil
-}
-
-func writeJSON(w http.ResponseWriter, status int, body any) error {
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	return json.NewEncoder(w).Encode(body)
 }
 
 // isFalse reports whether an optional flag was turned off.

@@ -84,13 +84,11 @@ func (h *Handler) connect(c *call) error {
 		return err
 	}
 	status, paused := http.StatusOK, info.State == core.Paused
-	if paused {
-		if isFalse(req.Memory) {
-			return errReboot
-		}
-		if ttl, err = h.firstTTL(req.Timeout); err != nil {
-			return err
-		}
+	switch {
+	case paused && isFalse(req.Memory):
+		return errReboot
+	case paused && ttl < time.Second:
+		return fault.Invalid.Errorf("timeout: a sandbox that resumes needs at least one second")
 	}
 	// The deadline first: a sandbox must not run on with the one that it had while paused.
 	if err = h.renew(c.ctx, sb, info, ttl, paused); err == nil && paused {

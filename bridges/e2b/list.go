@@ -13,15 +13,12 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-const (
-	defaultPageSize = 100
-	// cpuWindow is how long the use of the CPU is measured for.
-	cpuWindow = 100 * time.Millisecond
-)
+const defaultPageSize = 100
 
 // A detail describes a sandbox. The Python SDK fails if any field is missing.
 type detail struct {
@@ -185,19 +182,12 @@ func measure(c *call) error {
 	if now.Unix()+1 < start || now.Unix()-1 > end { // a client's "now" is rounded
 		return c.reply(http.StatusOK, []metric{})
 	}
-	began := time.Now()
-	first, err := sb.Metrics(c.ctx)
+	percent, memory, err := compat.Sample(c.ctx, sb, compat.SampleTime, float64(cpuCount(info)))
 	if err != nil {
 		return err
 	}
-	time.Sleep(cpuWindow)
-	last, err := sb.Metrics(c.ctx)
-	if err != nil {
-		return err
-	}
-	busy := (last.CPUTime - first.CPUTime).Seconds() / time.Since(began).Seconds() / float64(cpuCount(info))
 	return c.reply(http.StatusOK, []metric{{
-		Time: now.UTC(), Unix: now.Unix(), CPUs: cpuCount(info), CPUPercent: 100 * min(max(busy, 0), 1),
-		MemUsed: last.Memory, MemTotal: info.Limits.Memory, DiskTotal: info.Limits.Disk,
+		Time: now.UTC(), Unix: now.Unix(), CPUs: cpuCount(info), CPUPercent: percent,
+		MemUsed: memory, MemTotal: info.Limits.Memory, DiskTotal: info.Limits.Disk,
 	}})
 }

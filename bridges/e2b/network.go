@@ -2,9 +2,9 @@ package e2b
 
 import (
 	"net/http"
-	"net/netip"
 	"slices"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -42,16 +42,8 @@ func (e egress) policy(internet *bool, public bool) (core.Network, error) {
 
 // mayOverlap is false only for addresses that are apart. A name may lead anywhere.
 func mayOverlap(a, b string) bool {
-	first, second := prefixOf(a), prefixOf(b)
+	first, second := compat.Prefix(a), compat.Prefix(b)
 	return !first.IsValid() || !second.IsValid() || first.Overlaps(second)
-}
-
-func prefixOf(rule string) netip.Prefix {
-	if addr, err := netip.ParseAddr(rule); err == nil {
-		return netip.PrefixFrom(addr, addr.BitLen())
-	}
-	prefix, _ := netip.ParsePrefix(rule)
-	return prefix
 }
 
 // egressOf shows the policy that is in force.

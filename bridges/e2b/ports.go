@@ -4,9 +4,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"slices"
 	"strconv"
-	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/webguard"
@@ -19,7 +17,7 @@ func isInner(port string) bool {
 
 // isPublic reports whether a sandbox's ports need no token.
 func (h *Handler) isPublic(info core.Info) bool {
-	return h.opts.PublicPorts && info.Labels[portsLabel] == publicPorts
+	return h.cfg.PublicPorts && info.Labels[portsLabel] == publicPorts
 }
 
 // ServePort answers a request to the host of a sandbox's port. It does nothing, and
@@ -48,7 +46,7 @@ func (h *Handler) ServePort(w http.ResponseWriter, r *http.Request, id string, p
 	case err != nil:
 		refuse(w, http.StatusBadGateway, c.explain(err).Error())
 	default:
-		h.dropCredentials(r.Header, id)
+		h.opts.Keys.Strip(r.Header, id, accessPurpose, trafficPurpose)
 		proxy := webguard.Proxy(sb, port)
 		proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
 			refuse(w, http.StatusBadGateway, fmt.Sprintf("the sandbox is running, but the port is not open: nothing answers HTTP on %d", port))
@@ -56,19 +54,4 @@ func (h *Handler) ServePort(w http.ResponseWriter, r *http.Request, id string, p
 		proxy.ServeHTTP(w, r)
 	}
 	return true
-}
-
-// dropCredentials removes each header that holds a key of the server's, or a token of
-// the sandbox's. A service inside may have keys of its own, under the same names.
-func (h *Handler) dropCredentials(header http.Header, id string) {
-	keys := h.opts.Keys
-	isCredential := func(value string) bool {
-		value = value[strings.LastIndexByte(value, ' ')+1:] // after any scheme
-		return keys.Find(value) != nil || keys.FindToken(accessPurpose, id, value) != nil || keys.FindToken(trafficPurpose, id, value) != nil
-	}
-	for name, values := range header {
-		if slices.ContainsFunc(values, isCredential) {
-			delete(header, name)
-		}
-	}
 }

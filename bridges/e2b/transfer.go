@@ -21,6 +21,8 @@ const (
 	// maxUploaded bounds the files of one request, and maxPath each one's name.
 	maxUploaded = 10_000
 	maxPath     = 4096
+	// maxMetadata bounds an upload's metadata, which the reply repeats for each file.
+	maxMetadata = 8 << 10
 )
 
 // download answers with a file, as nothing that a browser would show or run.
@@ -62,6 +64,9 @@ func upload(c *call) error {
 		if key, ok := strings.CutPrefix(name, metadataHeader); ok {
 			metadata[strings.ToLower(key)] = values[0]
 		}
+	}
+	if sizeOf(metadata) > maxMetadata {
+		return fault.Invalid.Errorf("the metadata is over %d KiB: keep it in a file", maxMetadata>>10)
 	}
 	written := []uploaded{}
 	err = eachFile(c.r.Header, c.r.Body, query.Get("path"), func(name string, data io.Reader) error {

@@ -180,10 +180,7 @@ func (ws *watchers) drop(id string) {
 func (ws *watchers) hold(polled *watcher, next *change) error {
 	size := eventSize + len(next.Name)
 	if e := next.Entry; e != nil {
-		size += 2*eventSize + len(e.Path) + len(e.Target) + len(e.Owner) + len(e.Group)
-		for key, value := range e.Metadata {
-			size += eventSize + len(key) + len(value)
-		}
+		size += 2*eventSize + len(e.Path) + len(e.Target) + len(e.Owner) + len(e.Group) + sizeOf(e.Metadata)
 	}
 	ws.mu.Lock()
 	defer ws.mu.Unlock()

@@ -2,9 +2,6 @@ package opensandbox
 
 import (
 	"context"
-	"encoding/json"
-	"errors"
-	"io"
 	"math"
 	"net/http"
 	"net/url"
@@ -12,6 +9,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -78,48 +76,18 @@ func (c *call) number(name string, least, fallback int64) (int64, error) {
 
 // read decodes the request's body, which may be empty.
 func (c *call) read(into any) error {
-	body := c.r.Body
-	if c.maxBody > 0 {
-		body = http.MaxBytesReader(c.w, body, c.maxBody)
+	data, err := compat.ReadBody(c.w, c.r, c.maxBody)
+	if err != nil {
+		return err
 	}
-	return decode(body, into)
-}
-
-// decode refuses a field that into lacks, since that would be ignored.
-func decode(r io.Reader, into any) error {
-	decoder := json.NewDecoder(r)
-	decoder.DisallowUnknownFields()
-	err := decoder.Decode(into)
-	if err == nil {
-		if _, err = decoder.Token(); err == nil {
-			err = errors.New("more follows the first value")
-		}
-	}
-	if tooLarge, ok := errors.AsType[*http.MaxBytesError](err); ok {
-		return &apiError{http.StatusRequestEntityTooLarge, "REQUEST_TOO_LARGE",
-			fault.Limit.Errorf("the request is over the limit of %d bytes (limits.request)", tooLarge.Limit)}
-	}
-	if err != io.EOF { //nolint:errorlint // a decoder does not wrap it
-		return fault.Invalid.Errorf("the request is not JSON that Tiffin supports: %.300s", err)
-	}
-	return nil
+	return compat.Unmarshal(data, into)
 }
 
 // reply answers with a value as JSON, or with no body for nil.
 func (c *call) reply(status int, value any) error {
 	c.replied = true
-	writeJSON(c.w, status, value)
+	_ = compat.WriteJSON(c.w, status, value) // the client may have gone
 	return nil
-}
-
-func writeJSON(w http.ResponseWriter, status int, value any) {
-	if value == nil {
-		w.WriteHeader(status)
-		return
-	}
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_ = json.NewEncoder(w).Encode(value) // the client may have gone
 }
 
 // begin starts a reply whose body the route writes.

@@ -72,7 +72,7 @@ func (req *createRequest) check() error {
 }
 
 // spec translates a request. It makes nothing.
-func (b *bridge) spec(req *createRequest) (spec core.Spec, err error) {
+func (h *Handler) spec(req *createRequest) (spec core.Spec, err error) {
 	if err := req.check(); err != nil {
 		return spec, err
 	}
@@ -80,8 +80,8 @@ func (b *bridge) spec(req *createRequest) (spec core.Spec, err error) {
 		Image:   cmp.Or(req.Image.URI, req.SnapshotID),
 		Env:     map[string]string{envFileVariable: envFile},
 		Labels:  notes{Entrypoint: req.Entrypoint, Image: req.Image.URI, Snapshot: req.SnapshotID, Secure: req.SecureAccess}.labels(),
-		TTL:     cmp.Or(b.MaxLifetime, core.NoExpiry),
-		Network: core.Network{Public: b.PublicNetwork},
+		TTL:     cmp.Or(h.opts.Lifetime, core.NoExpiry),
+		Network: core.Network{Public: h.opts.PublicNetwork},
 	}
 	maps.Copy(spec.Env, req.Env)
 	maps.Copy(spec.Labels, req.Metadata)
@@ -105,12 +105,12 @@ func (b *bridge) spec(req *createRequest) (spec core.Spec, err error) {
 	return spec, err
 }
 
-func (b *bridge) create(c *call) error {
+func (h *Handler) create(c *call) error {
 	var req createRequest
 	if err := c.read(&req); err != nil {
 		return err
 	}
-	spec, err := b.spec(&req)
+	spec, err := h.spec(&req)
 	if err == nil && req.SnapshotID != "" { // or it would be taken for an image
 		_, err = c.snapshot(req.SnapshotID)
 	}
@@ -118,7 +118,7 @@ func (b *bridge) create(c *call) error {
 		err = c.findVolumes(req.Volumes)
 	}
 	if err == nil {
-		c.sb, err = b.launch(c, spec)
+		c.sb, err = h.launch(c, spec)
 	}
 	if err != nil {
 		return err
@@ -128,11 +128,11 @@ func (b *bridge) create(c *call) error {
 
 // launch creates a sandbox. The limits that the SDKs send unasked hold as far as they
 // can, and their memory is core's own default.
-func (b *bridge) launch(c *call, spec core.Spec) (*core.Sandbox, error) {
+func (h *Handler) launch(c *call, spec core.Spec) (*core.Sandbox, error) {
 	if spec.Limits != sdkLimits {
 		return c.key.Tenant.Create(c.ctx, spec)
 	}
-	if !b.noCPULimit.Load() {
+	if !h.noCPULimit.Load() {
 		spec.Limits = core.Limits{CPUs: sdkLimits.CPUs}
 		sb, err := c.key.Tenant.Create(c.ctx, spec)
 		if !errors.Is(err, core.ErrUnsupported) && !errors.Is(err, core.ErrPermission) {
@@ -142,7 +142,7 @@ func (b *bridge) launch(c *call, spec core.Spec) (*core.Sandbox, error) {
 	spec.Limits = core.Limits{}
 	sb, err := c.key.Tenant.Create(c.ctx, spec)
 	if err == nil {
-		b.noCPULimit.Store(true)
+		h.noCPULimit.Store(true)
 	}
 	return sb, err
 }

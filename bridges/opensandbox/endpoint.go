@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"net/http"
 	"regexp"
-	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -94,35 +93,30 @@ func getEndpoint(c *call) error {
 	return c.reply(http.StatusOK, reply)
 }
 
-func (b *bridge) serveEndpoint(w http.ResponseWriter, r *http.Request, e endpoint) {
+func (h *Handler) serveEndpoint(w http.ResponseWriter, r *http.Request, e endpoint) {
 	var key *keyring.Key
 	if e.expires == 0 || e.expires > time.Now().Unix() {
-		key = b.Keys.FindToken(e.purpose(), e.sandbox, cmp.Or(e.token, r.Header.Get(e.header())))
+		key = h.opts.Keys.FindToken(e.purpose(), e.sandbox, cmp.Or(e.token, r.Header.Get(e.header())))
 	}
 	switch r = withPath(r, e.rest); {
 	case e.port == egressPort:
-		b.serveAPI(w, r, b.egress, caller{key, e.sandbox})
+		h.serveAPI(w, r, h.egress, caller{key, e.sandbox})
 	case e.port == execdPort || key == nil:
-		b.serveAPI(w, r, b.execd, caller{key, e.sandbox})
+		h.serveAPI(w, r, h.execd, caller{key, e.sandbox})
 	default:
-		b.servePort(w, r, key, e)
+		h.servePort(w, r, key, e)
 	}
 }
 
 // servePort passes a request on to whatever the sandbox runs. Any origin may call,
 // since a browser never adds the token by itself.
-func (b *bridge) servePort(w http.ResponseWriter, r *http.Request, key *keyring.Key, e endpoint) {
+func (h *Handler) servePort(w http.ResponseWriter, r *http.Request, key *keyring.Key, e endpoint) {
 	sb, err := key.Tenant.Use(r.Context(), e.sandbox)
 	if err != nil {
 		refuse(w, missing(codeNoSandbox, err))
 		return
 	}
-	// The sandbox's server may have keys of its own, under the same names.
-	for _, name := range keyHeaders {
-		if slices.ContainsFunc(r.Header[name], func(value string) bool { return b.Keys.Find(lastWord(value)) != nil }) {
-			r.Header.Del(name)
-		}
-	}
+	h.opts.Keys.Strip(r.Header, e.sandbox, e.purpose())
 	for _, port := range []int{execdPort, egressPort, e.port} {
 		r.Header.Del(endpoint{port: port}.header())
 	}

@@ -75,7 +75,7 @@ func TestPorts(t *testing.T) {
 	port := r.call("GET "+b.path+"/endpoints/8000", "")
 	token := port.Headers[tokenHeader]
 	res := r.send("GET "+port.Endpoint+"/a%2Fb//c?d=e", "", tokenHeader, token, keyHeader, firstKey,
-		"Authorization", "Bearer "+secondKey, "X-Api-Key", "the-application's", "Cookie", "of=the-api", "Origin", "null")
+		"Authorization", "Bearer "+secondKey, "X-Api-Key", "the-application's", "X-Other", firstKey, "X-Copy", token, "Cookie", "of=the-api", "Origin", "null")
 	for text, want := range map[string]bool{
 		"/a%2Fb//c?d=e\n": true, "the-application's": true, token: false, firstKey: false, secondKey: false, "of=the-api": false,
 	} {

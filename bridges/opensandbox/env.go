@@ -2,13 +2,12 @@ package opensandbox
 
 import (
 	"cmp"
-	"errors"
-	"io"
 	"maps"
 	"regexp"
 	"strings"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -110,10 +109,7 @@ func (c *call) inherited(name string) (string, bool, error) {
 
 // setting returns the variables and the folder of a command that asks for these.
 func (c *call) setting(asked map[string]string, cwd string) (env map[string]string, dir string, err error) {
-	text, err := c.readText(envFile, maxEnv+1)
-	if len(text) > maxEnv {
-		err = errEnvSize
-	}
+	text, err := compat.ReadText(c.ctx, c.sb.Files, envFile, maxEnv)
 	if err == nil {
 		env, err = parseEnv(text, c.inherited)
 	}
@@ -123,17 +119,4 @@ func (c *call) setting(asked map[string]string, cwd string) (env map[string]stri
 	maps.Copy(env, asked)
 	dir, err = lookup(c.inherited).over(env).path(cwd)
 	return env, dir, err
-}
-
-// readText returns the start of a file, or "" if there is none.
-func (c *call) readText(name string, limit int64) (string, error) {
-	file, err := c.sb.Files.OpenRange(c.ctx, name, 0, limit)
-	if errors.Is(err, core.ErrNotFound) {
-		return "", nil
-	} else if err != nil {
-		return "", err
-	}
-	defer file.Close()
-	data, err := io.ReadAll(io.LimitReader(file, limit))
-	return string(data), err
 }

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"net/http"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -52,6 +53,9 @@ func answerTo(err error) (status int, code string) {
 	if known, ok := errors.AsType[*apiError](err); ok {
 		return known.status, known.code
 	}
+	if errors.Is(err, compat.ErrTooLarge) {
+		return http.StatusRequestEntityTooLarge, "REQUEST_TOO_LARGE"
+	}
 	answer := answers[fault.Code(err)]
 	return cmp.Or(answer.status, http.StatusBadRequest), cmp.Or(answer.code, "INVALID_REQUEST")
 }
@@ -59,7 +63,7 @@ func answerTo(err error) (status int, code string) {
 // refuse answers with an error in the protocol's shape.
 func refuse(w http.ResponseWriter, err error) {
 	status, code := answerTo(err)
-	writeJSON(w, status, map[string]string{"code": code, "message": err.Error()})
+	_ = compat.WriteJSON(w, status, map[string]string{"code": code, "message": err.Error()}) // the client may have gone
 }
 
 // missing gives err a code if it is of class ErrNotFound.

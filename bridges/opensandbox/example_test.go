@@ -1,19 +1,24 @@
 package opensandbox_test
 
 import (
+	"context"
 	"fmt"
-	"net/http"
-	"net/http/httptest"
+	"log"
+	"strings"
 
-	"github.com/tiffin-sandbox/tiffin/bridges/opensandbox"
+	_ "github.com/tiffin-sandbox/tiffin/adapters/local"
+	"github.com/tiffin-sandbox/tiffin/bridges/server"
+	"github.com/tiffin-sandbox/tiffin/core"
 )
 
-// With no keys, the handler refuses each call in OpenSandbox's shape.
-func ExampleHandler() {
-	handler := opensandbox.Handler(opensandbox.Options{}, http.NotFoundHandler())
-
-	res := httptest.NewRecorder()
-	handler.ServeHTTP(res, httptest.NewRequest(http.MethodGet, "/v1/sandboxes", nil))
-	fmt.Println(res.Code, res.Body)
-	// Output: 401 {"code":"INVALID_API_KEY","message":"the API key is missing or wrong: set OPEN_SANDBOX_API_KEY, or send it as OPEN-SANDBOX-API-KEY"}
+// Every server speaks OpenSandbox's protocol.
+func Example() {
+	ctx := context.Background()
+	srv, err := server.New(ctx, server.DefaultConfig(), core.Options{})
+	if err != nil {
+		log.Fatal(err)
+	}
+	protocol, domain, _ := strings.Cut(srv.URL(), "://")
+	fmt.Printf("OPEN_SANDBOX_DOMAIN=%s OPEN_SANDBOX_PROTOCOL=%s OPEN_SANDBOX_API_KEY=$(cat %s)\n", domain, protocol, srv.KeyFile())
+	log.Print(srv.Serve(ctx))
 }

@@ -11,6 +11,9 @@ import (
 	"testing"
 	"time"
 
+	"connectrpc.com/connect"
+
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -47,7 +50,7 @@ func FuzzParsers(f *testing.F) {
 			equal(t, "a quoted value", env, map[string]string{"A": text})
 		}
 		var p policy
-		if decode(strings.NewReader(text), &p) != nil {
+		if compat.Unmarshal([]byte(text), &p) != nil {
 			return
 		}
 		if network, err := p.network(); err == nil {
@@ -87,7 +90,7 @@ func FuzzRoutes(f *testing.F) {
 	tenant := fleet.New(testrig.Client(f), bounds, slog.New(slog.DiscardHandler)).Tenant("fuzz")
 	var keys keyring.Ring
 	keys.Add("key", tenant)
-	handler := Handler(Options{Keys: keys, MaxRequest: 1 << 16}, http.NotFoundHandler())
+	handler := New(compat.Options{Keys: keys, MaxRequest: 1 << 16, Observe: func(context.Context, string, time.Duration, *connect.Error) {}})
 
 	var sb *core.Sandbox
 	f.Fuzz(func(t *testing.T, request, body string) {

@@ -6,21 +6,12 @@ import (
 	"net/http"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
-
-const (
-	// maxEntries bounds one listing or search.
-	maxEntries = 100_000
-	// maxAccounts is how much of /etc/passwd and /etc/group is read.
-	maxAccounts = 1 << 20
-)
-
-var errTooMany = fault.Limit.Errorf("there are more than %d entries: name a folder further down", maxEntries)
 
 type fileInfo struct {
 	Path       string    `json:"path"`
@@ -33,8 +24,7 @@ type fileInfo struct {
 
 // describe translates files, with the names of their owners.
 func (c *call) describe(files []core.FileInfo) []fileInfo {
-	users, groups := c.accounts("/etc/passwd"), c.accounts("/etc/group")
-	name := func(names map[string]string, id int) string { return cmp.Or(names[strconv.Itoa(id)], strconv.Itoa(id)) }
+	users, groups := c.accounts(compat.PasswdFile), c.accounts(compat.GroupFile)
 	kinds := map[fs.FileMode]string{0: "file", fs.ModeDir: "directory", fs.ModeSymlink: "symlink"}
 	described := make([]fileInfo, len(files))
 	for i, f := range files {
@@ -45,22 +35,16 @@ func (c *call) describe(files []core.FileInfo) []fileInfo {
 		}
 		described[i] = fileInfo{
 			Path: f.Path, Type: cmp.Or(kinds[f.Mode.Type()], "other"), Size: f.Size, ModifiedAt: modified, CreatedAt: modified,
-			permission: permission{Owner: name(users, f.UID), Group: name(groups, f.GID), Mode: mode},
+			permission: permission{Owner: users.Of(f.UID), Group: groups.Of(f.GID), Mode: mode},
 		}
 	}
 	return described
 }
 
-// accounts returns the first name of each id in a table of users or groups.
-func (c *call) accounts(table string) map[string]string {
-	text, _ := c.readText(table, maxAccounts) // without it, numbers stand for names
-	names := map[string]string{}
-	for line := range strings.Lines(text) {
-		if fields := strings.SplitN(line, ":", 4); len(fields) == 4 && len(fields[0]) <= 256 {
-			names[fields[2]] = cmp.Or(names[fields[2]], fields[0])
-		}
-	}
-	return names
+// accounts returns the names of the sandbox's users or groups.
+func (c *call) accounts(file string) compat.Names {
+	accounts, _ := compat.ReadAccounts(c.ctx, c.sb.Files, file) // without it, numbers stand for names
+	return accounts.Names()
 }
 
 func statFiles(c *call) error {
@@ -90,12 +74,12 @@ func searchFiles(c *call) error {
 		return err
 	}
 	pattern := "**/" + cmp.Or(c.query.Get("pattern"), "*")
-	found, err := c.files.Glob(c.ctx, pattern, core.GlobOptions{Dir: dir, Limit: maxEntries})
+	found, err := c.files.Glob(c.ctx, pattern, core.GlobOptions{Dir: dir, Limit: compat.MaxEntries})
 	if err != nil {
 		return err
 	}
 	if found.Truncated {
-		return errTooMany
+		return compat.ErrListing
 	}
 	return c.reply(http.StatusOK, c.describe(slices.DeleteFunc(found.Files, core.FileInfo.IsDir)))
 }
@@ -113,28 +97,9 @@ func listDir(c *call) error {
 	if !root.IsDir() {
 		return fault.NotDir.Errorf("%.200q is not a folder, and a link is not followed", dir)
 	}
-	var files []core.FileInfo
-	if err := c.walk(dir, depth, &files); err != nil {
+	files, err := compat.Tree(c.ctx, c.files.List, dir, depth)
+	if err != nil {
 		return err
 	}
 	return c.reply(http.StatusOK, c.describe(files))
-}
-
-// walk adds a folder's entries to files, each followed by its own.
-func (c *call) walk(dir string, depth int64, files *[]core.FileInfo) error {
-	if depth == 0 {
-		return nil
-	}
-	entries, err := c.files.List(c.ctx, dir)
-	for _, entry := range entries {
-		if *files = append(*files, entry); len(*files) > maxEntries {
-			return errTooMany
-		}
-		if entry.IsDir() {
-			if err := c.walk(entry.Path, depth-1, files); err != nil {
-				return err
-			}
-		}
-	}
-	return err
 }

@@ -2,20 +2,17 @@ package opensandbox
 
 import (
 	"cmp"
-	"context"
 	"net/http"
 	"runtime"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-// The use of CPU is measured over these times.
-const (
-	sampleTime    = 100 * time.Millisecond
-	watchInterval = time.Second
-)
+// watchInterval is the time between the samples of a watch.
+const watchInterval = time.Second
 
 type metrics struct {
 	CPUs        float64 `json:"cpu_count"`
@@ -36,28 +33,20 @@ func ping(c *call) error {
 
 // measure gives the use of a sandbox's limits, or with no limit on CPU of the server's cores.
 func (c *call) measure(period time.Duration) (metrics, error) {
-	info, infoErr := c.info()
-	began := time.Now()
-	before, err := c.sb.Metrics(c.ctx)
-	if err = cmp.Or(infoErr, err); err != nil {
+	info, err := c.info()
+	if err != nil {
 		return metrics{}, err
 	}
-	select {
-	case <-time.After(period):
-	case <-c.ctx.Done():
-		return metrics{}, context.Cause(c.ctx)
-	}
-	after, err := c.sb.Metrics(c.ctx)
 	cpus := cmp.Or(info.Enforced.CPUs, float64(runtime.NumCPU()))
-	busy := (after.CPUTime - before.CPUTime).Seconds() / time.Since(began).Seconds() / cpus
+	percent, memory, err := compat.Sample(c.ctx, c.sb, period, cpus)
 	return metrics{
-		CPUs: cpus, CPUPercent: 100 * min(max(busy, 0), 1), Timestamp: time.Now().UnixMilli(),
-		MemoryTotal: float64(info.Limits.Memory) / (1 << 20), MemoryUsed: float64(after.Memory) / (1 << 20),
+		CPUs: cpus, CPUPercent: percent, Timestamp: time.Now().UnixMilli(),
+		MemoryTotal: float64(info.Limits.Memory) / (1 << 20), MemoryUsed: float64(memory) / (1 << 20),
 	}, err
 }
 
 func getMetrics(c *call) error {
-	m, err := c.measure(sampleTime)
+	m, err := c.measure(compat.SampleTime)
 	if err != nil {
 		return err
 	}
@@ -65,7 +54,7 @@ func getMetrics(c *call) error {
 }
 
 func watchMetrics(c *call) error {
-	for period := sampleTime; ; period = watchInterval {
+	for period := compat.SampleTime; ; period = watchInterval {
 		m, err := c.measure(period)
 		switch {
 		case c.replied && c.ctx.Err() != nil: // which is how a watch ends

@@ -29,7 +29,6 @@ type notes struct {
 
 // labels drops the last arguments of an entrypoint that is too long.
 func (n notes) labels() map[string]string {
-
 	for {
 		text, _ := json.Marshal(n) // strings and a bool
 		if len(text) <= maxNotes || len(n.Entrypoint) == 0 {

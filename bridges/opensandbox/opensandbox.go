@@ -2,7 +2,8 @@
 // it would run inside each sandbox for commands, files, code and egress. Each call is
 // translated onto a tenant's fleet, and what has no translation is refused.
 //
-// Package server mounts it. docs/migrating.md lists the differences.
+// docs/migrating.md is its manual. Only package server is meant to call it: to speak
+// the protocol, run a server.
 package opensandbox
 
 import (
@@ -13,28 +14,16 @@ import (
 	"strings"
 	"sync"
 	"sync/atomic"
-	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/webguard"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
 
-// Options are the server's keys, and those of its bounds that shape the protocol's defaults.
-type Options struct {
-	Keys keyring.Ring
-	// MaxRequest bounds a request's body, but for uploads. Zero is no limit.
-	MaxRequest int64
-	// MaxLifetime, if not zero, is how long a sandbox with no timeout lives.
-	MaxLifetime time.Duration
-	// PublicNetwork says whether a sandbox with no policy may reach the internet.
-	PublicNetwork bool
-	// Observe is told of each call that has ended. Its context has the tenant.
-	Observe func(ctx context.Context, procedure string, took time.Duration, err error)
-}
-
-type bridge struct {
-	Options
+// A Handler answers OpenSandbox's SDKs.
+type Handler struct {
+	opts compat.Options
 	// These hold the routes of the server, and of the two ports that it stands in for.
 	lifecycle, execd, egress *http.ServeMux
 
@@ -42,27 +31,37 @@ type bridge struct {
 	noCPULimit atomic.Bool // the SDKs' default of one CPU cannot be had here
 }
 
-// Handler answers the requests beneath /v1/, and those for /sandboxes that have
-// OpenSandbox's header for a key. It passes all others to next.
-func Handler(opts Options, next http.Handler) http.Handler {
-	b := &bridge{Options: opts}
-	b.lifecycle, b.execd, b.egress = b.mux(b.lifecycleRoutes()), b.mux(execdRoutes()), b.mux(b.egressRoutes("/policy"))
-	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		if strings.HasPrefix(r.URL.Path, "/sandboxes") && r.Header[keyHeader] != nil { // early SDKs leave out the version
-			r = withPath(r, "/v1"+r.URL.EscapedPath())
-		}
-		if !strings.HasPrefix(r.URL.Path, "/v1/") {
-			next.ServeHTTP(w, r)
-		} else if e, ok := parseEndpoint(r.URL.EscapedPath()); ok {
-			b.serveEndpoint(w, r, e)
-		} else {
-			b.serveAPI(w, r, b.lifecycle, caller{key: b.Keys.Find(shownKey(r))})
-		}
-	})
+// New returns the handler that package server mounts.
+func New(opts compat.Options) *Handler {
+	h := &Handler{opts: opts}
+	h.lifecycle, h.execd, h.egress = h.mux(h.lifecycleRoutes()), h.mux(execdRoutes()), h.mux(h.egressRoutes("/policy"))
+	return h
+}
+
+// Claims reports whether a request to the server's own host is in OpenSandbox's protocol.
+func (*Handler) Claims(r *http.Request) bool {
+	return strings.HasPrefix(r.URL.Path, "/v1/") || isUnversioned(r)
+}
+
+// isUnversioned reports whether an early SDK has left out the path's version.
+func isUnversioned(r *http.Request) bool {
+	return strings.HasPrefix(r.URL.Path, "/sandboxes") && r.Header[keyHeader] != nil
+}
+
+// ServeHTTP answers a request that the handler claims.
+func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	if isUnversioned(r) {
+		r = withPath(r, "/v1"+r.URL.EscapedPath())
+	}
+	if e, ok := parseEndpoint(r.URL.EscapedPath()); ok {
+		h.serveEndpoint(w, r, e)
+	} else {
+		h.serveAPI(w, r, h.lifecycle, caller{key: h.opts.Keys.Find(shownKey(r))})
+	}
 }
 
 // serveAPI lets a caller in, before the request's body is read.
-func (b *bridge) serveAPI(w http.ResponseWriter, r *http.Request, mux *http.ServeMux, who caller) {
+func (h *Handler) serveAPI(w http.ResponseWriter, r *http.Request, mux *http.ServeMux, who caller) {
 	id := r.Header.Get("X-Request-ID")
 	if id == "" || len(id) > 200 {
 		id = strings.ToLower(rand.Text())
@@ -74,7 +73,7 @@ func (b *bridge) serveAPI(w http.ResponseWriter, r *http.Request, mux *http.Serv
 	switch {
 	case webguard.CrossOrigin(r):
 		refuse(w, fault.Permission.Errorf("a web page on another origin may not call this server"))
-	case who.key == nil && mux == b.lifecycle:
+	case who.key == nil && mux == h.lifecycle:
 		refuse(w, errNoKey)
 	case who.key == nil:
 		refuse(w, errNoToken)
@@ -101,21 +100,18 @@ var keyHeaders = []string{keyHeader, "X-Api-Key", "Authorization"}
 func shownKey(r *http.Request) string {
 	for _, name := range keyHeaders {
 		if value := r.Header.Get(name); value != "" {
-			return lastWord(value)
+			return keyring.Credential(value)
 		}
 	}
 	return ""
 }
 
-// lastWord drops a scheme such as "Bearer". A key has no spaces.
-func lastWord(value string) string { return value[strings.LastIndex(value, " ")+1:] }
-
 // amend runs a change that reads a sandbox's settings and writes them back, after any
 // other such change.
-func (b *bridge) amend(c *call, change func() error) error {
+func (h *Handler) amend(c *call, change func() error) error {
 	done := make(chan struct{})
 	for {
-		other, busy := b.amending.LoadOrStore(c.sb.ID(), done)
+		other, busy := h.amending.LoadOrStore(c.sb.ID(), done)
 		if !busy {
 			break
 		}
@@ -126,6 +122,6 @@ func (b *bridge) amend(c *call, change func() error) error {
 		}
 	}
 	defer close(done)
-	defer b.amending.Delete(c.sb.ID())
+	defer h.amending.Delete(c.sb.ID())
 	return change()
 }

@@ -5,11 +5,11 @@ import (
 	"fmt"
 	"net"
 	"net/http"
-	"net/netip"
 	"slices"
 	"strconv"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -77,16 +77,7 @@ func (d destination) overlaps(other destination) bool {
 		return pattern == host || wild && strings.HasSuffix(host, suffix)
 	}
 	samePort := d.port == other.port || d.port == "" || other.port == ""
-	return samePort && (covers(d.host, other.host) || covers(other.host, d.host) || d.prefix().Overlaps(other.prefix()))
-}
-
-// prefix is invalid for a name.
-func (d destination) prefix() netip.Prefix {
-	if addr, err := netip.ParseAddr(d.host); err == nil {
-		return netip.PrefixFrom(addr, addr.BitLen())
-	}
-	prefix, _ := netip.ParsePrefix(d.host)
-	return prefix
+	return samePort && (covers(d.host, other.host) || covers(other.host, d.host) || compat.Prefix(d.host).Overlaps(compat.Prefix(other.host)))
 }
 
 // network translates a policy, unless its meaning rests on an allowance beating a denial.
@@ -163,11 +154,11 @@ func getPolicy(c *call) error {
 }
 
 // amendPolicy reads a request into body, and then has change apply it.
-func (b *bridge) amendPolicy(c *call, body any, change func(*policy)) error {
+func (h *Handler) amendPolicy(c *call, body any, change func(*policy)) error {
 	if err := c.read(body); err != nil {
 		return err
 	}
-	return b.amend(c, func() error {
+	return h.amend(c, func() error {
 		info, err := c.info()
 		if err != nil {
 			return err
@@ -185,19 +176,19 @@ func (b *bridge) amendPolicy(c *call, body any, change func(*policy)) error {
 	})
 }
 
-func (b *bridge) putPolicy(c *call) error {
+func (h *Handler) putPolicy(c *call) error {
 	var replacement policy
-	return b.amendPolicy(c, &replacement, func(p *policy) { *p = replacement })
+	return h.amendPolicy(c, &replacement, func(p *policy) { *p = replacement })
 }
 
-func (b *bridge) patchPolicy(c *call) error {
+func (h *Handler) patchPolicy(c *call) error {
 	var rules []rule
-	return b.amendPolicy(c, &rules, func(p *policy) { p.Egress = append(rules, p.Egress...) })
+	return h.amendPolicy(c, &rules, func(p *policy) { p.Egress = append(rules, p.Egress...) })
 }
 
-func (b *bridge) deleteRules(c *call) error {
+func (h *Handler) deleteRules(c *call) error {
 	var targets []string
-	return b.amendPolicy(c, &targets, func(p *policy) {
+	return h.amendPolicy(c, &targets, func(p *policy) {
 		gone := map[string]bool{}
 		for _, target := range targets {
 			gone[parseDestination(target).host] = true

@@ -7,6 +7,10 @@ import (
 	"slices"
 	"strings"
 	"time"
+
+	"connectrpc.com/connect"
+
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/rpc"
 )
 
 // A route is one call of the protocol.
@@ -18,14 +22,14 @@ type route struct {
 	serve func(*call) error
 }
 
-func (b *bridge) lifecycleRoutes() []route {
+func (h *Handler) lifecycleRoutes() []route {
 	const one = "/v1/sandboxes/{sandbox}"
-	return append(b.egressRoutes(one+"/networkpolicy"), []route{
-		{"POST /v1/sandboxes", "", b.create},
+	return append(h.egressRoutes(one+"/networkpolicy"), []route{
+		{"POST /v1/sandboxes", "", h.create},
 		{"GET /v1/sandboxes", "state metadata page pageSize", listSandboxes},
 		{"GET " + one, "", getSandbox},
 		{"DELETE /v1/sandboxes/{id}", "", killSandbox}, // which needs no answer from the guest
-		{"PATCH " + one + "/metadata", "", b.patchMetadata},
+		{"PATCH " + one + "/metadata", "", h.patchMetadata},
 		{"POST " + one + "/pause", "", pause},
 		{"POST " + one + "/resume", "", resume},
 		{"POST " + one + "/renew-expiration", "", renew},
@@ -41,12 +45,12 @@ func (b *bridge) lifecycleRoutes() []route {
 	}...)
 }
 
-func (b *bridge) egressRoutes(path string) []route {
+func (h *Handler) egressRoutes(path string) []route {
 	return []route{
 		{"GET " + path, "", getPolicy},
-		{"PUT " + path, "", b.putPolicy},
-		{"PATCH " + path, "", b.patchPolicy},
-		{"DELETE " + path, "", b.deleteRules},
+		{"PUT " + path, "", h.putPolicy},
+		{"PATCH " + path, "", h.patchPolicy},
+		{"DELETE " + path, "", h.deleteRules},
 	}
 }
 
@@ -91,15 +95,17 @@ func execdRoutes() []route {
 }
 
 // mux serves routes, and refuses all else. Each request must have a caller.
-func (b *bridge) mux(routes []route) *http.ServeMux {
+func (h *Handler) mux(routes []route) *http.ServeMux {
 	mux := http.NewServeMux()
 	for _, route := range append(routes, route{"/", "", nil}) {
 		mux.HandleFunc(route.pattern, func(w http.ResponseWriter, r *http.Request) {
-			began, c := time.Now(), newCall(w, r, b.MaxRequest)
+			began, c := time.Now(), newCall(w, r, h.opts.MaxRequest)
+			var told *connect.Error
 			err := route.run(c)
-			if b.Observe != nil {
-				b.Observe(c.ctx, "opensandbox "+route.pattern, time.Since(began), err)
+			if err != nil {
+				told = rpc.Error(c.ctx, err)
 			}
+			h.opts.Observe(c.ctx, "opensandbox "+route.pattern, time.Since(began), told)
 			c.finish(err)
 		})
 	}

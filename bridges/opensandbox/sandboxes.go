@@ -130,7 +130,7 @@ func replyPage[T any](c *call, all []T) error {
 	}})
 }
 
-func (b *bridge) patchMetadata(c *call) error {
+func (h *Handler) patchMetadata(c *call) error {
 	var patch map[string]*string
 	if err := c.read(&patch); err != nil {
 		return err
@@ -138,7 +138,7 @@ func (b *bridge) patchMetadata(c *call) error {
 	if err := checkMetadata(patch); err != nil {
 		return err
 	}
-	return b.amend(c, func() error {
+	return h.amend(c, func() error {
 		info, err := c.info()
 		if err != nil {
 			return err

@@ -2,6 +2,7 @@ package opensandbox
 
 import (
 	"encoding/json"
+	"errors"
 	"io"
 	"net/http"
 	"strconv"
@@ -101,6 +102,8 @@ func (s *stream) end(err error) {
 			e.Timestamp = time.Now().UnixMilli()
 			writeEvent(s.c.w, e)
 		}
+	case errors.Is(err, core.ErrUnavailable): // it may have started, and after a 503 an SDK may send it again
+		refuse(s.c.w, &apiError{http.StatusInternalServerError, "UNAVAILABLE", err})
 	case err != nil:
 		refuse(s.c.w, err)
 	}

@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"strconv"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -44,7 +45,11 @@ func upload(c *call) error {
 			return errUploadForm
 		}
 		var metadata uploadMetadata
-		if err := decode(io.LimitReader(part, maxUploadMetadata), &metadata); err != nil {
+		text, err := io.ReadAll(io.LimitReader(part, maxUploadMetadata+1))
+		if err != nil || len(text) > maxUploadMetadata {
+			return fault.Invalid.Errorf("a file's metadata is cut short, or over %d KiB", maxUploadMetadata>>10)
+		}
+		if err := compat.Unmarshal(text, &metadata); err != nil {
 			return err
 		}
 		if part, err = form.NextRawPart(); err != nil || part.FormName() != "file" {

@@ -90,6 +90,7 @@ func (s *Server) servePreview(w http.ResponseWriter, r *http.Request, id string,
 		http.Error(w, err.Error(), http.StatusBadGateway)
 		return
 	}
+	s.keys.Strip(r.Header, id)
 	webguard.Proxy(sb, port).ServeHTTP(w, r)
 }
 

@@ -37,7 +37,7 @@ func (s *Server) routes() http.Handler {
 			mux.ServeHTTP(w, r)
 		}
 	})
-	return s.withOpenSandbox(s.withE2B(own)) // both have a /sandboxes, and only the first has a header that tells
+	return s.withCompat(own)
 }
 
 type callerKey struct{}

@@ -7,6 +7,9 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"fmt"
+	"net/http"
+	"slices"
+	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 )
@@ -43,6 +46,24 @@ func (r Ring) Find(value string) *Key {
 func (r Ring) FindToken(purpose, id, token string) *Key {
 	return r.First(func(k *Key) bool { return hmac.Equal([]byte(k.Token(purpose, id)), []byte(token)) })
 }
+
+// Strip readies a request's header for a sandbox. It removes each field that holds a
+// key, or the sandbox's token for one of the purposes. It goes by value, since a service
+// inside may have keys of its own under the same names.
+func (r Ring) Strip(header http.Header, id string, purposes ...string) {
+	isCredential := func(value string) bool {
+		value = Credential(value)
+		return r.Find(value) != nil || slices.ContainsFunc(purposes, func(purpose string) bool { return r.FindToken(purpose, id, value) != nil })
+	}
+	for name, values := range header {
+		if slices.ContainsFunc(values, isCredential) {
+			delete(header, name)
+		}
+	}
+}
+
+// Credential drops a scheme such as "Bearer" from a header's value. A key has no spaces.
+func Credential(value string) string { return value[strings.LastIndexByte(value, ' ')+1:] }
 
 // First returns the first key that matches, or nil.
 func (r Ring) First(match func(*Key) bool) *Key {

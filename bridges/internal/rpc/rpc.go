@@ -26,8 +26,11 @@ type Options struct {
 	// Preview returns the URL and the token of a port of a sandbox that is the caller's.
 	Preview func(ctx context.Context, id string, port int) (url, token string, err error)
 	// Observe is told of each call that has ended.
-	Observe func(ctx context.Context, procedure string, took time.Duration, err *connect.Error)
+	Observe Observer
 }
+
+// An Observer is told how a call ended. Its context has the tenant.
+type Observer func(ctx context.Context, procedure string, took time.Duration, err *connect.Error)
 
 // Register adds the services to mux. Each request must have a tenant in its context.
 func Register(mux *http.ServeMux, opts Options) {
@@ -88,7 +91,7 @@ func Error(ctx context.Context, err error) *connect.Error {
 
 // interceptor converts and reports the outcome of each call.
 type interceptor struct {
-	observe func(context.Context, string, time.Duration, *connect.Error)
+	observe Observer
 }
 
 func (i interceptor) finish(ctx context.Context, spec connect.Spec, began time.Time, err error) error {

@@ -1,0 +1,36 @@
+package e2b
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/tiffin-sandbox/tiffin/core"
+)
+
+func TestMetadataOfAListingIsBounded(t *testing.T) {
+	shared := map[string]string{"a": strings.Repeat("x", 4000)}
+	read := func(_ context.Context, _ string, names ...string) ([]map[string]string, error) {
+		return slices.Repeat([]map[string]string{shared}, len(names)), nil
+	}
+	if all, err := metadataOf(t.Context(), read, make([]core.FileInfo, 1000)); err != nil || len(all) != 1000 {
+		t.Errorf("4 MB: got %d, %v", len(all), err)
+	}
+	if _, err := metadataOf(t.Context(), read, make([]core.FileInfo, 10_000)); !errors.Is(err, core.ErrLimit) {
+		t.Errorf("40 MB: got %v", err)
+	}
+}
+
+func TestShortRowsAreNotFilledIn(t *testing.T) {
+	table := &core.Table{Columns: []string{"b", "a"}, Rows: [][]json.RawMessage{{[]byte("1"), []byte("2")}}, TotalRows: 1}
+	if data, _ := resultOf(core.Display{Table: table})["data"].(json.RawMessage); string(data) != `{"b":[1],"a":[2]}` {
+		t.Errorf("a whole table became %s", data)
+	}
+	table.Rows[0] = nil
+	if data, ok := resultOf(core.Display{Table: table})["data"]; ok {
+		t.Errorf("a table with no cells became %s", data)
+	}
+}
