@@ -12,6 +12,7 @@ import (
 	"testing"
 
 	"github.com/creack/pty"
+	"github.com/tmc/langchaingo/llms"
 
 	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
@@ -117,6 +118,21 @@ func TestFixThroughAURL(t *testing.T) {
 	}
 	if diff := repo.Apply(read(t, patch)).Git("diff", "main"); diff != "" {
 		t.Errorf("the patch leaves\n%s", diff)
+	}
+}
+
+func TestAnErrorHidesTheKey(t *testing.T) {
+	t.Setenv("OPENAI_API_KEY", key)
+	server := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
+		http.Error(w, `{"error": {"message": "refused `+key+`"}}`, http.StatusUnauthorized)
+	}))
+	defer server.Close()
+	model, err := modelFlags{name: "m", provider: "openai", url: server.URL}.open(t.Context(), nil)
+	if err == nil {
+		_, err = llms.GenerateFromSinglePrompt(t.Context(), model, "hello")
+	}
+	if err == nil || !strings.HasSuffix(err.Error(), "401: refused (the key)") {
+		t.Errorf("got %v", err)
 	}
 }
 

@@ -17,6 +17,10 @@ import (
 
 type modelFlags struct{ name, provider, url string }
 
+// minKey is the length of the shortest real key. One of a few letters is a stand-in
+// for a server that takes none.
+const minKey = 8
+
 // keyVariables hold each provider's key.
 var keyVariables = map[string]string{"openai": "OPENAI_API_KEY", "anthropic": "ANTHROPIC_API_KEY", "google": "GOOGLE_API_KEY"}
 
@@ -39,13 +43,19 @@ func (m modelFlags) open(ctx context.Context, env map[string]string) (llms.Model
 		return nil, fmt.Errorf("--model needs a key in $%s, or the --model-url of a server that takes none", variable)
 	}
 	for name, value := range env {
-		// A key of a few letters is a stand-in for a server that takes none.
-		if name == variable && value == key && key != "" || len(key) >= 8 && strings.Contains(value, key) {
+		if name == variable && value == key && key != "" || len(key) >= minKey && strings.Contains(value, key) {
 			return nil, fmt.Errorf("--env %s would show the model's key to the code under review", name)
 		}
 	}
 
-	key = cmp.Or(key, "none") // the clients insist on one
+	model, err := m.connect(ctx, cmp.Or(key, "none")) // the clients insist on one
+	if err != nil || len(key) < minKey {
+		return model, err
+	}
+	return discreet{model, key}, nil
+}
+
+func (m modelFlags) connect(ctx context.Context, key string) (llms.Model, error) {
 	base := strings.TrimSuffix(m.url, "/")
 	switch m.provider {
 	case "anthropic":
@@ -54,4 +64,19 @@ func (m modelFlags) open(ctx context.Context, env map[string]string) (llms.Model
 		return googleai.New(ctx, googleai.WithAPIKey(key), googleai.WithDefaultModel(m.name))
 	}
 	return openai.New(openai.WithToken(key), openai.WithModel(m.name), openai.WithBaseURL(cmp.Or(base, os.Getenv("OPENAI_BASE_URL"))))
+}
+
+// discreet is a model whose errors, which go in the report, never hold its key. Some
+// gateways quote a key that they refuse.
+type discreet struct {
+	llms.Model
+	key string
+}
+
+func (d discreet) GenerateContent(ctx context.Context, messages []llms.MessageContent, options ...llms.CallOption) (*llms.ContentResponse, error) {
+	response, err := d.Model.GenerateContent(ctx, messages, options...)
+	if err != nil && strings.Contains(err.Error(), d.key) {
+		err = errors.New(strings.ReplaceAll(err.Error(), d.key, "(the key)"))
+	}
+	return response, err
 }
