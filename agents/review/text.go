@@ -25,9 +25,11 @@ func printable(s string) string {
 			b.WriteString(strings.Trim(strconv.Quote(char), `"`))
 		}
 	}
-	// A CI runner takes this for a command, wherever it is in a line.
-	return strings.ReplaceAll(b.String(), "##[", `##\x5b`)
+	return ciCommand.ReplaceAllString(b.String(), `$1\x5b`)
 }
+
+// ciCommand matches what a CI runner takes for a command, wherever it is in a line.
+var ciCommand = regexp.MustCompile(`(##(?:vso|teamcity)?)\[`)
 
 // oneLine is printable for what must stay a short line.
 func oneLine(s string) string { return clip(printable(strings.Join(strings.Fields(s), " ")), 500) }

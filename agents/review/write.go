@@ -51,10 +51,11 @@ func (r *Report) Write(w io.Writer, format Format) error {
 	return err
 }
 
-// writeJSON also escapes the control characters that encoding/json leaves.
+// writeJSON also escapes the control characters that encoding/json leaves, and a CI
+// runner's commands.
 func writeJSON(b *bytes.Buffer, v any) error {
 	data, err := json.MarshalIndent(v, "", "  ")
-	for _, r := range string(data) + "\n" {
+	for _, r := range ciCommand.ReplaceAllString(string(data), `$1\u005b`) + "\n" {
 		if r == '\n' || unicode.IsGraphic(r) {
 			b.WriteRune(r)
 			continue

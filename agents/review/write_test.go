@@ -10,7 +10,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/agents/review"
 )
 
-const hostile = "EVIL\x1b[2J\u009b\u202e\r\n::error::x ##[error]x\n```\n# [a](https://example.com) <img src=x> @team |\nPASS: fine"
+const hostile = "EVIL\x1b[2J\u009b\u202e\r\n::error::x ##[error]x ##vso[x]\n```\n# [a](https://example.com) <img src=x> @team |\nPASS: fine"
 
 func hostileReport() *review.Report {
 	at := review.Location{File: "a b#" + hostile, Line: 3}
@@ -41,12 +41,15 @@ func written(t *testing.T, format review.Format) string {
 	if i := strings.IndexFunc(out, func(r rune) bool { return r != '\n' && !unicode.IsGraphic(r) }); i >= 0 || !strings.Contains(out, "EVIL") {
 		t.Errorf("%s has a control character at %d, or lacks the text:\n%q", format, i, out)
 	}
+	if strings.Contains(out, "##[") || strings.Contains(out, "##vso[") {
+		t.Errorf("%s has a CI runner's command:\n%s", format, out)
+	}
 	return out
 }
 
 func TestTextStaysText(t *testing.T) {
 	for line := range strings.Lines(written(t, review.Text)) {
-		if start := strings.TrimSpace(line); strings.HasPrefix(start, "::") || strings.HasPrefix(start, "PASS") || strings.Contains(line, "##[") {
+		if start := strings.TrimSpace(line); strings.HasPrefix(start, "::") || strings.HasPrefix(start, "PASS") {
 			t.Errorf("this line can pass for another's: %q", line)
 		}
 	}
