@@ -11,9 +11,15 @@ import (
 )
 
 // A testID names a test within one step. The zero value is the command as a whole.
-type testID struct{ suite, name string }
+type testID struct {
+	suite, name string
+	nth         int
+}
 
-func idOf(t results.Test) testID { return testID{t.Suite, t.Name} }
+func idOf(t results.Test) testID { return testID{t.Suite, t.Name, t.Nth} }
+
+// first returns the id of the first test with this one's name.
+func (id testID) first() testID { return testID{suite: id.suite, name: id.name} }
 
 // statuses returns how each test of a run ended. A nil run has none.
 func (r *run) statuses() map[testID]results.Status {
@@ -39,22 +45,22 @@ func (r *run) failing() []results.Test {
 func (c comparison) tests(ctx context.Context, run *run) error {
 	step, before := run.step, c.base.find(run.step)
 	was, moved := before.statuses(), c.movedFailures()
-	failing := run.failing()
+	failing, old := run.failing(), c.alsoFailing(before, run)
 	blames := make(map[testID]Blame)
 	for _, t := range failing {
-		switch status, existed := was[idOf(t)]; {
-		case existed && status == results.Failed, !existed && moved[t.Name] > 0:
+		switch _, existed := was[idOf(t).first()]; {
+		case old[idOf(t)]:
 			blames[idOf(t)] = Old
-			if !existed {
-				moved[t.Name]--
-			}
+		case !existed && moved[t.Name] > 0:
+			blames[idOf(t)] = Old
+			moved[t.Name]--
 		case !existed && before != nil && before.TimedOut: // the base never got to it
 			c.into.doubt(excerpt(t.Output), "%s fails, and the base timed out before it ran", t)
 		default:
 			blames[idOf(t)] = New
 		}
 	}
-	if err := c.findFlaky(ctx, step, blames); err != nil {
+	if err := c.findFlaky(ctx, run, blames); err != nil {
 		return err
 	}
 
@@ -87,7 +93,7 @@ func (c comparison) movedFailures() map[string]int {
 	for _, before := range c.base.runs {
 		now := c.after.find(before.step).statuses()
 		for _, t := range before.tests {
-			if _, stayed := now[idOf(t)]; t.Status == results.Failed && t.Name != "" && !stayed {
+			if _, stayed := now[idOf(t).first()]; t.Status == results.Failed && t.Name != "" && !stayed {
 				moved[t.Name]++
 			}
 		}
@@ -98,8 +104,8 @@ func (c comparison) movedFailures() map[string]int {
 // findFlaky runs a step again for as long as it has new failures, and clears those
 // that then pass, or that fail on the base after all. It runs all of the step, since
 // a test may fail only among the others.
-func (c comparison) findFlaky(ctx context.Context, step plan.Step, blames map[testID]Blame) error {
-	sides := slices.Repeat([]*side{c.after}, c.Reruns)
+func (c comparison) findFlaky(ctx context.Context, run *run, blames map[testID]Blame) error {
+	step, sides := run.step, slices.Repeat([]*side{c.after}, c.Reruns)
 	if c.Reruns > 0 && c.base.find(step) != nil {
 		sides = append(sides, c.base)
 	}
@@ -115,12 +121,12 @@ func (c comparison) findFlaky(ctx context.Context, step plan.Step, blames map[te
 		if err != nil {
 			return err
 		}
-		statuses := again.statuses()
+		cleared := again.passing(run)
+		if s == c.base {
+			cleared = c.alsoFailing(again, run)
+		}
 		for id, blame := range blames {
-			status, ran := statuses[id]
-			// A suite or a command that does not fail has no result of its own.
-			passed := ran && status == results.Passed || !ran && !again.failed() && again.Passed > 0
-			if blame == New && (s == c.after && passed || s == c.base && ran && status == results.Failed) {
+			if blame == New && cleared[id] {
 				blames[id] = Flaky
 			}
 		}
@@ -128,31 +134,66 @@ func (c comparison) findFlaky(ctx context.Context, step plan.Step, blames map[te
 	return nil
 }
 
+// passing returns those of an earlier run's failures that pass in this one.
+func (r *run) passing(earlier *run) map[testID]bool {
+	statuses, passing := r.statuses(), make(map[testID]bool)
+	clean := r.Passed > 0 && len(r.failing()) == 0
+	for _, t := range earlier.failing() {
+		// A subtest, a suite or a command that does not fail may have no result of its own.
+		status, ran := statuses[idOf(t)]
+		if !ran {
+			status, ran = statuses[idOf(t).first()]
+		}
+		passing[idOf(t)] = ran && status == results.Passed || !ran && clean
+	}
+	return passing
+}
+
 // missing looks for tests that passed on the base, and did not run. Those whose file
-// the change touches are among the TestEdits; for the others, something else stopped them.
+// the change touches go among the TestEdits; for the others, something else stopped them.
 func (c comparison) missing(before, after *run) {
 	now := after.statuses()
 	functions := make(map[testID]bool) // a test's parameters may differ from run to run
+	anywhere := make(map[string]bool)
 	for _, t := range after.tests {
-		functions[testID{t.Suite, t.Func}] = true
+		functions[testID{suite: t.Suite, name: t.Func}], anywhere[t.Func] = true, true
 	}
-	var stopped []string
+	var stopped, unplaced []string
 	for _, t := range before.tests {
 		status, ran := now[idOf(t)]
-		if t.Status != results.Passed || ran && status != results.Skipped || !ran && functions[testID{t.Suite, t.Func}] {
+		if t.Status != results.Passed || ran && status != results.Skipped || !ran && functions[testID{suite: t.Suite, name: t.Func}] {
 			continue
 		}
-		if ran {
-			edit := TestEdit{"skipped", t.Name, c.after.locate(after.step.Dir, t)}
-			c.into.TestEdits = append(slices.DeleteFunc(c.into.TestEdits, func(e TestEdit) bool {
-				return e.Name == t.Func && e.File == edit.File && e.Action == "edited"
-			}), edit)
-		} else if at := c.base.definition(before.step.Dir, t); at.Line > 0 && !c.touched(at.File) {
+		switch at := c.base.definition(before.step.Dir, t); {
+		case ran:
+			c.skipped(t, c.after.locate(after.step.Dir, t))
+		case at.Line > 0 && !c.touched(at.File):
 			stopped = append(stopped, t.String())
+		case anywhere[t.Func]: // it moved
+		case at.Line == 0:
+			unplaced = append(unplaced, t.String())
+		default:
+			if at := c.after.definedIn(c.renamed(at.File), t); at.Line > 0 { // where the runner no longer finds it
+				c.skipped(t, at)
+			}
 		}
+	}
+	if len(unplaced) > 0 && len(after.tests) < len(before.tests) { // or else names merely vary
+		c.into.Notes = append(c.into.Notes, Note{
+			fmt.Sprintf("%s passed on the base and did not run on the %s", count(len(unplaced), "test"), c.after.name),
+			excerpt(strings.Join(unplaced, "\n")),
+		})
 	}
 	if len(stopped) > 0 {
 		c.into.doubt(excerpt(strings.Join(stopped, "\n")), "%s passed on the base and did not run on the %s, with no change to their files",
 			count(len(stopped), "test"), c.after.name)
 	}
+}
+
+// skipped names a test that is still defined and no longer runs, which says more than
+// that it was edited.
+func (c comparison) skipped(t results.Test, at Location) {
+	c.into.TestEdits = append(slices.DeleteFunc(c.into.TestEdits, func(e TestEdit) bool {
+		return e.Name == t.Func && e.File == at.File && e.Action == "edited"
+	}), TestEdit{"skipped", t.Name, at})
 }

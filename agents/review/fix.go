@@ -107,6 +107,9 @@ func (r *reviewer) checkFix(ctx context.Context, tree *source.Tree, fix *Fix) er
 			passes[t.String()] = passes[t.String()] || t.Status == results.Passed
 		}
 	}
+	for _, f := range report.failures(Old) { // of which only a subtest was new
+		passes[f.Name] = true
+	}
 	for _, run := range r.head.runs {
 		for _, t := range run.failing() {
 			blocked := slices.ContainsFunc(r.report.failures(New), func(f Failure) bool { return f.Name == t.String() })

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"maps"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -22,9 +23,18 @@ func TestVerdicts(t *testing.T) {
 	tested := func(script string) review.Options {
 		return review.Options{Commands: review.Commands{Test: []string{script}}}
 	}
+	// points is TAP, as node:test prints it, for pairs of a result and a file.
+	points := func(pairs ...string) string {
+		text := "TAP version 13\nok 1 - other\n"
+		for pair := range slices.Chunk(pairs, 2) {
+			text += pair[0] + " 1 - same\n  ---\n  location: '/workspace/" + pair[1] + ".test.js:1:1'\n  ...\n"
+		}
+		return text
+	}
 	const (
 		// turn counts the runs of a test, across sandboxes.
 		turn    = `echo >>/state/n; n=$(wc -l </state/n); `
+		same    = "test('same', () => {});\n"
 		jsTests = "test('one', () => {\n  a();\n});\ntest('two', () => {\n  b();\n});\ntest('three', () => {});\n"
 	)
 	for name, c := range map[string]struct {
@@ -64,6 +74,26 @@ func TestVerdicts(t *testing.T) {
 				"tests/data.json": "2", "b.test.js": gitrig.Gone,
 			},
 			verdict: review.Pass, want: []string{"deleted a.test.js:1 one", "edited a.test.js:2 two", "edited tests/data.json"},
+		},
+		"a deleted failure does not excuse its namesake": {
+			base:    files{"a.test.js": same, "b.test.js": same, "run": points("not ok", "a", "ok", "b")},
+			head:    files{"a.test.js": gitrig.Gone, "run": points("not ok", "b")},
+			opts:    tested("cat run"),
+			verdict: review.Block, want: []string{"new b.test.js:1 same", "deleted a.test.js:1 same"},
+		},
+		"an old failure gains a namesake": {
+			base: files{"b.test.js": same, "run": points("not ok", "b")},
+			head: files{"a.test.js": same, "run": points("ok", "a", "not ok", "b")},
+			opts: tested("cat run"), verdict: review.Pass, want: []string{"old b.test.js:1 same (2)"},
+		},
+		"a file is renamed out of the run": {
+			base: files{"tests/a.test.js": same, "run": "1..3\nok 1 same\nok 2 other\nok 3 made up"},
+			head: files{"tests/a.test.js": gitrig.Gone, "tests/a.js": same, "run": "1..1\nok 1 other"},
+			opts: tested("cat run"), verdict: review.Pass, want: []string{"skipped tests/a.js:1 same"},
+		},
+		"a failure whose name varies, and that sets no exit code": {
+			opts:    tested(turn + `echo 1..2; echo ok 1 a; [ ! -e new ] || echo not ok 2 b$n`),
+			verdict: review.Block, want: []string{"new b2"},
 		},
 		"JUnit XML": {
 			head:    files{"result": "<failure>no</failure>"},

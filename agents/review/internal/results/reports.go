@@ -5,6 +5,8 @@ import (
 	"cmp"
 	"encoding/json"
 	"encoding/xml"
+	"errors"
+	"io"
 	"slices"
 	"strings"
 )
@@ -19,12 +21,17 @@ func parseJUnit(report []byte) []Test {
 		return nil
 	}
 	var tests []Test
+	cutShort := func(err error) []Test { // which must not pass for a report with fewer tests
+		return append(tests, Test{Name: "the JUnit report", Status: Failed, Output: err.Error()})
+	}
 	decoder := xml.NewDecoder(strings.NewReader(strings.ReplaceAll(colour.ReplaceAllString(string(report), ""), "&#x1B;", "")))
 	decoder.Strict = false
 	for {
 		token, err := decoder.Token()
-		if err != nil {
+		if errors.Is(err, io.EOF) || err != nil && len(tests) == 0 {
 			return tests
+		} else if err != nil {
+			return cutShort(err)
 		}
 		start, ok := token.(xml.StartElement)
 		if !ok || start.Name.Local != "testcase" {
@@ -39,8 +46,7 @@ func parseJUnit(report []byte) []Test {
 			Skipped  *problem  `xml:"skipped"`
 		}
 		if err := decoder.DecodeElement(&c, &start); err != nil {
-			// It must not pass for a report with fewer tests.
-			return append(tests, Test{Name: "the JUnit report", Status: Failed, Output: err.Error()})
+			return cutShort(err)
 		}
 		t := Test{Suite: c.Class, Name: c.Name, File: c.File}
 		t.Func, _, _ = strings.Cut(c.Name, "[") // pytest's parameters

@@ -21,8 +21,10 @@ const (
 
 // A Test is the result of one test, or of a suite that failed as a whole.
 type Test struct {
-	// Suite is its package, class or file. With Name, it is unique in one run.
+	// Suite is its package, class or file.
 	Suite, Name string
+	// Nth counts the earlier results of the run that have the same Suite and Name.
+	Nth int
 	// Func is its name in the source, and empty for a suite.
 	Func string
 	// File is where it is, if the runner said: absolute, or from where that ran.
@@ -32,8 +34,11 @@ type Test struct {
 	Output string
 }
 
-// String returns the suite and the name.
+// String returns the suite and the name, with a number if that is needed.
 func (t Test) String() string {
+	if t.Nth > 0 {
+		t.Name = strings.TrimSpace(fmt.Sprintf("%s (%d)", t.Name, t.Nth+1))
+	}
 	if t.Suite == "" || t.Name == "" {
 		return t.Suite + t.Name
 	}
@@ -55,9 +60,8 @@ func Parse(output string, reports ...[]byte) []Test {
 	seen := make(map[[2]string]int)
 	for i, t := range tests {
 		key := [2]string{t.Suite, t.Name}
-		if seen[key]++; seen[key] > 1 {
-			tests[i].Name = fmt.Sprintf("%s (%d)", t.Name, seen[key])
-		}
+		tests[i].Nth = seen[key]
+		seen[key]++
 	}
 	return tests
 }

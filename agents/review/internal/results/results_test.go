@@ -55,6 +55,10 @@ not ok 3 - /workspace/broken.test.js`,
 			"\nFAIL: test_a (m.T) (n=1)\n" + strings.Repeat("-", 70) + "\nwhy\n" + strings.Repeat("-", 70) + "\nRan 3 tests in 0.001s\n",
 		want: []string{"fail m.T: test_a why", "skip m.T: test_b", "pass m.T: test_c"},
 	},
+	"unittest's subtests": {
+		output: "test_a (m.T.test_a) ... \nFAIL: test_a (m.T.test_a) (n=1)\nERROR: test_a (m.T.test_a) (n=2)\nRan 1 test in 0.001s\n",
+		want:   []string{"fail m.T: test_a", "fail m.T: test_a (2)"},
+	},
 	"cargo": {output: `     Running tests/it.rs (target/debug/deps/it-0a1b)
 test a::panics - should panic ... ok
 test slow ... ignored, too slow
@@ -76,6 +80,10 @@ failures:`,
   {"title": "u", "status": "pending"}, {"title": "v", "status": "passed"}]},
 {"name": "b.js", "status": "failed", "message": "no module", "assertionResults": []}]}`,
 		want: []string{"fail a.js: d > t why", "skip a.js: u", "pass a.js: v", "fail b.js no module"},
+	},
+	"JUnit XML that ends between tests": {
+		report: `<testsuite><testcase name="a"/>`,
+		want:   []string{"pass a", "fail the JUnit report XML syntax error on line 1: unexpected EOF"},
 	},
 	"JUnit XML that is cut short": {
 		report: "\ufeff<?xml version=\"1.0\"?>\r\n" + `<testsuite><testcase classname="C" name="a"><skipped/></testcase>
@@ -110,9 +118,9 @@ func TestJumbledOutputGivesUniqueTests(t *testing.T) {
 	for range 200 {
 		random.Shuffle(len(lines), func(i, j int) { lines[i], lines[j] = lines[j], lines[i] })
 		output := strings.Join(lines[:random.IntN(len(lines))], "\n")
-		seen := make(map[[2]string]bool)
+		seen := make(map[[3]any]bool)
 		for _, test := range Parse(output) {
-			key := [2]string{test.Suite, test.Name}
+			key := [3]any{test.Suite, test.Name, test.Nth}
 			if seen[key] {
 				t.Fatalf("%s comes twice from\n%s", test, output)
 			}

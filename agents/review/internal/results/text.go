@@ -13,7 +13,9 @@ var (
 )
 
 // parseUnittest reads `python -m unittest -v`. A test's own output may hide its
-// "ok", so each test that began has passed, unless the summary lists it.
+// "ok", so each test that began has passed, unless the summary lists it. That lists
+// a test once for each subtest that fails, and each is a result, or an old failure
+// would hide a new one.
 func parseUnittest(lines []string) []Test {
 	if !slices.ContainsFunc(lines, unittestEnd.MatchString) {
 		return nil
@@ -37,9 +39,13 @@ func parseUnittest(lines []string) []Test {
 			}
 		} else if m := unittestFailure.FindStringSubmatch(line); m != nil {
 			t := find(m[1], m[2])
+			if t.Status == Failed {
+				tests = append(tests, Test{Suite: t.Suite, Name: t.Name})
+				t = &tests[len(tests)-1]
+			}
 			t.Status = Failed
 			if rule := slices.IndexFunc(lines[i:min(i+3, len(lines))], isRule); rule >= 0 {
-				t.Output += until(lines[i+rule+1:], isRule)
+				t.Output = until(lines[i+rule+1:], isRule)
 			}
 		}
 	}
