@@ -50,14 +50,14 @@ func (c comparison) tests(ctx context.Context, run *run) error {
 	for _, t := range failing {
 		switch _, existed := was[idOf(t).first()]; {
 		case old[idOf(t)]:
-			blames[idOf(t)] = Old
+			blames[idOf(t)] = BlameOld
 		case !existed && moved[t.Name] > 0:
-			blames[idOf(t)] = Old
+			blames[idOf(t)] = BlameOld
 			moved[t.Name]--
 		case !existed && before != nil && before.TimedOut: // the base never got to it
 			c.into.doubt(excerpt(t.Output), "%s fails, and the base timed out before it ran", t)
 		default:
-			blames[idOf(t)] = New
+			blames[idOf(t)] = BlameNew
 		}
 	}
 	if err := c.findFlaky(ctx, run, blames); err != nil {
@@ -70,7 +70,7 @@ func (c comparison) tests(ctx context.Context, run *run) error {
 		if f.Name == "" {
 			f.Name = fmt.Sprintf("%s: %s%s", step, run.Outcome, run.advice())
 		}
-		if anyNew = anyNew || f.Blame == New; f.Blame != "" {
+		if anyNew = anyNew || f.Blame == BlameNew; f.Blame != "" {
 			c.into.Failures = append(c.into.Failures, f)
 		}
 	}
@@ -112,7 +112,7 @@ func (c comparison) findFlaky(ctx context.Context, run *run, blames map[testID]B
 	for _, s := range sides {
 		suspect := false
 		for _, blame := range blames {
-			suspect = suspect || blame == New
+			suspect = suspect || blame == BlameNew
 		}
 		if !suspect {
 			break
@@ -126,8 +126,8 @@ func (c comparison) findFlaky(ctx context.Context, run *run, blames map[testID]B
 			cleared = c.alsoFailing(again, run)
 		}
 		for id, blame := range blames {
-			if blame == New && cleared[id] {
-				blames[id] = Flaky
+			if blame == BlameNew && cleared[id] {
+				blames[id] = BlameFlaky
 			}
 		}
 	}

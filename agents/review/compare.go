@@ -40,7 +40,7 @@ func (r *reviewer) compare(ctx context.Context, after *side, into *Report) error
 			}
 		}
 	}
-	if len(into.failures(New)) > 0 {
+	if len(into.failures(BlameNew)) > 0 {
 		return nil // which may be why the rest did not run
 	}
 
@@ -107,10 +107,10 @@ func (c comparison) diagnostics(run *run) {
 		if k := key(at.File, d.Message); old[k] > 0 {
 			old[k]--
 		} else if at.File != "" {
-			c.into.Failures = append(c.into.Failures, Failure{Blame: New, Kind: string(step.Kind), Name: d.Message, Location: at})
+			c.into.Failures = append(c.into.Failures, Failure{Blame: BlameNew, Kind: string(step.Kind), Name: d.Message, Location: at})
 		}
 	}
-	whole := Failure{Blame: New, Kind: string(step.Kind), Name: step.String(), Output: run.Output}
+	whole := Failure{Blame: BlameNew, Kind: string(step.Kind), Name: step.String(), Output: run.Output}
 	switch {
 	case len(c.into.Failures) > count:
 	case !failedBefore:
@@ -118,7 +118,7 @@ func (c comparison) diagnostics(run *run) {
 	case step.Kind == plan.Build || run.advice() != "":
 		c.into.doubt(run.Output, "%s fails on both sides: %s%s", step, run.Outcome, run.advice())
 	default:
-		whole.Blame = Old
+		whole.Blame = BlameOld
 		c.into.Failures = append(c.into.Failures, whole)
 	}
 }

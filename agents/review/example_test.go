@@ -38,7 +38,7 @@ func ExampleRun() {
 
 func ExampleReport_Write() {
 	report := review.Report{Verdict: review.Block, Failures: []review.Failure{{
-		Blame: review.New, Name: "TestShipping", Location: review.Location{File: "shop_test.go", Line: 12}, Output: "got 5, want 0",
+		Blame: review.BlameNew, Name: "TestShipping", Location: review.Location{File: "shop_test.go", Line: 12}, Output: "got 5, want 0",
 	}}}
 	if err := report.Write(os.Stdout, review.Text); err != nil {
 		log.Fatal(err)

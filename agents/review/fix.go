@@ -107,13 +107,13 @@ func (r *reviewer) checkFix(ctx context.Context, tree *source.Tree, fix *Fix) er
 			passes[t.String()] = passes[t.String()] || t.Status == results.Passed
 		}
 	}
-	for _, f := range report.failures(Old) { // of which only a subtest was new
+	for _, f := range report.failures(BlameOld) { // of which only a subtest was new
 		passes[f.Name] = true
 	}
 	for _, run := range r.head.runs {
 		for _, t := range run.failing() {
-			blocked := slices.ContainsFunc(r.report.failures(New), func(f Failure) bool { return f.Name == t.String() })
-			still := slices.ContainsFunc(report.failures(New), func(f Failure) bool { return f.Name == t.String() })
+			blocked := slices.ContainsFunc(r.report.failures(BlameNew), func(f Failure) bool { return f.Name == t.String() })
+			still := slices.ContainsFunc(report.failures(BlameNew), func(f Failure) bool { return f.Name == t.String() })
 			if blocked && !still && !passes[t.String()] && r.head.definition(run.step.Dir, t).Line > 0 {
 				fix.Remaining = append(fix.Remaining, Note{Text: t.String() + " must run and pass, and does not"})
 			}

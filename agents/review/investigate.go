@@ -123,7 +123,7 @@ func (r *reviewer) record(ctx context.Context, c claim) (tools.Result, error) {
 // blockers describes what blocks a change.
 func blockers(report *Report) []Note {
 	var notes []Note
-	for _, f := range report.failures(New) {
+	for _, f := range report.failures(BlameNew) {
 		notes = append(notes, Note{strings.TrimSpace(fmt.Sprintf("%s %s: %s", f.Location, f.Kind, f.Name)), f.Output})
 	}
 	for _, f := range report.findings(true) {

@@ -97,11 +97,11 @@ type Location struct {
 // Blame says whose fault a [Failure] is.
 type Blame string
 
-// Only a New failure blocks a change.
+// Only a failure that is new blocks a change.
 const (
-	New   Blame = "new"
-	Old   Blame = "old"   // it fails on the base too
-	Flaky Blame = "flaky" // it both passed and failed on one side
+	BlameNew   Blame = "new"
+	BlameOld   Blame = "old"   // it fails on the base too
+	BlameFlaky Blame = "flaky" // it both passed and failed on one side
 )
 
 // A Failure is a test, a diagnostic or a whole command that fails on the head.
@@ -184,7 +184,7 @@ func (r *Report) findings(confirmed bool) []Finding {
 
 func (r *Report) decide() Verdict {
 	switch {
-	case len(r.failures(New)) > 0 || len(r.findings(true)) > 0:
+	case len(r.failures(BlameNew)) > 0 || len(r.findings(true)) > 0:
 		return Block
 	case len(r.Doubts) > 0 || !slices.ContainsFunc(r.Checks, Check.passedTests):
 		return Inconclusive

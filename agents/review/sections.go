@@ -22,14 +22,14 @@ type item struct {
 // sections returns the report's lists that are not empty, the gravest first.
 func (r *Report) sections() []section {
 	all := []section{
-		list("New failures", r.failures(New), Failure.item),
+		list("New failures", r.failures(BlameNew), Failure.item),
 		list("Confirmed findings", r.findings(true), func(f Finding) item {
 			return item{at: f.Location, name: f.Title, remark: "(" + f.Reason + ")", detail: f.evidence()}
 		}),
 		list("Could not tell", r.Doubts, Note.item),
 		list("Tests that the change deletes, edits or skips", r.TestEdits, TestEdit.item),
-		list("Flaky", r.failures(Flaky), Failure.item),
-		list("Already failing on the base", r.failures(Old), Failure.item),
+		list("Flaky", r.failures(BlameFlaky), Failure.item),
+		list("Already failing on the base", r.failures(BlameOld), Failure.item),
 		list("Unconfirmed findings", r.findings(false), func(f Finding) item {
 			return item{at: f.Location, name: f.Title, remark: "(" + f.Reason + ")"}
 		}),
@@ -67,7 +67,7 @@ func list[T any](title string, values []T, show func(T) item) section {
 
 func (f Failure) item() item {
 	it := item{at: f.Location, name: strings.TrimPrefix(f.Name, f.File+": ")}
-	if f.Blame == New {
+	if f.Blame == BlameNew {
 		it.detail = f.Output
 	}
 	return it

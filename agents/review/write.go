@@ -173,7 +173,7 @@ func (l Location) String() string {
 // summary says why the verdict is what it is.
 func (r *Report) summary() string {
 	var reasons []string
-	if n := len(r.failures(New)); n > 0 {
+	if n := len(r.failures(BlameNew)); n > 0 {
 		reasons = append(reasons, count(n, "new failure"))
 	}
 	if n := len(r.findings(true)); n > 0 {

@@ -25,7 +25,7 @@ func hostileReport() *review.Report {
 		Version: review.ReportVersion, Verdict: review.Block, Files: []string{"changed.go"},
 		Base: review.Revision{Name: hostile, Commit: "abc"}, Head: review.Revision{Name: hostile, Commit: "def"},
 		Checks:    []review.Check{{Kind: "test", Command: hostile, Dir: hostile}},
-		Failures:  []review.Failure{{Blame: review.New, Name: hostile, Location: at, Output: hostile}, {Blame: review.Flaky, Name: hostile}},
+		Failures:  []review.Failure{{Blame: review.BlameNew, Name: hostile, Location: at, Output: hostile}, {Blame: review.BlameFlaky, Name: hostile}},
 		Findings:  []review.Finding{confirmed, finding},
 		TestEdits: edits, Doubts: notes, Notes: notes, Fix: &review.Fix{Patch: hostile, Remaining: notes, TestEdits: edits},
 	}
