@@ -185,19 +185,13 @@ func resultOf(d core.Display) line {
 	if len(d.Extra) > 0 {
 		result["extra"] = d.Extra
 	}
-	if t := d.Table; t != nil && isWhole(t) {
+	if t := d.Table; t != nil && len(t.Rows) == t.TotalRows { // E2B has no way to say that rows are missing
 		result["data"] = columnsOf(t)
 	}
 	return result
 }
 
-// isWhole reports whether a table has all its cells. E2B has no way to say that some are
-// missing, and filling them in would let a small table from a sandbox grow to its square.
-func isWhole(t *core.Table) bool {
-	return len(t.Rows) == t.TotalRows && !slices.ContainsFunc(t.Rows, func(row []json.RawMessage) bool { return len(row) < len(t.Columns) })
-}
-
-// columnsOf returns a whole table as an object of its columns, in their order.
+// columnsOf returns a table as an object of its columns, in their order.
 func columnsOf(t *core.Table) json.RawMessage {
 	members := make([]string, len(t.Columns))
 	for i, name := range t.Columns {

@@ -89,6 +89,8 @@ func TestBounds(t *testing.T) {
 	r.call("PATCH "+egress, `[{"action": "allow", "target": "listed.example"}]`)
 	r.equal("the network, afterwards", r.info(b).Network, core.Network{Allow: []string{"listed.example"}})
 
+	r.refuses(http.StatusBadRequest, "64 KiB", "POST "+b.execd+"/files/upload", form(`{"path": "big"}`+strings.Repeat(" ", 64<<10), ""), formType...)
+	r.refuses(http.StatusBadRequest, "", "DELETE "+b.execd+"/directories?path=", "")
 	r.call("POST "+b.execd+"/files/upload", form(`{"path": "big"}`, strings.Repeat("x", 1<<20)), formType...)
 	r.equal("an upload over limits.request", r.sh(b, "wc -c <big"), "1048576\n")
 }

@@ -30,6 +30,14 @@ type uploadMetadata struct {
 	permission
 }
 
+func (m *uploadMetadata) read(part io.Reader) error {
+	text, err := io.ReadAll(io.LimitReader(part, maxUploadMetadata+1))
+	if err != nil || len(text) > maxUploadMetadata {
+		return fault.Invalid.Errorf("a file's metadata is cut short, or over %d KiB", maxUploadMetadata>>10)
+	}
+	return compat.Unmarshal(text, m)
+}
+
 // upload streams each file into the sandbox as it comes.
 func upload(c *call) error {
 	form, err := c.r.MultipartReader()
@@ -45,11 +53,7 @@ func upload(c *call) error {
 			return errUploadForm
 		}
 		var metadata uploadMetadata
-		text, err := io.ReadAll(io.LimitReader(part, maxUploadMetadata+1))
-		if err != nil || len(text) > maxUploadMetadata {
-			return fault.Invalid.Errorf("a file's metadata is cut short, or over %d KiB", maxUploadMetadata>>10)
-		}
-		if err := compat.Unmarshal(text, &metadata); err != nil {
+		if err := metadata.read(part); err != nil {
 			return err
 		}
 		if part, err = form.NextRawPart(); err != nil || part.FormName() != "file" {

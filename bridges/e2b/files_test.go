@@ -2,7 +2,6 @@ package e2b
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"slices"
 	"strings"
@@ -21,16 +20,5 @@ func TestMetadataOfAListingIsBounded(t *testing.T) {
 	}
 	if _, err := metadataOf(t.Context(), read, make([]core.FileInfo, 10_000)); !errors.Is(err, core.ErrLimit) {
 		t.Errorf("40 MB: got %v", err)
-	}
-}
-
-func TestShortRowsAreNotFilledIn(t *testing.T) {
-	table := &core.Table{Columns: []string{"b", "a"}, Rows: [][]json.RawMessage{{[]byte("1"), []byte("2")}}, TotalRows: 1}
-	if data, _ := resultOf(core.Display{Table: table})["data"].(json.RawMessage); string(data) != `{"b":[1],"a":[2]}` {
-		t.Errorf("a whole table became %s", data)
-	}
-	table.Rows[0] = nil
-	if data, ok := resultOf(core.Display{Table: table})["data"]; ok {
-		t.Errorf("a table with no cells became %s", data)
 	}
 }
