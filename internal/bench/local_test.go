@@ -21,7 +21,7 @@ func BenchmarkLife(b *testing.B) {
 
 // BenchmarkCommand is a further command. Both sides collect its output.
 func BenchmarkCommand(b *testing.B) {
-	race{rounds: 1000, against: "os/exec", baseline: program(b, "true"), tiffin: runTrue(b, testrig.Sandbox(b, core.Spec{}))}.run(b)
+	race{rounds: 3000, against: "os/exec", baseline: program(b, "true"), tiffin: runTrue(b, testrig.Sandbox(b, core.Spec{}))}.run(b)
 }
 
 // BenchmarkPool takes a sandbox from a pool and runs a command, while the pool
