@@ -7,8 +7,6 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
 // withSocket calls fn with the address of the socket in dir. It goes through a
@@ -53,8 +51,6 @@ func socketPair() (*net.UnixConn, *os.File, error) {
 
 // adopt turns a connected socket into a connection, and closes fd.
 func adopt(fd int) (*net.UnixConn, error) {
-	// Room for a stream's whole window lets a transfer's two ends work at once.
-	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, wire.Window) // the system may allow less
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()
 	conn, err := net.FileConn(file)
