@@ -3,6 +3,7 @@ package soak
 import (
 	"errors"
 	"fmt"
+	"os"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -25,10 +26,11 @@ func TestRefusals(t *testing.T) {
 		labels[fmt.Sprint(i)], mounts = "", append(mounts, core.Mount{Source: source, Target: fmt.Sprint("/mnt/", i)})
 	}
 
-	for name, c := range map[string]struct {
+	type refusal struct {
 		err, class error
 		words      string
-	}{
+	}
+	refusals := map[string]refusal{
 		"an argument":     {run(core.Exec("true", text(128<<10))), core.ErrInvalid, "128 KiB"},
 		"all arguments":   {run(core.Exec("true", slices.Repeat([]string{text(100 << 10)}, 70)...)), core.ErrLimit, "too long"},
 		"a variable":      {run(core.Command{Script: "true", Env: map[string]string{"A": text(128 << 10)}}), core.ErrInvalid, "128 KiB"},
@@ -37,7 +39,6 @@ func TestRefusals(t *testing.T) {
 		"a cell":          {errOf(sb.Code.Run(ctx, core.Cell{Code: text(1<<20 + 1)})), core.ErrInvalid, "1 MiB"},
 		"labels":          {create(core.Spec{Labels: labels}), core.ErrInvalid, "64"},
 		"a label":         {create(core.Spec{Labels: map[string]string{"a": text(1 << 20)}}), core.ErrInvalid, "1024"},
-		"mounts":          {create(core.Spec{Mounts: mounts}), core.ErrLimit, "many mounts"},
 		"a path":          {sb.Files.Write(ctx, text(1<<20), nil), core.ErrInvalid, "4095"},
 		"a file's name":   {sb.Files.Write(ctx, text(256), nil), core.ErrInvalid, "too long"},
 		"a snapshot name": {errOf(sb.Snapshot(ctx, core.SnapshotOptions{Name: text(1 << 20)})), core.ErrInvalid, "63"},
@@ -47,7 +48,11 @@ func TestRefusals(t *testing.T) {
 		"a copy's depth":  {errOf(sb.Files.CopyOut(ctx, "deep", filepath.Join(source, "d"), core.CopyOptions{})), core.ErrLimit, "512"},
 		"a diff's depth":  {errOf(sb.Diff(ctx)), core.ErrLimit, "512"},
 		"results":         {errOf(sb.Files.Glob(ctx, "*", core.GlobOptions{Limit: 100_001})), core.ErrInvalid, "100000"},
-	} {
+	}
+	if os.Geteuid() == 0 { // only root's mounts travel as descriptors, of which a message holds few
+		refusals["mounts"] = refusal{create(core.Spec{Mounts: mounts}), core.ErrLimit, "many mounts"}
+	}
+	for name, c := range refusals {
 		if message := fmt.Sprint(c.err); !errors.Is(c.err, c.class) || !strings.Contains(message, c.words) || len(message) > 2<<10 {
 			t.Errorf("%s: got %d bytes, %.300q; want %q with %q", name, len(message), message, c.class, c.words)
 		}
