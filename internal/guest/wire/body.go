@@ -34,7 +34,7 @@ func (s *Stream) ReadFrom(r io.Reader) (total int64, err error) {
 			return total, err
 		}
 	}
-	if errors.Is(err, io.EOF) {
+	if err == io.EOF { // as in io.Copy: one that is wrapped is a failure
 		return total, nil
 	}
 	return total, err
