@@ -82,13 +82,15 @@ func checkDeafInterpreter(t *trial) {
 }
 
 func checkCellPause(t *trial) {
-	const timeout = 3 * time.Second
 	n := t.create(core.Spec{}).notebook("shell")
-	wait := n.begin(core.Cell{Code: awaitGo, Timeout: timeout})
+	n.prints("echo up", "up\n")
+	began := time.Now()
+	wait := n.begin(core.Cell{Code: awaitGo, Timeout: t.brief})
 	t.ok(n.Pause(t.ctx))
+	t.retryIf(time.Since(began) > t.brief/2) // the cell needs the rest to end in
 	t.fails("a cell in a pause", errOf(n.Code.Run(t.ctx, core.Cell{Context: n.name, Code: ":"})), core.ErrPaused)
 	n.write("go", "")
-	time.Sleep(timeout + 500*time.Millisecond)
+	time.Sleep(t.brief + 500*time.Millisecond)
 	t.ok(n.Resume(t.ctx))
 	t.equal("the error", wait().Error, (*core.CellError)(nil))
 }

@@ -43,9 +43,10 @@ func checkSurvivors(t *trial) {
 func checkTimeout(t *trial) {
 	b := t.shared()
 	bystander := b.start(core.Exec("sleep", "600"))
-	res := b.run(core.Command{Script: "echo so far; (" + awaitGo + "touch late) &\n" + scatter + "wait", Timeout: brief})
-	if !res.TimedOut || res.ExitCode != 124 || res.Stdout != "so far\n" || res.Duration < brief-100*time.Millisecond {
-		t.Errorf("got %#v, want a timeout after %s with the output so far", res, brief)
+	res := b.run(core.Command{Script: "echo so far; (" + awaitGo + "touch late) &\n" + scatter + "wait", Timeout: t.brief})
+	t.retryIf(!b.exists("pids"))
+	if !res.TimedOut || res.ExitCode != 124 || res.Stdout != "so far\n" || res.Duration < t.brief-100*time.Millisecond {
+		t.Errorf("got %#v, want a timeout after %s with the output so far", res, t.brief)
 	}
 	b.write("go", "")
 	b.gone(b.read("pids"))

@@ -60,13 +60,8 @@ const (
 	AllFeatures = ^Feature(0)
 )
 
-const (
-	// patience bounds one check. Only a check that fails waits this long.
-	patience = 3 * time.Minute
-	// brief is the TTL or idle timeout of a sandbox whose end a check waits for.
-	// It leaves room for a few calls on a busy machine.
-	brief = 4 * time.Second
-)
+// patience bounds one check. Only a check that fails waits this long.
+const patience = 3 * time.Minute
 
 // A check is one subtest.
 type check struct {
@@ -173,13 +168,26 @@ func (s *suite) runChecks(t *testing.T, checks []check, allStarted func()) {
 		s.slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-s.slots }()
-			t.Run(c.name, func(t *testing.T) {
-				ctx, cancel := context.WithTimeout(context.Background(), patience)
-				t.Cleanup(cancel)
-				c.run(&trial{T: t, ctx: ctx, suite: s, client: s.client, home: s.home})
-			})
+			for _, brief := range briefs {
+				if slow := s.runCheck(t, c, brief); !slow {
+					return
+				}
+			}
 		})
 	}
 	allStarted()
 	running.Wait()
+}
+
+// runCheck runs a check once, and reports whether it needs a longer brief.
+func (s *suite) runCheck(t *testing.T, c check, brief time.Duration) (slow bool) {
+	run := &trial{suite: s, client: s.client, home: s.home, brief: brief}
+	t.Run(c.name, func(t *testing.T) {
+		ctx, cancel := context.WithTimeout(context.Background(), patience+4*brief)
+		t.Cleanup(cancel)
+		run.T, run.ctx = t, ctx
+		defer run.race(time.Time{}) // cleaning up is no part of it
+		c.run(run)
+	})
+	return run.slow
 }

@@ -141,8 +141,10 @@ func checkPause(t *trial) {
 	b := t.create(core.Spec{})
 	b.sh(`setsid sh -c 'while :; do echo >>ticks; sleep 0.05; done' >/dev/null 2>&1 &`)
 	b.awaitFile("ticks")
-	timed := b.start(core.Command{Script: awaitGo, Timeout: brief})
+	began := time.Now()
+	timed := b.start(core.Command{Script: awaitGo, Timeout: t.brief})
 	t.ok(b.Pause(t.ctx))
+	t.retryIf(time.Since(began) > t.brief/2) // the command needs the rest to end in
 	t.ok(b.Pause(t.ctx))
 	ticks := b.lstat("ticks").Size
 
@@ -151,7 +153,7 @@ func checkPause(t *trial) {
 	t.fails("Start", errOf(b.Commands.Start(t.ctx, core.Exec("true"))), core.ErrPaused)
 	b.write("go", "written while paused")
 	t.equal("a file", b.read("go"), "written while paused")
-	time.Sleep(brief + time.Second)
+	time.Sleep(t.brief + time.Second)
 	t.equal("ticks while paused", b.lstat("ticks").Size, ticks)
 
 	t.ok(b.Resume(t.ctx))

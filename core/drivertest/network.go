@@ -132,7 +132,8 @@ func checkGatewayDrop(t *trial) {
 
 func checkIdleWithGateway(t *trial) {
 	t.newWorld()
-	t.awaitEnd(t.create(core.Spec{Network: core.Network{Public: true}, IdleTimeout: brief}).ID())
+	t.hurry()
+	t.awaitEnd(t.create(core.Spec{Network: core.Network{Public: true}, IdleTimeout: t.brief}).ID())
 }
 
 func checkSecrets(t *trial) {

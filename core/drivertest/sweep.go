@@ -1,8 +1,6 @@
 package drivertest
 
 import (
-	"time"
-
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 )
@@ -32,8 +30,7 @@ func checkKilledClient(t *trial) {
 	b := t.connect(c.id)
 	b.answers()
 	b.start(core.Exec("sleep", "600"))
-	deadline, err := b.Renew(t.ctx, time.Second)
-	t.ok(err)
+	deadline := b.expireSoon()
 	t.ok(b.Close())
 
 	t.endsAt(c.id, deadline) // by itself, with no client left

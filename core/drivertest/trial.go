@@ -23,6 +23,10 @@ type trial struct {
 	suite  *suite
 	home   *home
 	client *core.Client // of home
+
+	brief time.Duration // the TTL or timeout whose end a check waits for
+	due   time.Time     // the deadline of the current race, if any
+	slow  bool          // the trial was skipped for losing one
 }
 
 // ownHome moves the trial to a state folder that no other check sweeps or lists.
@@ -118,6 +122,7 @@ func (t *trial) status(id string) (driver.Status, bool) {
 // awaitEnd waits for a sandbox's guest to end, without making a call on it.
 func (t *trial) awaitEnd(id string) {
 	t.Helper()
+	t.race(time.Time{})
 	t.eventually("the guest to end", func() bool {
 		status, _ := t.status(id)
 		return !status.Running
@@ -173,7 +178,7 @@ func (t *trial) equal(what string, got, want any) {
 // eventually polls until done is true.
 func (t *trial) eventually(what string, done func() bool) {
 	t.Helper()
-	deadline := time.Now().Add(patience / 3)
+	deadline := time.Now().Add(patience/3 + 2*t.brief)
 	for pause := 5 * time.Millisecond; !done(); pause = min(2*pause, 200*time.Millisecond) {
 		if time.Now().After(deadline) {
 			t.Fatalf("gave up waiting for %s", what)
