@@ -14,6 +14,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -120,16 +121,7 @@ func (f *fake) answer(conn net.Conn) {
 	if _, err := wire.ReadGreeting(conn); err != nil || wire.Greet(conn, wire.RoleGuest) != nil {
 		return
 	}
-	session, err := wire.GuestSession(conn)
-	if err != nil {
-		return
-	}
-	defer session.Close()
-	for {
-		raw, err := session.AcceptStream()
-		if err != nil {
-			return
-		}
+	mux.Serve(conn, func(raw *mux.Stream) {
 		f.guests.Go(func() {
 			defer raw.Close()
 			stream := wire.NewStream(raw)
@@ -149,7 +141,7 @@ func (f *fake) answer(conn net.Conn) {
 			}
 			_ = stream.Flush()
 		})
-	}
+	})
 }
 
 type countedConn struct {

@@ -207,28 +207,3 @@ func TestLongListsDoNotBloat(t *testing.T) {
 		wantError(t, err, ErrProtocol)
 	}
 }
-
-// The multiplexer starts a goroutine to answer each ping, which waits for as long
-// as the guest does not read.
-func TestPingsDoNotBloat(t *testing.T) {
-	const pings = 20_000
-	ctx, cancel := context.WithCancel(t.Context())
-	defer cancel()
-	peak := make(chan int, 1)
-	f := &fake{serve: func(conn net.Conn) {
-		defer cancel()
-		_, _ = wire.ReadGreeting(conn)
-		_ = wire.Greet(conn, wire.RoleGuest)
-		_, _ = io.WriteString(conn, strings.Repeat("\x00\x02\x00\x01\x00\x00\x00\x00\x00\x00\x00\x00", pings))
-		select {
-		case peak <- runtime.NumGoroutine():
-		default:
-		}
-	}}
-	if _, err := f.client(t).Create(ctx, Spec{}); err == nil {
-		t.Error("Create succeeded")
-	}
-	if n := <-peak; n > pings/20 {
-		t.Errorf("%d pings left the host with %d goroutines", pings, n)
-	}
-}

@@ -109,7 +109,7 @@ func (p *Process) Output(ctx context.Context, offset int64) (*Output, error) {
 // Write sends data to a command that has OpenStdin or a Terminal. It waits while
 // the command does not read.
 func (p *Process) Write(ctx context.Context, data []byte) error {
-	for chunk := range slices.Chunk(data, wire.MaxInput) {
+	for chunk := range slices.Chunk(data, wire.MaxData) {
 		if _, err := link.Wait(ctx, p.sb.link, wire.Input, wire.InputRequest{ID: p.id, Data: chunk}); err != nil {
 			return fmt.Errorf("write to process %s: %w", p.id, err)
 		}
@@ -221,7 +221,7 @@ func (p *Process) readerName() string {
 // feed copies r to the command's input. It calls fail if r does, since a command
 // must not take part of its input for the whole.
 func (p *Process) feed(ctx context.Context, r io.Reader, fail func(error)) {
-	buf := make([]byte, wire.MaxInput)
+	buf := make([]byte, wire.MaxData)
 	for offset := int64(0); ; {
 		n, readErr := r.Read(buf)
 		var err error

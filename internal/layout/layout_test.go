@@ -29,7 +29,7 @@ func hasPrefix(name string, prefixes ...string) bool {
 // Whatever core's tests import, `go mod tidy` downloads for every user of core.
 func TestCoreIsLight(t *testing.T) {
 	light := []string{
-		module + "core", module + "internal/", "golang.org/x/", "github.com/hashicorp/yamux", "github.com/gofrs/flock",
+		module + "core", module + "internal/", "golang.org/x/", "github.com/gofrs/flock",
 		"github.com/bmatcuk/doublestar", "github.com/rogpeppe/go-internal/diff", "go.uber.org/goleak",
 	}
 	for _, name := range list(t, "core", "-deps", "-test", "-f", "{{if not .Standard}}{{.ImportPath}}{{end}}") {

@@ -152,7 +152,7 @@ func (g *Gateway) accept(ctx, life context.Context) bool {
 		context.AfterFunc(ctx, call.Close)
 		g.handle(ctx, cancel, call, flow)
 		cancel()
-		call.Settle()
+		call.Close()
 		<-g.slots
 	})
 	return true

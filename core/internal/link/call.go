@@ -44,18 +44,15 @@ func Open[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req 
 	}
 	l.active.Add(1)
 	ctx, cancel := l.bind(ctx)
-	p := &pipe{session: session, ctx: ctx, cancel: cancel, patient: opts.Patient}
+	p := &pipe{session: session, stream: session.Open(), ctx: ctx, cancel: cancel, patient: opts.Patient}
 	stop := context.AfterFunc(ctx, p.interrupt)
 	call := &Call{Stream: wire.NewStream(p), pipe: p}
 	call.close = sync.OnceFunc(func() {
 		stop()
-		p.close()
+		cancel(nil)
+		p.interrupt()
 		l.active.Add(-1)
 	})
-	if err := call.Err(p.open()); err != nil {
-		call.Close()
-		return nil, err
-	}
 	call.Queue(wire.KindCall, []byte(op.Name+" "+opts.Token))
 	if err := call.QueueJSON(wire.KindMessage, req); err != nil {
 		call.Close()
@@ -136,7 +133,7 @@ func (c *Call) upload(send func(io.Writer) error) error {
 	replied := make(chan error, 1)
 	go func() {
 		err := c.Receive(wire.KindReply, &wire.None{})
-		_ = c.pipe.stream.Load().SetWriteDeadline(past)
+		c.pipe.stream.StopWriting()
 		replied <- err
 	}()
 	err := send(c.Stream)

@@ -11,9 +11,8 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -21,6 +20,7 @@ const (
 	greetingTimeout = 30 * time.Second
 	// pingInterval is how often a guest must prove to be alive while a call waits.
 	pingInterval = 15 * time.Second
+	pingTimeout  = 30 * time.Second
 )
 
 // backoff holds the pauses between attempts at a call that makes no progress.
@@ -44,7 +44,7 @@ type Link struct {
 
 	turn    chan struct{}      // a lock that can be abandoned; guards the fields below
 	first   io.ReadWriteCloser // nil once it has been used
-	session *yamux.Session
+	session *mux.Session
 }
 
 // New returns a link that connects on first use: through first, which it then
@@ -65,7 +65,7 @@ func (l *Link) Close(cause error) {
 		l.first = nil
 	}
 	if l.session != nil {
-		_ = l.session.Close()
+		l.session.Close()
 	}
 	<-l.turn
 	l.tasks.Wait()
@@ -124,7 +124,7 @@ func Final(err error) error {
 }
 
 // connect returns the live session, and dials if there is none.
-func (l *Link) connect(ctx context.Context) (*yamux.Session, error) {
+func (l *Link) connect(ctx context.Context) (*mux.Session, error) {
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
@@ -134,8 +134,12 @@ func (l *Link) connect(ctx context.Context) (*yamux.Session, error) {
 	if l.life.Err() != nil {
 		return nil, context.Cause(l.life)
 	}
-	if l.session != nil && !l.session.IsClosed() {
-		return l.session, nil
+	if l.session != nil {
+		select {
+		case <-l.session.Done():
+		default:
+			return l.session, nil
+		}
 	}
 
 	ctx, cancel := l.bind(ctx)
@@ -147,10 +151,7 @@ func (l *Link) connect(ctx context.Context) (*yamux.Session, error) {
 	if err != nil {
 		return nil, err
 	}
-	session, err := wire.HostSession(&pingGuard{ReadWriteCloser: conn})
-	if err != nil {
-		return nil, errors.Join(err, conn.Close())
-	}
+	session := mux.Host(conn)
 	l.session = session
 	l.tasks.Go(func() { l.watch(session) })
 	return session, nil
@@ -194,7 +195,7 @@ func (l *Link) open(ctx context.Context) (io.ReadWriteCloser, error) {
 }
 
 // watch looks after a session until it ends.
-func (l *Link) watch(session *yamux.Session) {
+func (l *Link) watch(session *mux.Session) {
 	ticker := time.NewTicker(pingInterval)
 	defer ticker.Stop()
 	for {
@@ -203,7 +204,8 @@ func (l *Link) watch(session *yamux.Session) {
 			if l.active.Load() > 0 {
 				_ = ping(session) // a failure closes the session
 			}
-		case <-session.CloseChan():
+		case <-session.Done():
+			session.Close() // which waits for its goroutine
 			if l.role == wire.RoleOwner {
 				l.redial()
 			}
@@ -233,9 +235,9 @@ func (l *Link) bind(ctx context.Context) (context.Context, context.CancelCauseFu
 }
 
 // ping closes a session that does not answer.
-func ping(session *yamux.Session) error {
-	if _, err := session.Ping(); err != nil {
-		_ = session.Close()
+func ping(session *mux.Session) error {
+	defer time.AfterFunc(pingTimeout, session.Close).Stop()
+	if err := session.Ping(); err != nil {
 		return fmt.Errorf("%w: %s", wire.ErrDropped, err.Error())
 	}
 	return nil

@@ -5,23 +5,18 @@ import (
 	"errors"
 	"io"
 	"net"
-	"runtime"
 	"sync"
 	"testing"
 	"testing/synctest"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
 // withGuest runs test on a fake clock, with a link whose connections go to guest.
 func withGuest(t *testing.T, guest func(conn net.Conn, over <-chan struct{}), test func(*testing.T, *Link)) {
-	// yamux pools its timers, and one from another clock must not come back.
-	runtime.GC()
-	runtime.GC()
 	synctest.Test(t, func(t *testing.T) {
 		l := New(nil, func(context.Context) (io.ReadWriteCloser, error) {
 			host, conn := net.Pipe()
@@ -42,18 +37,10 @@ func greet(conn net.Conn) {
 }
 
 // serving returns a guest that answers pings, and gives each call to handle.
-func serving(handle func(*yamux.Session, *wire.Stream)) func(net.Conn, <-chan struct{}) {
+func serving(handle func(net.Conn, *wire.Stream)) func(net.Conn, <-chan struct{}) {
 	return func(conn net.Conn, _ <-chan struct{}) {
 		greet(conn)
-		session, _ := wire.GuestSession(conn)
-		defer session.Close()
-		for {
-			stream, err := session.AcceptStream()
-			if err != nil {
-				return
-			}
-			go handle(session, wire.NewStream(stream))
-		}
+		mux.Serve(conn, func(stream *mux.Stream) { go handle(conn, wire.NewStream(stream)) })
 	}
 }
 
@@ -64,9 +51,9 @@ func withEachStall(t *testing.T, test func(t *testing.T, call func(context.Conte
 		"never greets":   func(_ net.Conn, over <-chan struct{}) { <-over },
 		"stops reading":  func(conn net.Conn, over <-chan struct{}) { greet(conn); <-over },
 		"only reads":     func(conn net.Conn, _ <-chan struct{}) { greet(conn); _, _ = io.Copy(io.Discard, conn) },
-		"ignores a call": serving(func(*yamux.Session, *wire.Stream) {}),
+		"ignores a call": serving(func(net.Conn, *wire.Stream) {}),
 	}
-	body := make([]byte, 2*wire.Window)
+	body := make([]byte, 2*mux.Window)
 	calls := map[string]func(context.Context, *Link) error{
 		"call": func(ctx context.Context, l *Link) error {
 			_, err := Do(ctx, l, wire.Measure, wire.None{})
@@ -107,7 +94,7 @@ func TestNoStallOutlastsItsContext(t *testing.T) {
 		defer cancel()
 		began := time.Now()
 		var calls sync.WaitGroup
-		for range 80 { // more than may wait for the guest to accept them
+		for range 80 {
 			calls.Go(func() {
 				if err := call(ctx); !errors.Is(err, context.DeadlineExceeded) {
 					t.Errorf("got %v, want the context's error", err)
@@ -122,9 +109,9 @@ func TestNoStallOutlastsItsContext(t *testing.T) {
 }
 
 func TestCancellingSparesOtherCalls(t *testing.T) {
-	guest := serving(func(session *yamux.Session, s *wire.Stream) {
+	guest := serving(func(conn net.Conn, s *wire.Stream) {
 		time.Sleep(5 * stallGrace)
-		if session.IsClosed() {
+		if conn.SetDeadline(time.Time{}) != nil {
 			t.Error("the connection was dropped")
 		}
 		s.Queue(wire.KindReply, []byte("{}"))
@@ -142,7 +129,7 @@ func TestCancellingSparesOtherCalls(t *testing.T) {
 }
 
 func TestQuietCallStaysAlive(t *testing.T) {
-	guest := serving(func(_ *yamux.Session, s *wire.Stream) {
+	guest := serving(func(_ net.Conn, s *wire.Stream) {
 		time.Sleep(3 * CallTimeout)
 		s.Queue(wire.KindReply, []byte(`{"processes":7}`))
 		_ = s.Flush()
@@ -157,14 +144,14 @@ func TestQuietCallStaysAlive(t *testing.T) {
 func TestRepeatsKeepTheirToken(t *testing.T) {
 	var mu sync.Mutex
 	var calls []string
-	guest := serving(func(session *yamux.Session, s *wire.Stream) {
+	guest := serving(func(conn net.Conn, s *wire.Stream) {
 		_, call, _ := s.Next()
 		mu.Lock()
 		calls = append(calls, string(call))
 		first := len(calls) == 1
 		mu.Unlock()
 		if first {
-			_ = session.Close()
+			_ = conn.Close()
 		}
 		s.Queue(wire.KindReply, []byte("{}"))
 		_ = s.Flush()

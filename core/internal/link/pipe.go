@@ -2,47 +2,26 @@ package link
 
 import (
 	"context"
-	"fmt"
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
-	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 )
 
 // stallGrace is how long a call that is over may stay stuck in its connection.
 const stallGrace = 2 * time.Second
 
-// past is a deadline that ends a wait at once.
-var past = time.Unix(1, 0)
-
 // A pipe is a stream whose reads and writes each have CallTimeout to finish, and
 // end with ctx.
 type pipe struct {
-	session *yamux.Session
-	stream  atomic.Pointer[yamux.Stream] // nil until it is open
-	waits   atomic.Int32                 // calls of yamux in progress
+	session *mux.Session
+	stream  *mux.Stream
+	waits   atomic.Int32 // reads and writes in progress
 
 	ctx     context.Context
 	cancel  context.CancelCauseFunc
 	patient bool // reads have no limit
 	tunnel  bool // nor have writes
-}
-
-func (p *pipe) open() error {
-	p.waits.Add(1)
-	defer p.waits.Add(-1)
-	if p.ctx.Err() != nil {
-		return context.Cause(p.ctx)
-	}
-	stream, err := p.session.OpenStream()
-	if err != nil {
-		_ = p.session.Close()
-		return fmt.Errorf("%w: %s", wire.ErrDropped, err.Error())
-	}
-	p.stream.Store(stream)
-	return nil
 }
 
 func (p *pipe) Read(b []byte) (int, error) {
@@ -54,7 +33,7 @@ func (p *pipe) Read(b []byte) (int, error) {
 	if !p.patient {
 		defer p.arm().Stop()
 	}
-	return p.stream.Load().Read(b)
+	return p.stream.Read(b)
 }
 
 func (p *pipe) Write(b []byte) (int, error) {
@@ -66,34 +45,23 @@ func (p *pipe) Write(b []byte) (int, error) {
 	if !p.tunnel {
 		defer p.arm().Stop()
 	}
-	return p.stream.Load().Write(b)
+	return p.stream.Write(b)
 }
 
 func (p *pipe) arm() *time.Timer {
 	return time.AfterFunc(CallTimeout, func() { p.cancel(errStalled) })
 }
 
-// interrupt ends the waits in progress, once ctx has ended. A deadline does not
-// reach one for a guest that has stopped reading or accepting: only the end of the
-// session does, and the other calls then dial again.
+// interrupt closes the stream, once ctx has ended. That does not reach a write to
+// a guest that has stopped reading: only the end of the session does, and the other
+// calls then dial again.
 func (p *pipe) interrupt() {
-	if stream := p.stream.Load(); stream != nil {
-		_ = stream.SetDeadline(past)
-	}
-	if p.waits.Load() == 0 {
+	if p.stream.Close(); p.waits.Load() == 0 {
 		return
 	}
 	time.AfterFunc(stallGrace, func() {
 		if p.waits.Load() > 0 {
-			_ = p.session.Close()
+			p.session.Close()
 		}
 	})
-}
-
-func (p *pipe) close() {
-	p.cancel(nil)
-	p.interrupt()
-	if stream := p.stream.Load(); stream != nil {
-		go func() { _ = stream.Close() }() // it waits for a write, which the caller need not
-	}
 }

@@ -10,7 +10,7 @@ func (l *Link) Role() wire.Role { return l.role }
 func (l *Link) Suspend() (resume func()) {
 	l.turn <- struct{}{}
 	if l.session != nil {
-		_ = l.session.Close()
+		l.session.Close()
 	}
 	return func() { <-l.turn }
 }

@@ -2,8 +2,6 @@ package link
 
 import (
 	"context"
-	"io"
-	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
@@ -53,13 +51,4 @@ func (c *Call) Carry(conn wire.Duplex) error {
 		stop() // Relay has closed conn, in the right way
 		c.Close()
 	})
-}
-
-// Settle closes the call, and waits until its stream holds no more memory: until
-// the guest closes it too, the session gives up on that, or the link is closed.
-func (c *Call) Settle() {
-	c.Close()
-	stream := c.pipe.stream.Load()
-	_ = stream.SetReadDeadline(time.Time{})
-	_, _ = io.Copy(io.Discard, stream)
 }

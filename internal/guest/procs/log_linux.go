@@ -5,6 +5,7 @@ import (
 	"sync"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -13,7 +14,7 @@ const (
 	retained = 2 << 20
 	// maxLead is how far a log may run ahead of a reader. The rest of what it keeps
 	// covers the bytes in flight, which a reader asks for again after a drop.
-	maxLead = retained - wire.Window - 2*wire.MaxData
+	maxLead = retained - mux.Window - 2*wire.MaxData
 )
 
 // A log is the recent output of a job: both streams in one ring, by offset.

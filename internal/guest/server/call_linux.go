@@ -8,9 +8,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/hashicorp/yamux"
-
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/procs"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
@@ -21,12 +20,10 @@ type handler func(*call) (any, error)
 // A call is the guest's side of one stream.
 type call struct {
 	*wire.Stream
-	stream  *yamux.Stream
+	stream  *mux.Stream
 	sandbox *sandbox
 	token   string
 
-	ctx    context.Context // nil until the handler asks for it
-	closed chan struct{}   // closed when the host's side ends; made with ctx
 	// onClose, if set, runs once the host has closed the stream or has dropped.
 	onClose func(dropped bool)
 }
@@ -58,7 +55,7 @@ func onlyLooksOn(op string) bool {
 }
 
 // answer serves one stream.
-func (s *server) answer(stream *yamux.Stream) {
+func (s *server) answer(stream *mux.Stream) {
 	c := &call{Stream: wire.NewStream(stream), stream: stream, sandbox: s.sandbox.Load()}
 	reply, err := s.dispatch(c)
 	if err == nil {
@@ -69,12 +66,8 @@ func (s *server) answer(stream *yamux.Stream) {
 	}
 	_ = c.Flush() // a host that has gone will ask again, or does not care
 
-	if c.ctx == nil {
-		c.drain()
-	} else {
-		<-c.closed
-	}
-	_ = stream.Close()
+	_, _ = io.Copy(io.Discard, stream) // until the host has what it needs
+	stream.Close()
 	if c.onClose != nil {
 		c.onClose(c.dropped())
 	}
@@ -97,22 +90,8 @@ func (s *server) dispatch(c *call) (any, error) {
 	return handle(c)
 }
 
-// context ends when the host cancels the call or drops. After the first use of
-// it, the handler may not read the stream.
-func (c *call) context() context.Context {
-	if c.ctx == nil {
-		var cancel context.CancelFunc
-		c.ctx, cancel = context.WithCancel(context.Background())
-		c.closed = make(chan struct{})
-		go func() {
-			c.drain()
-			cancel()
-			_ = c.stream.SetWriteDeadline(time.Unix(1, 0))
-			close(c.closed)
-		}()
-	}
-	return c.ctx
-}
+// context ends when the host cancels the call or drops.
+func (c *call) context() context.Context { return c.stream.Context() }
 
 // steadyContext is for work that must not be left half done just because the
 // connection dropped. It gives the host time to come back for the reply.
@@ -128,10 +107,7 @@ func (c *call) steadyContext() context.Context {
 	return ctx
 }
 
-// drain waits for the host's side to end.
-func (c *call) drain() { _, _ = io.Copy(io.Discard, c.stream) }
-
-func (c *call) dropped() bool { return c.stream.Session().IsClosed() }
+func (c *call) dropped() bool { return c.stream.Dropped() }
 
 // cachedReplies is how many replies are kept for hosts that ask again.
 const cachedReplies = 4096

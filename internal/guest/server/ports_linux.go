@@ -40,7 +40,7 @@ func (s *server) routePorts() {
 // relay joins conn to the host's connection, and closes it.
 func (c *call) relay(conn wire.Duplex) error {
 	// The host has a moment to take the news that this side is done.
-	return c.Relay(conn, func() { _ = c.stream.SetWriteDeadline(time.Now().Add(5 * time.Second)) })
+	return c.Relay(conn, func() { time.AfterFunc(5*time.Second, c.stream.StopWriting) })
 }
 
 // dialLoopback connects to a server on either of the loopback addresses.

@@ -8,7 +8,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/hashicorp/yamux"
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
@@ -17,6 +16,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/files"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/procs"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
@@ -104,32 +104,23 @@ func (s *server) serve(conn io.ReadWriteCloser) {
 		s.life.owners(+1)
 		defer s.life.owners(-1)
 	}
-	session, err := wire.GuestSession(conn)
-	if err != nil {
-		return
-	}
-	defer session.Close()
 
 	// One goroutine takes every call that it is free for, since a new one would first
 	// have to grow its stack.
-	free := make(chan *yamux.Stream)
+	free := make(chan *mux.Stream)
 	defer close(free)
 	go func() {
 		for stream := range free {
 			s.answer(stream)
 		}
 	}()
-	for {
-		stream, err := session.AcceptStream()
-		if err != nil {
-			return
-		}
+	mux.Serve(conn, func(stream *mux.Stream) {
 		select {
 		case free <- stream:
 		default:
 			go s.answer(stream)
 		}
-	}
+	})
 }
 
 func (s *server) routeLifecycle() {

@@ -14,10 +14,6 @@ var (
 	EndSession = Op[EndSessionRequest, None]{"end-session", true}
 )
 
-// MaxInput is the most that one Input call carries. With its request, that fits in
-// the window that a new stream starts with.
-const MaxInput = MaxData - 4<<10
-
 // StartRequest starts a process, unless one with this id was started before.
 type StartRequest struct {
 	ID      string        `json:"id"`

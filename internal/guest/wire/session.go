@@ -1,7 +1,7 @@
 // Package wire is the protocol between the host and the guest.
 //
-// A connection opens with a greeting from each side and then carries a yamux
-// session. The host opens one yamux stream for each call:
+// A connection opens with a greeting from each side and then carries a session
+// of package mux. The host opens one stream for each call:
 //
 //	host:  Call, Message (the request), then for an upload Data... End
 //	guest: for a download Data, Stderr and Message frames, then Reply or Error
@@ -13,9 +13,6 @@ package wire
 import (
 	"fmt"
 	"io"
-	"time"
-
-	"github.com/hashicorp/yamux"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -23,10 +20,6 @@ import (
 // Version changes only when an older peer could misread a newer one. A new
 // call or a new optional field does not change it.
 const Version = 1
-
-// Window is the most that one stream has in flight. It bounds the memory that
-// a stalled call holds, and the output that a dropped connection can swallow.
-const Window = 1 << 20
 
 // Magic starts each greeting.
 const Magic = "\x00tiffin\n"
@@ -61,29 +54,4 @@ func ReadGreeting(r io.Reader) (Role, error) {
 			"use a guest from the same release of Tiffin (check TIFFIN_GUEST)", v, Version)
 	}
 	return Role(buf[len(Magic)+1]), nil
-}
-
-// HostSession starts the host's end of a connection that has been greeted.
-func HostSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
-	cfg := sessionConfig()
-	cfg.ConnectionWriteTimeout = 30 * time.Second
-	cfg.StreamCloseTimeout = 30 * time.Second
-	return yamux.Client(&gatherer{ReadWriteCloser: conn}, cfg)
-}
-
-// GuestSession starts the guest's end of a connection that has been greeted.
-func GuestSession(conn io.ReadWriteCloser) (*yamux.Session, error) {
-	cfg := sessionConfig()
-	// A host may stop reading for as long as it likes: under Ctrl-Z, say.
-	cfg.ConnectionWriteTimeout = 365 * 24 * time.Hour
-	return yamux.Server(&gatherer{ReadWriteCloser: conn}, cfg)
-}
-
-func sessionConfig() *yamux.Config {
-	return &yamux.Config{
-		AcceptBacklog:       64,
-		KeepAliveInterval:   time.Hour, // must be set, though keep-alives are off
-		MaxStreamWindowSize: Window,
-		LogOutput:           io.Discard,
-	}
 }
