@@ -53,11 +53,10 @@ generate:
 	npm run --silent --prefix bridges/typescript generate
 	"$${TIFFIN_TEST_PYTHON:?see .ci/rigs/61-python.sh}" bridges/python/generate.py
 
-# The other systems, and the root module as `go install` sees it.
+# The other systems, the guest's assembly for arm64, and the root module as `go install` sees it.
 cross:
-	for target in darwin/arm64 windows/amd64 linux/arm64; do \
-		GOOS=$${target%/*} GOARCH=$${target#*/} go vet -gcflags='all=-N -l -dwarf=false' work || exit; \
-	done
+	go run ./internal/cmd/crosscheck darwin/arm64 windows/amd64 linux/arm64
+	GOOS=linux GOARCH=arm64 go vet -trimpath ./internal/guest/vfork ./internal/guest/confine
 	GOWORK=off go list -deps ./... >/dev/null
 
 bench:
