@@ -43,7 +43,7 @@ func (code) RunCode(ctx context.Context, req *v1.RunCodeRequest, stream *connect
 	end := &v1.Execution{
 		Context: text(run.Context), Count: int32(run.Count), ExitCode: int32(run.ExitCode), Interrupted: run.Interrupted,
 		TimedOut: run.TimedOut, OutOfMemory: run.OutOfMemory, StateLost: run.StateLost, Restarted: run.Restarted,
-		Duration: durationpb.New(run.Duration),
+		Duration: durationpb.New(run.Duration), Refusals: newRefusals(sb),
 	}
 	if e := run.Error; e != nil {
 		end.Error = &v1.CellError{Name: text(e.Name), Message: text(e.Message), Traceback: text(e.Traceback)}

@@ -33,21 +33,21 @@ func (commands) Run(ctx context.Context, req *v1.RunRequest) (*v1.RunResponse, e
 		return nil, err
 	}
 	return &v1.RunResponse{
-		Exit: exitOf(&res.Exit), Stdout: text(res.Stdout), Stderr: text(res.Stderr),
+		Exit: outcomeOf(sb, &res.Exit), Stdout: text(res.Stdout), Stderr: text(res.Stderr),
 		Dropped: res.StdoutDropped + res.StderrDropped + res.Missed,
 	}, nil
 }
 
 func (commands) Exec(ctx context.Context, req *v1.ExecRequest, stream *connect.ServerStream[v1.ExecResponse]) error {
-	p, err := start(ctx, req, req.Command, true)
+	sb, p, err := start(ctx, req, req.Command, true)
 	if err != nil {
 		return err
 	}
-	return follow(ctx, p, req.Offset, stream, func(e *v1.ProcessEvent) *v1.ExecResponse { return &v1.ExecResponse{Event: e} })
+	return follow(ctx, sb, p, req.Offset, stream, func(e *v1.ProcessEvent) *v1.ExecResponse { return &v1.ExecResponse{Event: e} })
 }
 
 func (commands) Start(ctx context.Context, req *v1.StartRequest) (*v1.StartResponse, error) {
-	p, err := start(ctx, req, req.Command, false)
+	_, p, err := start(ctx, req, req.Command, false)
 	if err != nil {
 		return nil, err
 	}
@@ -55,15 +55,15 @@ func (commands) Start(ctx context.Context, req *v1.StartRequest) (*v1.StartRespo
 }
 
 func (commands) Attach(ctx context.Context, req *v1.AttachRequest, stream *connect.ServerStream[v1.AttachResponse]) error {
-	p, err := processOf(ctx, req)
+	sb, p, err := processOf(ctx, req)
 	if err != nil {
 		return err
 	}
-	return follow(ctx, p, req.Offset, stream, func(e *v1.ProcessEvent) *v1.AttachResponse { return &v1.AttachResponse{Event: e} })
+	return follow(ctx, sb, p, req.Offset, stream, func(e *v1.ProcessEvent) *v1.AttachResponse { return &v1.AttachResponse{Event: e} })
 }
 
 func (commands) GetOutput(ctx context.Context, req *v1.GetOutputRequest) (*v1.GetOutputResponse, error) {
-	p, err := processOf(ctx, req)
+	sb, p, err := processOf(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -72,7 +72,7 @@ func (commands) GetOutput(ctx context.Context, req *v1.GetOutputRequest) (*v1.Ge
 		return nil, err
 	}
 	return &v1.GetOutputResponse{
-		Stdout: []byte(out.Stdout), Stderr: []byte(out.Stderr), NextOffset: out.Next, Missed: out.Missed, Exit: exitOf(out.Exit),
+		Stdout: []byte(out.Stdout), Stderr: []byte(out.Stderr), NextOffset: out.Next, Missed: out.Missed, Exit: outcomeOf(sb, out.Exit),
 	}, nil
 }
 
@@ -91,7 +91,7 @@ func (commands) ListProcesses(ctx context.Context, req *v1.ListProcessesRequest)
 }
 
 func (commands) WriteInput(ctx context.Context, req *v1.WriteInputRequest) (*v1.WriteInputResponse, error) {
-	p, err := processOf(ctx, req)
+	_, p, err := processOf(ctx, req)
 	if err == nil {
 		err = p.Write(ctx, req.Data)
 	}
@@ -106,7 +106,7 @@ func (commands) Signal(ctx context.Context, req *v1.SignalRequest) (*v1.SignalRe
 	if err != nil {
 		return nil, err
 	}
-	p, err := processOf(ctx, req)
+	_, p, err := processOf(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -114,7 +114,7 @@ func (commands) Signal(ctx context.Context, req *v1.SignalRequest) (*v1.SignalRe
 }
 
 func (commands) Resize(ctx context.Context, req *v1.ResizeRequest) (*v1.ResizeResponse, error) {
-	p, err := processOf(ctx, req)
+	_, p, err := processOf(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -127,18 +127,19 @@ func (commands) EndSession(ctx context.Context, req *v1.EndSessionRequest) (*v1.
 
 // start starts a command, and finishes doing so even if the caller goes, since it
 // may come back for it.
-func start(ctx context.Context, req sandboxRequest, command *v1.Command, hold bool) (*core.Process, error) {
+func start(ctx context.Context, req sandboxRequest, command *v1.Command, hold bool) (*core.Sandbox, *core.Process, error) {
 	sb, err := use(ctx, req)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	cmd := commandOf(command)
 	cmd.HoldOutput = hold
-	return sb.Commands.Start(context.WithoutCancel(ctx), cmd)
+	p, err := sb.Commands.Start(context.WithoutCancel(ctx), cmd)
+	return sb, p, err
 }
 
 // follow streams a process's events.
-func follow[T any](ctx context.Context, p *core.Process, offset int64, stream *connect.ServerStream[T], wrap func(*v1.ProcessEvent) *T) error {
+func follow[T any](ctx context.Context, sb *core.Sandbox, p *core.Process, offset int64, stream *connect.ServerStream[T], wrap func(*v1.ProcessEvent) *T) error {
 	out := newPulse(stream)
 	defer out.stop()
 	// If this fails, so does the first chunk, which frees the output that is held.
@@ -149,19 +150,20 @@ func follow[T any](ctx context.Context, p *core.Process, offset int64, stream *c
 	if err != nil {
 		return err
 	}
-	return out.send(wrap(&v1.ProcessEvent{Event: &v1.ProcessEvent_Exit{Exit: exitOf(&exit)}}))
+	return out.send(wrap(&v1.ProcessEvent{Event: &v1.ProcessEvent_Exit{Exit: outcomeOf(sb, &exit)}}))
 }
 
 func processOf(ctx context.Context, req interface {
 	sandboxRequest
 	GetProcessId() string
 },
-) (*core.Process, error) {
+) (*core.Sandbox, *core.Process, error) {
 	sb, err := use(ctx, req)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
-	return sb.Commands.Get(ctx, req.GetProcessId())
+	p, err := sb.Commands.Get(ctx, req.GetProcessId())
+	return sb, p, err
 }
 
 func commandOf(c *v1.Command) core.Command {
@@ -191,4 +193,14 @@ func exitOf(e *core.Exit) *v1.Exit {
 		ExitCode: int32(e.ExitCode), Signal: e.Signal.String(), TimedOut: e.TimedOut, OutOfMemory: e.OutOfMemory,
 		SessionEnded: e.SessionEnded, Duration: durationpb.New(e.Duration),
 	}
+}
+
+// outcomeOf is exitOf for the client that has followed a command, and so is told why
+// its network may have failed.
+func outcomeOf(sb *core.Sandbox, e *core.Exit) *v1.Exit {
+	exit := exitOf(e)
+	if exit != nil {
+		exit.Refusals = newRefusals(sb)
+	}
+	return exit
 }

@@ -129,6 +129,30 @@ func (files) Chmod(ctx context.Context, req *v1.ChmodRequest) (*v1.ChmodResponse
 	return change[v1.ChmodResponse](ctx, req, func(f *core.Files) error { return f.Chmod(ctx, req.Path, wire.GoMode(req.Mode)) })
 }
 
+func (files) Chown(ctx context.Context, req *v1.ChownRequest) (*v1.ChownResponse, error) {
+	return change[v1.ChownResponse](ctx, req, func(f *core.Files) error { return f.Chown(ctx, req.Path, req.Owner) })
+}
+
+func (files) GetAttrs(ctx context.Context, req *v1.GetAttrsRequest) (*v1.GetAttrsResponse, error) {
+	f, err := filesOf(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	found, err := f.Attrs(ctx, req.Prefix, req.Path)
+	if err != nil {
+		return nil, err
+	}
+	attrs := make(map[string]string)
+	for name, value := range found[0] {
+		attrs[text(name)] = text(value)
+	}
+	return &v1.GetAttrsResponse{Attrs: attrs}, nil
+}
+
+func (files) SetAttrs(ctx context.Context, req *v1.SetAttrsRequest) (*v1.SetAttrsResponse, error) {
+	return change[v1.SetAttrsResponse](ctx, req, func(f *core.Files) error { return f.SetAttrs(ctx, req.Path, req.Prefix, req.Attrs) })
+}
+
 func (files) Glob(ctx context.Context, req *v1.GlobRequest) (*v1.GlobResponse, error) {
 	f, err := filesOf(ctx, req)
 	if err != nil {

@@ -73,6 +73,10 @@ func (sandboxes) KeepAlive(ctx context.Context, req *v1.KeepAliveRequest) (*v1.K
 	return &v1.KeepAliveResponse{Next: durationOf(next)}, err
 }
 
+func (sandboxes) SetLabels(ctx context.Context, req *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error) {
+	return &v1.SetLabelsResponse{}, fleet.From(ctx).SetLabels(ctx, req.SandboxId, req.Labels)
+}
+
 func (sandboxes) Pause(ctx context.Context, req *v1.PauseRequest) (*v1.PauseResponse, error) {
 	return act[v1.PauseResponse](ctx, req, func(sb *core.Sandbox) error { return sb.Pause(ctx) })
 }
@@ -171,9 +175,13 @@ func sandboxOf(info core.Info) *v1.Sandbox {
 		Workdir: text(info.Workdir), User: text(info.User), Labels: info.Labels, Mounts: each(info.Mounts, mountOf),
 		Isolation: string(info.Isolation), Limits: limitsOf(info.Limits), Enforced: limitsOf(info.Enforced),
 		CreatedAt: timestamp(info.CreatedAt), ExpiresAt: timestamp(info.ExpiresAt), AutoRenew: info.AutoRenew,
-		IdleTimeout: durationOf(info.IdleTimeout),
-		Network:     &v1.Network{Public: info.Network.Public, Allow: info.Network.Allow, Deny: info.Network.Deny},
+		IdleTimeout: durationOf(info.IdleTimeout), Network: policyOf(info.Network), NetworkMode: string(info.NetworkMode),
+		Secrets: each(info.Secrets, func(s core.Secret) *v1.Secret { return &v1.Secret{Name: s.Name, Hosts: s.Hosts} }),
 	}
+}
+
+func policyOf(n core.Network) *v1.Network {
+	return &v1.Network{Public: n.Public, Allow: n.Allow, Deny: n.Deny}
 }
 
 func mountOf(m core.Mount) *v1.Mount {

@@ -8,6 +8,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
 type snapshots struct{}
@@ -35,6 +36,15 @@ func (snapshots) Checkpoint(ctx context.Context, req *v1.CheckpointRequest) (*v1
 	return &v1.CheckpointResponse{Snapshot: snapshotOf(snapshot)}, err
 }
 
+func (snapshots) ListCheckpoints(ctx context.Context, req *v1.ListCheckpointsRequest) (*v1.ListCheckpointsResponse, error) {
+	sb, err := use(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	list, err := sb.Checkpoints(ctx)
+	return &v1.ListCheckpointsResponse{Checkpoints: each(list, snapshotOf)}, err
+}
+
 func (snapshots) Rollback(ctx context.Context, req *v1.RollbackRequest) (*v1.RollbackResponse, error) {
 	return &v1.RollbackResponse{}, fleet.From(ctx).Rollback(ctx, req.SandboxId, req.Snapshot)
 }
@@ -46,7 +56,7 @@ func (snapshots) Diff(ctx context.Context, req *v1.DiffRequest) (*v1.DiffRespons
 	}
 	changes, err := sb.Diff(ctx)
 	return &v1.DiffResponse{Changes: each(changes, func(c core.Change) *v1.Change {
-		return &v1.Change{Path: text(c.Path), Kind: text(string(c.Kind)), Directory: c.Mode.IsDir()}
+		return &v1.Change{Path: text(c.Path), Kind: text(string(c.Kind)), Directory: c.Mode.IsDir(), Mode: wire.UnixMode(c.Mode)}
 	})}, err
 }
 
@@ -55,11 +65,15 @@ func (snapshots) GetPatch(ctx context.Context, req *v1.GetPatchRequest, stream *
 	if err != nil {
 		return err
 	}
-	return sb.Patch(ctx, chunkWriter(func(data []byte) error { return stream.Send(&v1.GetPatchResponse{Data: data}) }), core.PatchOptions{})
+	send := chunkWriter(func(data []byte) error { return stream.Send(&v1.GetPatchResponse{Data: data}) })
+	return sb.Patch(ctx, send, core.PatchOptions{NoBinary: req.NoBinary})
 }
 
 func snapshotOf(s core.Snapshot) *v1.Snapshot {
-	return &v1.Snapshot{Id: s.ID, Name: s.Name, SandboxId: s.Sandbox, Image: s.Image, SizeBytes: s.Size, CreatedAt: timestamp(s.CreatedAt)}
+	return &v1.Snapshot{
+		Id: s.ID, Name: s.Name, SandboxId: s.Sandbox, Image: s.Image, SizeBytes: s.Size, CreatedAt: timestamp(s.CreatedAt),
+		Backend: s.Backend, Workdir: text(s.Workdir), User: text(s.User),
+	}
 }
 
 type volumes struct{}

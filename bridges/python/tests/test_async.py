@@ -18,6 +18,8 @@ async def test_each_kind_of_call() -> None:
             assert (await anext(events)).op == "remove"
         with pytest.raises(tiffin.NotFoundError):
             await sb.files.stat("big")
+        await sb.set_labels({"a": "async"})
+        assert ((await sb.info()).labels, await sb.checkpoints()) == ({"a": "async"}, [])
         assert (await sb.code.run("6 * 7")).text == "42"
     assert sb.id not in [info.id for info in await AsyncSandbox.list()]
 

@@ -105,6 +105,11 @@ def test_a_timeout_is_explained(backend: TiffinBackend) -> None:
     assert result.exit_code == 124 and "killed after 0.05 seconds" in result.output
 
 
+def test_a_refusal_is_explained() -> None:
+    with TiffinBackend.create(network=tiffin.Network(allow=["allowed.test"])) as backend:
+        assert "network policy refused other.test" in backend.execute("getent hosts other.test").output
+
+
 async def test_cancellation_kills_the_command(backend: TiffinBackend) -> None:
     task = asyncio.create_task(backend.aexecute("sleep 600"))
     await asyncio.to_thread(eventually, backend.sandbox.commands.list)

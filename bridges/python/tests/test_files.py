@@ -1,4 +1,5 @@
 import io
+import os
 import tarfile
 
 import pytest
@@ -18,6 +19,19 @@ def test_round_trip(sb: Sandbox) -> None:
     sb.files.chmod("a/b.txt", 0o755)
     sb.files.move("a/b.txt", "c")
     assert [(f.name, f.is_dir, f.mode) for f in sb.files.list()] == [("a", True, 0o755), ("c", False, 0o755)]
+
+
+def test_attributes(sb: Sandbox) -> None:
+    sb.files.write("f", "")
+    sb.files.set_attrs("f", {"origin": "é"}, prefix="test.")
+    assert (sb.files.attrs("f", prefix="test."), sb.files.attrs("f")) == ({"origin": "é"}, {"test.origin": "é"})
+
+
+@pytest.mark.skipif(os.geteuid() != 0, reason="only root is sure to have a second user in a sandbox")
+def test_chown(sb: Sandbox) -> None:
+    sb.files.write("f", "")
+    sb.files.chown("f", "65534")
+    assert sb.files.stat("f").uid == 65534
 
 
 def test_more_than_a_request_holds(sb: Sandbox) -> None:

@@ -16,6 +16,8 @@ def test_only_the_creator_kills() -> None:
         assert info.expires_at and 590 < (info.expires_at - info.created_at).total_seconds() < 660
         with Sandbox.connect(sb.id) as other:
             assert other.commands.run("echo $A").stdout == "b\n"
+        sb.set_labels({"test": "life", "step": "2"})
+        assert [found.id for found in Sandbox.list({"step": "2"})] == [sb.id]
         assert sb.renew(no_expiry=True).expires_at is None
     sb.kill()
     assert Sandbox.list({"test": "life"}) == []
@@ -35,8 +37,9 @@ def test_pause_metrics_and_audit(sb: Sandbox) -> None:
 
 def test_snapshots(sb: Sandbox) -> None:
     sb.files.write("f", "1")
-    assert tiffin.Change("/workspace/f", "added", directory=False) in sb.diff()
+    assert tiffin.Change("/workspace/f", "added", directory=False, mode=0o644) in sb.diff()
     checkpoint, snapshot = sb.checkpoint(), sb.snapshot("python-test")
+    assert sb.checkpoints() == [checkpoint]
     sb.files.write("f", "2")
     with sb.fork() as fork, Sandbox.create(image="python-test") as copy:
         sb.rollback(checkpoint.id)
@@ -68,7 +71,10 @@ def test_network() -> None:
         with Sandbox.create(network=tiffin.Network(allow=[address])) as sb:
             assert sb.commands.run(["python3", "-c", code]).exit_code == 0
             sb.set_network(tiffin.Network())
-            assert sb.commands.run(["python3", "-c", code]).exit_code == 1
+            refused = sb.commands.run(["python3", "-c", code])
+            assert refused.exit_code == 1 and refused.refusals[0].host.startswith("host.tiffin.internal")
+            assert refused.refusals[0] in [event.refusal for event in sb.audit()]
+            assert sb.code.run(code).refusals
         mock.shutdown()
     with pytest.raises(tiffin.InvalidError, match="takes a list"):
         Sandbox.create(network=tiffin.Network(allow="pypi"))

@@ -1,4 +1,5 @@
 import type { Target } from "./connection.js";
+import type { Refusal } from "./events.js";
 import type * as pb from "./gen/tiffin/v1/code_pb.js";
 import { type Captured, Collector, type OutputOptions, outputOptions } from "./output.js";
 import { type Abortable, bytes, checkOptions, duration, milliseconds, plain, required } from "./values.js";
@@ -51,6 +52,8 @@ export interface Execution extends Captured {
   /** The interpreter had died since the last cell. */
   restarted: boolean;
   durationMs: number;
+  /** What the network policy has refused since the sandbox's last result. */
+  refusals: Refusal[];
 }
 
 export interface ContextSpec {
@@ -107,6 +110,7 @@ export class Code {
       results,
       error: error && plain(error),
       durationMs: milliseconds(took),
+      refusals: outcome.refusals.map(plain),
     };
   }
 

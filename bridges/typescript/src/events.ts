@@ -4,7 +4,16 @@ import { Backoff } from "./connection.js";
 import { TiffinError } from "./errors.js";
 import type * as pb from "./gen/tiffin/v1/command_pb.js";
 import type { Captured, Collector } from "./output.js";
-import { milliseconds } from "./values.js";
+import { milliseconds, plain } from "./values.js";
+
+/** A lookup or a connection that the network policy stopped. */
+export interface Refusal {
+  /** A name or an address, with the port unless only a lookup was tried. */
+  host: string;
+  reason: string;
+  /** Added to the policy's allow, it would let this through. Empty if none would. */
+  rule: string;
+}
 
 /** How a command ended. */
 export interface Exit {
@@ -17,6 +26,8 @@ export interface Exit {
   /** The lasting shell ended with this command. */
   sessionEnded: boolean;
   durationMs: number;
+  /** What the network policy has refused since the sandbox's last result. Empty in `commands.list` and `audit`. */
+  refusals: Refusal[];
 }
 
 /** How a command ended, and what it wrote. */
@@ -38,7 +49,8 @@ export type Events = AsyncGenerator<pb.ProcessEvent["event"], void>;
 export function exitOf(exit: pb.Exit): Exit {
   const { exitCode, timedOut, outOfMemory, sessionEnded } = exit;
   const durationMs = milliseconds(exit.duration);
-  return { exitCode, signal: exit.signal || undefined, timedOut, outOfMemory, sessionEnded, durationMs };
+  const refusals = exit.refusals.map(plain);
+  return { exitCode, signal: exit.signal || undefined, timedOut, outOfMemory, sessionEnded, durationMs, refusals };
 }
 
 /** Yields a command's events up to its exit. After a break it calls open again, with the offset reached. */

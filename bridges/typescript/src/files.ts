@@ -178,6 +178,23 @@ export class Files {
     await this.#call((c) => c.chmod({ ...this.#who, path, mode }));
   }
 
+  /** Gives a file to a user, by name or number and with an optional ":GROUP". Only root may. */
+  async chown(path: string, owner: string): Promise<void> {
+    await this.#call((c) => c.chown({ ...this.#who, path, owner }));
+  }
+
+  /** Returns the extended attributes named "user.PREFIX...", by the rest of the name. A missing file has none. */
+  async attrs(path: string, options: { prefix?: string } = {}): Promise<Record<string, string>> {
+    checkOptions(options, ["prefix"]);
+    return (await this.#call((c) => c.getAttrs({ ...this.#who, path, ...options }))).attrs;
+  }
+
+  /** Replaces those that attrs would return. A later write may drop them. */
+  async setAttrs(path: string, attrs: Record<string, string>, options: { prefix?: string } = {}): Promise<void> {
+    checkOptions(options, ["prefix"]);
+    await this.#call((c) => c.setAttrs({ ...this.#who, path, attrs, ...options }));
+  }
+
   /** Finds the files and folders that match a pattern with *, ?, **, [a-z] and {a,b}. */
   async glob(pattern: string, options: GlobOptions = {}): Promise<{ files: FileInfo[]; truncated: boolean }> {
     checkOptions(options, ["dir", "limit"]);

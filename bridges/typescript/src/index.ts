@@ -15,7 +15,7 @@ export { type AuditEvent, type Change, type Metrics, type Preview, Sandbox } fro
 
 export type { CellOptions, Code, ContextInfo, ContextSpec, Display, Execution } from "./code.js";
 export type { Command, CommandOptions, Commands, ProcessInfo } from "./commands.js";
-export type { Chunk, Exit, Result } from "./events.js";
+export type { Chunk, Exit, Refusal, Result } from "./events.js";
 export type * from "./files.js";
 export type { OutputOptions } from "./output.js";
 export type { Output, Process, TerminalSize } from "./process.js";

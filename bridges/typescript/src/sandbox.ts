@@ -3,7 +3,7 @@ import { Code } from "./code.js";
 import { type Command, Commands } from "./commands.js";
 import type { Connection, Target } from "./connection.js";
 import { hasCode } from "./errors.js";
-import { type Exit, exitOf } from "./events.js";
+import { type Exit, type Refusal, exitOf } from "./events.js";
 import { Files } from "./files.js";
 import { keepAlive } from "./keep-alive.js";
 import { type Info, type Network, type Snapshot, type Spec, checkNetwork, infoOf, snapshotOf } from "./spec.js";
@@ -30,6 +30,8 @@ export interface Change {
   /** "added", "modified" or "deleted". */
   kind: string;
   directory: boolean;
+  /** As chmod takes it: as it is, or if deleted as it was. */
+  mode: number;
 }
 
 /** Where the server offers a port's HTTP and WebSockets. */
@@ -51,6 +53,11 @@ export interface AuditEvent {
   user: string;
   detail: string;
   error: string;
+  /** Where the sandbox wanted to go: a name or an address, and any port. */
+  host: string;
+  refusal?: Refusal;
+  /** The policy that was set. */
+  network?: Required<Network>;
 }
 
 /** A handle on a sandbox. While it is open, a sandbox that was given no TTL does not expire. */
@@ -103,11 +110,13 @@ export class Sandbox implements AsyncDisposable {
   /** Returns the audit trail, oldest event first. */
   async audit(): Promise<AuditEvent[]> {
     const { events } = await this.#call((c, ref) => c.sandboxes.getAudit(ref));
-    return events.map(plain).map(({ time, exit, args, script, ...rest }) => ({
+    return events.map(plain).map(({ time, exit, args, script, refusal, network, ...rest }) => ({
       ...rest,
       time: date(time),
       command: script || args,
       exit: exit && exitOf(exit),
+      refusal: refusal && plain(refusal),
+      network: network && plain(network),
     }));
   }
 
@@ -115,6 +124,11 @@ export class Sandbox implements AsyncDisposable {
   async renew(ttlMs?: number): Promise<Date | undefined> {
     const { sandbox } = await this.#call((c, ref) => c.sandboxes.renew({ ...ref, ...lifetime(ttlMs) }));
     return infoOf(required(sandbox)).expiresAt;
+  }
+
+  /** Replaces the labels. */
+  async setLabels(labels: Record<string, string>): Promise<void> {
+    await this.#call((c, ref) => c.sandboxes.setLabels({ ...ref, labels }));
   }
 
   /** Stops the workload and its commands' timeouts, but not the TTL. */
@@ -183,6 +197,11 @@ export class Sandbox implements AsyncDisposable {
     return snapshotOf(required((await this.#call((c, ref) => c.snapshots.checkpoint(ref))).snapshot));
   }
 
+  /** Returns the checkpoints, oldest first. The last 16 are kept. */
+  async checkpoints(): Promise<Snapshot[]> {
+    return (await this.#call((c, ref) => c.snapshots.listCheckpoints(ref))).checkpoints.map(snapshotOf);
+  }
+
   /** Ends the sandbox's processes, and puts its files back to a checkpoint or a snapshot, by id or name. */
   async rollback(snapshot: string): Promise<void> {
     await this.#call((c, ref) => c.snapshots.rollback({ ...ref, snapshot }));
@@ -193,12 +212,13 @@ export class Sandbox implements AsyncDisposable {
     return (await this.#call((c, ref) => c.snapshots.diff(ref))).changes.map(plain);
   }
 
-  /** Returns the changes to the spec's repo, for `git apply`. */
-  patch(): Promise<Uint8Array> {
+  /** Returns the changes to the spec's repo, for `git apply`. With noBinary, binary files are only named. */
+  async patch(options: { noBinary?: boolean } = {}): Promise<Uint8Array> {
+    checkOptions(options, ["noBinary"]);
     const { connection, sandboxId } = this.#target;
+    const request = { sandboxId, ...options };
     async function* chunks() {
-      for await (const { data } of connection.stream((c, call) => c.snapshots.getPatch({ sandboxId }, call)))
-        yield data;
+      for await (const { data } of connection.stream((c, call) => c.snapshots.getPatch(request, call))) yield data;
     }
     return concat(chunks());
   }

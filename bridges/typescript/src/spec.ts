@@ -68,6 +68,9 @@ export interface Info {
   /** Those of the limits that the workload really cannot exceed. */
   enforced: Required<Limits>;
   network: Required<Network>;
+  /** "transparent" or "proxy". Empty for a sandbox that has never had a network. */
+  networkMode: string;
+  secrets: { name: string; hosts: string[] }[];
   createdAt: Date;
   /** Undefined for a sandbox that never expires. */
   expiresAt?: Date;
@@ -84,6 +87,10 @@ export interface Snapshot {
   image: string;
   sizeBytes: number;
   createdAt: Date;
+  backend: string;
+  /** The defaults of a sandbox that starts from it. */
+  workdir: string;
+  user: string;
 }
 
 export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestSchema> {
@@ -141,6 +148,7 @@ export function infoOf(sandbox: pb.Sandbox): Info {
     limits: limitsOf(sandbox.limits),
     enforced: limitsOf(sandbox.enforced),
     network: network ? plain(network) : { public: false, allow: [], deny: [] },
+    secrets: sandbox.secrets.map(plain),
     createdAt: date(sandbox.createdAt),
     expiresAt: sandbox.expiresAt && date(sandbox.expiresAt),
     idleTimeoutMs: milliseconds(idleTimeout),

@@ -21,6 +21,12 @@ test("execute merges the streams in order, and keeps the head and the tail", asy
   assert.match((await hasty.execute("/bin/sleep 600")).output, /Killed after 0.05 s/);
 });
 
+test("execute names what the network policy refused", async (t) => {
+  const fenced = await TiffinSandbox.create({ network: { allow: ["allowed.test"] } });
+  t.after(() => fenced[Symbol.asyncDispose]());
+  assert.match((await fenced.execute("getent hosts other.test")).output, /network policy refused other\.test/);
+});
+
 test("what read shows, edit matches", async () => {
   const path = "/workspace/a:b.txt";
   await backend.write(path, "one\r\ntwo\f\r\nthree\r\nfour");

@@ -98,6 +98,16 @@ test("files", async () => {
   await assert.rejects(files.edit("d/a.txt", "t", "T"), { code: "ambiguous" });
 });
 
+test("owners and attributes", async () => {
+  await files.write("marked", "");
+  await files.setAttrs("marked", { origin: "é" }, { prefix: "test." });
+  assert.deepEqual(await files.attrs("marked", { prefix: "test." }), { origin: "é" });
+  assert.deepEqual(await files.attrs("marked"), { "test.origin": "é" });
+  if (process.getuid() !== 0) return; // only root is sure to have a second user in a sandbox
+  await files.chown("marked", "65534");
+  assert.equal((await files.stat("marked")).uid, 65534);
+});
+
 test("a file may be larger than a request", async () => {
   const data = randomBytes(33 << 20);
   await files.writeAll([{ path: "large", data }]);
@@ -153,13 +163,18 @@ test("a preview reaches a port", async () => {
 
 test("disposal kills what was made, and leaves what was connected to", async () => {
   const labels = { test: randomBytes(8).toString("hex") };
-  const made = await Sandbox.create({ labels, network: { allow: ["one.test"] } });
+  const made = await Sandbox.create({ network: { allow: ["one.test"] } });
+  await made.setLabels(labels);
   await made.setNetwork({ allow: ["two.test"] });
   await (await Sandbox.connect(made.id))[Symbol.asyncDispose]();
   assert.deepEqual(
     (await Sandbox.list(labels)).map(({ id, network }) => [id, network.allow]),
     [[made.id, ["two.test"]]],
   );
+  const [refusal] = (await made.commands.run("getent hosts one.test")).refusals;
+  assert.deepEqual(refusal, { host: "one.test", reason: "no rule allows it", rule: "one.test" });
+  assert.deepEqual((await made.audit()).find((event) => event.refusal).refusal, refusal);
+  assert.deepEqual((await made.code.run("getent hosts one.test", { language: "shell" })).refusals, [refusal]);
   await made.pause();
   await assert.rejects(made.commands.run("true"), { code: "paused" });
   await made.resume();
@@ -177,6 +192,7 @@ test("snapshots, forks and volumes", async () => {
   assert.ok((await source.diff()).some(({ path, kind }) => path === "/workspace/f" && kind === "added"));
   await source.snapshot({ name });
   const checkpoint = await source.checkpoint();
+  assert.deepEqual(await source.checkpoints(), [checkpoint]);
   await source.files.write("f", "second");
   const fork = await source.fork();
   await source.rollback(checkpoint.id);

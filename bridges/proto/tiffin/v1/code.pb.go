@@ -383,8 +383,10 @@ type Execution struct {
 	// The interpreter ended during the cell.
 	StateLost bool `protobuf:"varint,8,opt,name=state_lost,json=stateLost,proto3" json:"state_lost,omitempty"`
 	// The interpreter had died since the last cell.
-	Restarted     bool                 `protobuf:"varint,9,opt,name=restarted,proto3" json:"restarted,omitempty"`
-	Duration      *durationpb.Duration `protobuf:"bytes,10,opt,name=duration,proto3" json:"duration,omitempty"`
+	Restarted bool                 `protobuf:"varint,9,opt,name=restarted,proto3" json:"restarted,omitempty"`
+	Duration  *durationpb.Duration `protobuf:"bytes,10,opt,name=duration,proto3" json:"duration,omitempty"`
+	// As in an Exit.
+	Refusals      []*Refusal `protobuf:"bytes,11,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -485,6 +487,13 @@ func (x *Execution) GetRestarted() bool {
 func (x *Execution) GetDuration() *durationpb.Duration {
 	if x != nil {
 		return x.Duration
+	}
+	return nil
+}
+
+func (x *Execution) GetRefusals() []*Refusal {
+	if x != nil {
+		return x.Refusals
 	}
 	return nil
 }
@@ -1110,7 +1119,7 @@ var File_tiffin_v1_code_proto protoreflect.FileDescriptor
 
 const file_tiffin_v1_code_proto_rawDesc = "" +
 	"\n" +
-	"\x14tiffin/v1/code.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\"\x9c\x02\n" +
+	"\x14tiffin/v1/code.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17tiffin/v1/command.proto\"\x9c\x02\n" +
 	"\x0eRunCodeRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
@@ -1148,7 +1157,7 @@ const file_tiffin_v1_code_proto_rawDesc = "" +
 	"\n" +
 	"ExtraEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\x02\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x8b\x03\n" +
 	"\tExecution\x12\x18\n" +
 	"\acontext\x18\x01 \x01(\tR\acontext\x12\x14\n" +
 	"\x05count\x18\x02 \x01(\x05R\x05count\x12*\n" +
@@ -1161,7 +1170,8 @@ const file_tiffin_v1_code_proto_rawDesc = "" +
 	"state_lost\x18\b \x01(\bR\tstateLost\x12\x1c\n" +
 	"\trestarted\x18\t \x01(\bR\trestarted\x125\n" +
 	"\bduration\x18\n" +
-	" \x01(\v2\x19.google.protobuf.DurationR\bduration\"W\n" +
+	" \x01(\v2\x19.google.protobuf.DurationR\bduration\x12.\n" +
+	"\brefusals\x18\v \x03(\v2\x12.tiffin.v1.RefusalR\brefusals\"W\n" +
 	"\tCellError\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n" +
 	"\amessage\x18\x02 \x01(\tR\amessage\x12\x1c\n" +
@@ -1247,6 +1257,7 @@ var file_tiffin_v1_code_proto_goTypes = []any{
 	nil,                              // 17: tiffin.v1.Display.ExtraEntry
 	nil,                              // 18: tiffin.v1.CreateContextRequest.EnvEntry
 	(*durationpb.Duration)(nil),      // 19: google.protobuf.Duration
+	(*Refusal)(nil),                  // 20: tiffin.v1.Refusal
 }
 var file_tiffin_v1_code_proto_depIdxs = []int32{
 	16, // 0: tiffin.v1.RunCodeRequest.env:type_name -> tiffin.v1.RunCodeRequest.EnvEntry
@@ -1256,26 +1267,27 @@ var file_tiffin_v1_code_proto_depIdxs = []int32{
 	17, // 4: tiffin.v1.Display.extra:type_name -> tiffin.v1.Display.ExtraEntry
 	4,  // 5: tiffin.v1.Execution.error:type_name -> tiffin.v1.CellError
 	19, // 6: tiffin.v1.Execution.duration:type_name -> google.protobuf.Duration
-	18, // 7: tiffin.v1.CreateContextRequest.env:type_name -> tiffin.v1.CreateContextRequest.EnvEntry
-	5,  // 8: tiffin.v1.CreateContextResponse.context:type_name -> tiffin.v1.Context
-	5,  // 9: tiffin.v1.ListContextsResponse.contexts:type_name -> tiffin.v1.Context
-	0,  // 10: tiffin.v1.CodeService.RunCode:input_type -> tiffin.v1.RunCodeRequest
-	6,  // 11: tiffin.v1.CodeService.CreateContext:input_type -> tiffin.v1.CreateContextRequest
-	8,  // 12: tiffin.v1.CodeService.ListContexts:input_type -> tiffin.v1.ListContextsRequest
-	10, // 13: tiffin.v1.CodeService.InterruptContext:input_type -> tiffin.v1.InterruptContextRequest
-	12, // 14: tiffin.v1.CodeService.RestartContext:input_type -> tiffin.v1.RestartContextRequest
-	14, // 15: tiffin.v1.CodeService.RemoveContext:input_type -> tiffin.v1.RemoveContextRequest
-	1,  // 16: tiffin.v1.CodeService.RunCode:output_type -> tiffin.v1.RunCodeResponse
-	7,  // 17: tiffin.v1.CodeService.CreateContext:output_type -> tiffin.v1.CreateContextResponse
-	9,  // 18: tiffin.v1.CodeService.ListContexts:output_type -> tiffin.v1.ListContextsResponse
-	11, // 19: tiffin.v1.CodeService.InterruptContext:output_type -> tiffin.v1.InterruptContextResponse
-	13, // 20: tiffin.v1.CodeService.RestartContext:output_type -> tiffin.v1.RestartContextResponse
-	15, // 21: tiffin.v1.CodeService.RemoveContext:output_type -> tiffin.v1.RemoveContextResponse
-	16, // [16:22] is the sub-list for method output_type
-	10, // [10:16] is the sub-list for method input_type
-	10, // [10:10] is the sub-list for extension type_name
-	10, // [10:10] is the sub-list for extension extendee
-	0,  // [0:10] is the sub-list for field type_name
+	20, // 7: tiffin.v1.Execution.refusals:type_name -> tiffin.v1.Refusal
+	18, // 8: tiffin.v1.CreateContextRequest.env:type_name -> tiffin.v1.CreateContextRequest.EnvEntry
+	5,  // 9: tiffin.v1.CreateContextResponse.context:type_name -> tiffin.v1.Context
+	5,  // 10: tiffin.v1.ListContextsResponse.contexts:type_name -> tiffin.v1.Context
+	0,  // 11: tiffin.v1.CodeService.RunCode:input_type -> tiffin.v1.RunCodeRequest
+	6,  // 12: tiffin.v1.CodeService.CreateContext:input_type -> tiffin.v1.CreateContextRequest
+	8,  // 13: tiffin.v1.CodeService.ListContexts:input_type -> tiffin.v1.ListContextsRequest
+	10, // 14: tiffin.v1.CodeService.InterruptContext:input_type -> tiffin.v1.InterruptContextRequest
+	12, // 15: tiffin.v1.CodeService.RestartContext:input_type -> tiffin.v1.RestartContextRequest
+	14, // 16: tiffin.v1.CodeService.RemoveContext:input_type -> tiffin.v1.RemoveContextRequest
+	1,  // 17: tiffin.v1.CodeService.RunCode:output_type -> tiffin.v1.RunCodeResponse
+	7,  // 18: tiffin.v1.CodeService.CreateContext:output_type -> tiffin.v1.CreateContextResponse
+	9,  // 19: tiffin.v1.CodeService.ListContexts:output_type -> tiffin.v1.ListContextsResponse
+	11, // 20: tiffin.v1.CodeService.InterruptContext:output_type -> tiffin.v1.InterruptContextResponse
+	13, // 21: tiffin.v1.CodeService.RestartContext:output_type -> tiffin.v1.RestartContextResponse
+	15, // 22: tiffin.v1.CodeService.RemoveContext:output_type -> tiffin.v1.RemoveContextResponse
+	17, // [17:23] is the sub-list for method output_type
+	11, // [11:17] is the sub-list for method input_type
+	11, // [11:11] is the sub-list for extension type_name
+	11, // [11:11] is the sub-list for extension extendee
+	0,  // [0:11] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_code_proto_init() }
@@ -1283,6 +1295,7 @@ func file_tiffin_v1_code_proto_init() {
 	if File_tiffin_v1_code_proto != nil {
 		return
 	}
+	file_tiffin_v1_command_proto_init()
 	file_tiffin_v1_code_proto_msgTypes[1].OneofWrappers = []any{
 		(*RunCodeResponse_Stdout)(nil),
 		(*RunCodeResponse_Stderr)(nil),

@@ -220,11 +220,15 @@ type Exit struct {
 	// that cannot run or is missing.
 	ExitCode int32 `protobuf:"varint,1,opt,name=exit_code,json=exitCode,proto3" json:"exit_code,omitempty"`
 	// Such as "SIGTERM", or empty.
-	Signal        string               `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
-	TimedOut      bool                 `protobuf:"varint,3,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
-	OutOfMemory   bool                 `protobuf:"varint,4,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"`
-	SessionEnded  bool                 `protobuf:"varint,5,opt,name=session_ended,json=sessionEnded,proto3" json:"session_ended,omitempty"`
-	Duration      *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
+	Signal       string               `protobuf:"bytes,2,opt,name=signal,proto3" json:"signal,omitempty"`
+	TimedOut     bool                 `protobuf:"varint,3,opt,name=timed_out,json=timedOut,proto3" json:"timed_out,omitempty"`
+	OutOfMemory  bool                 `protobuf:"varint,4,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"`
+	SessionEnded bool                 `protobuf:"varint,5,opt,name=session_ended,json=sessionEnded,proto3" json:"session_ended,omitempty"`
+	Duration     *durationpb.Duration `protobuf:"bytes,6,opt,name=duration,proto3" json:"duration,omitempty"`
+	// What the sandbox's network policy has refused, to any of its processes, since the
+	// last exit or cell that a client was told of: the first 20, without repeats. It is
+	// empty in ListProcesses and in GetAudit, which has every refusal as an event.
+	Refusals      []*Refusal `protobuf:"bytes,7,rep,name=refusals,proto3" json:"refusals,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -301,6 +305,76 @@ func (x *Exit) GetDuration() *durationpb.Duration {
 	return nil
 }
 
+func (x *Exit) GetRefusals() []*Refusal {
+	if x != nil {
+		return x.Refusals
+	}
+	return nil
+}
+
+// A Refusal is a lookup or a connection that the network policy stopped.
+type Refusal struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A name or an address, with the port unless only a lookup was tried.
+	Host   string `protobuf:"bytes,1,opt,name=host,proto3" json:"host,omitempty"`
+	Reason string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Added to the policy's allow, it would let this through. Empty if none would.
+	Rule          string `protobuf:"bytes,3,opt,name=rule,proto3" json:"rule,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Refusal) Reset() {
+	*x = Refusal{}
+	mi := &file_tiffin_v1_command_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Refusal) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Refusal) ProtoMessage() {}
+
+func (x *Refusal) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_command_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Refusal.ProtoReflect.Descriptor instead.
+func (*Refusal) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *Refusal) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *Refusal) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Refusal) GetRule() string {
+	if x != nil {
+		return x.Rule
+	}
+	return ""
+}
+
 type Process struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
@@ -317,7 +391,7 @@ type Process struct {
 
 func (x *Process) Reset() {
 	*x = Process{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[3]
+	mi := &file_tiffin_v1_command_proto_msgTypes[4]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -329,7 +403,7 @@ func (x *Process) String() string {
 func (*Process) ProtoMessage() {}
 
 func (x *Process) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[3]
+	mi := &file_tiffin_v1_command_proto_msgTypes[4]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -342,7 +416,7 @@ func (x *Process) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Process.ProtoReflect.Descriptor instead.
 func (*Process) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{3}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{4}
 }
 
 func (x *Process) GetId() string {
@@ -409,7 +483,7 @@ type ProcessEvent struct {
 
 func (x *ProcessEvent) Reset() {
 	*x = ProcessEvent{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[4]
+	mi := &file_tiffin_v1_command_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -421,7 +495,7 @@ func (x *ProcessEvent) String() string {
 func (*ProcessEvent) ProtoMessage() {}
 
 func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[4]
+	mi := &file_tiffin_v1_command_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -434,7 +508,7 @@ func (x *ProcessEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ProcessEvent.ProtoReflect.Descriptor instead.
 func (*ProcessEvent) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{4}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{5}
 }
 
 func (x *ProcessEvent) GetEvent() isProcessEvent_Event {
@@ -508,7 +582,7 @@ type Chunk struct {
 
 func (x *Chunk) Reset() {
 	*x = Chunk{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[5]
+	mi := &file_tiffin_v1_command_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -520,7 +594,7 @@ func (x *Chunk) String() string {
 func (*Chunk) ProtoMessage() {}
 
 func (x *Chunk) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[5]
+	mi := &file_tiffin_v1_command_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -533,7 +607,7 @@ func (x *Chunk) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Chunk.ProtoReflect.Descriptor instead.
 func (*Chunk) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{5}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *Chunk) GetOffset() int64 {
@@ -567,7 +641,7 @@ type RunRequest struct {
 
 func (x *RunRequest) Reset() {
 	*x = RunRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[6]
+	mi := &file_tiffin_v1_command_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -579,7 +653,7 @@ func (x *RunRequest) String() string {
 func (*RunRequest) ProtoMessage() {}
 
 func (x *RunRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[6]
+	mi := &file_tiffin_v1_command_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -592,7 +666,7 @@ func (x *RunRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunRequest.ProtoReflect.Descriptor instead.
 func (*RunRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{6}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RunRequest) GetSandboxId() string {
@@ -623,7 +697,7 @@ type RunResponse struct {
 
 func (x *RunResponse) Reset() {
 	*x = RunResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[7]
+	mi := &file_tiffin_v1_command_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -635,7 +709,7 @@ func (x *RunResponse) String() string {
 func (*RunResponse) ProtoMessage() {}
 
 func (x *RunResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[7]
+	mi := &file_tiffin_v1_command_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -648,7 +722,7 @@ func (x *RunResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RunResponse.ProtoReflect.Descriptor instead.
 func (*RunResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{7}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *RunResponse) GetExit() *Exit {
@@ -690,7 +764,7 @@ type ExecRequest struct {
 
 func (x *ExecRequest) Reset() {
 	*x = ExecRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[8]
+	mi := &file_tiffin_v1_command_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -702,7 +776,7 @@ func (x *ExecRequest) String() string {
 func (*ExecRequest) ProtoMessage() {}
 
 func (x *ExecRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[8]
+	mi := &file_tiffin_v1_command_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -715,7 +789,7 @@ func (x *ExecRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecRequest.ProtoReflect.Descriptor instead.
 func (*ExecRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{8}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *ExecRequest) GetSandboxId() string {
@@ -748,7 +822,7 @@ type ExecResponse struct {
 
 func (x *ExecResponse) Reset() {
 	*x = ExecResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[9]
+	mi := &file_tiffin_v1_command_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -760,7 +834,7 @@ func (x *ExecResponse) String() string {
 func (*ExecResponse) ProtoMessage() {}
 
 func (x *ExecResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[9]
+	mi := &file_tiffin_v1_command_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -773,7 +847,7 @@ func (x *ExecResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ExecResponse.ProtoReflect.Descriptor instead.
 func (*ExecResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{9}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ExecResponse) GetEvent() *ProcessEvent {
@@ -793,7 +867,7 @@ type StartRequest struct {
 
 func (x *StartRequest) Reset() {
 	*x = StartRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[10]
+	mi := &file_tiffin_v1_command_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -805,7 +879,7 @@ func (x *StartRequest) String() string {
 func (*StartRequest) ProtoMessage() {}
 
 func (x *StartRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[10]
+	mi := &file_tiffin_v1_command_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -818,7 +892,7 @@ func (x *StartRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartRequest.ProtoReflect.Descriptor instead.
 func (*StartRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{10}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *StartRequest) GetSandboxId() string {
@@ -845,7 +919,7 @@ type StartResponse struct {
 
 func (x *StartResponse) Reset() {
 	*x = StartResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[11]
+	mi := &file_tiffin_v1_command_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -857,7 +931,7 @@ func (x *StartResponse) String() string {
 func (*StartResponse) ProtoMessage() {}
 
 func (x *StartResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[11]
+	mi := &file_tiffin_v1_command_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -870,7 +944,7 @@ func (x *StartResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use StartResponse.ProtoReflect.Descriptor instead.
 func (*StartResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{11}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *StartResponse) GetProcessId() string {
@@ -898,7 +972,7 @@ type AttachRequest struct {
 
 func (x *AttachRequest) Reset() {
 	*x = AttachRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[12]
+	mi := &file_tiffin_v1_command_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -910,7 +984,7 @@ func (x *AttachRequest) String() string {
 func (*AttachRequest) ProtoMessage() {}
 
 func (x *AttachRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[12]
+	mi := &file_tiffin_v1_command_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -923,7 +997,7 @@ func (x *AttachRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachRequest.ProtoReflect.Descriptor instead.
 func (*AttachRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{12}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *AttachRequest) GetSandboxId() string {
@@ -956,7 +1030,7 @@ type AttachResponse struct {
 
 func (x *AttachResponse) Reset() {
 	*x = AttachResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[13]
+	mi := &file_tiffin_v1_command_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1042,7 @@ func (x *AttachResponse) String() string {
 func (*AttachResponse) ProtoMessage() {}
 
 func (x *AttachResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[13]
+	mi := &file_tiffin_v1_command_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1055,7 @@ func (x *AttachResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AttachResponse.ProtoReflect.Descriptor instead.
 func (*AttachResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{13}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *AttachResponse) GetEvent() *ProcessEvent {
@@ -1002,7 +1076,7 @@ type GetOutputRequest struct {
 
 func (x *GetOutputRequest) Reset() {
 	*x = GetOutputRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[14]
+	mi := &file_tiffin_v1_command_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1014,7 +1088,7 @@ func (x *GetOutputRequest) String() string {
 func (*GetOutputRequest) ProtoMessage() {}
 
 func (x *GetOutputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[14]
+	mi := &file_tiffin_v1_command_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1027,7 +1101,7 @@ func (x *GetOutputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOutputRequest.ProtoReflect.Descriptor instead.
 func (*GetOutputRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{14}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *GetOutputRequest) GetSandboxId() string {
@@ -1066,7 +1140,7 @@ type GetOutputResponse struct {
 
 func (x *GetOutputResponse) Reset() {
 	*x = GetOutputResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[15]
+	mi := &file_tiffin_v1_command_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1078,7 +1152,7 @@ func (x *GetOutputResponse) String() string {
 func (*GetOutputResponse) ProtoMessage() {}
 
 func (x *GetOutputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[15]
+	mi := &file_tiffin_v1_command_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1091,7 +1165,7 @@ func (x *GetOutputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetOutputResponse.ProtoReflect.Descriptor instead.
 func (*GetOutputResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{15}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetOutputResponse) GetStdout() []byte {
@@ -1138,7 +1212,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[16]
+	mi := &file_tiffin_v1_command_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1150,7 +1224,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[16]
+	mi := &file_tiffin_v1_command_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1163,7 +1237,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{16}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *ListProcessesRequest) GetSandboxId() string {
@@ -1182,7 +1256,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[17]
+	mi := &file_tiffin_v1_command_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1194,7 +1268,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[17]
+	mi := &file_tiffin_v1_command_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1207,7 +1281,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -1230,7 +1304,7 @@ type WriteInputRequest struct {
 
 func (x *WriteInputRequest) Reset() {
 	*x = WriteInputRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[18]
+	mi := &file_tiffin_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1316,7 @@ func (x *WriteInputRequest) String() string {
 func (*WriteInputRequest) ProtoMessage() {}
 
 func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[18]
+	mi := &file_tiffin_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1329,7 @@ func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputRequest.ProtoReflect.Descriptor instead.
 func (*WriteInputRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *WriteInputRequest) GetSandboxId() string {
@@ -1294,7 +1368,7 @@ type WriteInputResponse struct {
 
 func (x *WriteInputResponse) Reset() {
 	*x = WriteInputResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[19]
+	mi := &file_tiffin_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1306,7 +1380,7 @@ func (x *WriteInputResponse) String() string {
 func (*WriteInputResponse) ProtoMessage() {}
 
 func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[19]
+	mi := &file_tiffin_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1319,7 +1393,7 @@ func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputResponse.ProtoReflect.Descriptor instead.
 func (*WriteInputResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{19}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{20}
 }
 
 type SignalRequest struct {
@@ -1334,7 +1408,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[20]
+	mi := &file_tiffin_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1346,7 +1420,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[20]
+	mi := &file_tiffin_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1359,7 +1433,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *SignalRequest) GetSandboxId() string {
@@ -1391,7 +1465,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[21]
+	mi := &file_tiffin_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1403,7 +1477,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[21]
+	mi := &file_tiffin_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1416,7 +1490,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{22}
 }
 
 type ResizeRequest struct {
@@ -1430,7 +1504,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[22]
+	mi := &file_tiffin_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1442,7 +1516,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[22]
+	mi := &file_tiffin_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1455,7 +1529,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResizeRequest) GetSandboxId() string {
@@ -1487,7 +1561,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[23]
+	mi := &file_tiffin_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1499,7 +1573,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[23]
+	mi := &file_tiffin_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1512,7 +1586,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 type EndSessionRequest struct {
@@ -1525,7 +1599,7 @@ type EndSessionRequest struct {
 
 func (x *EndSessionRequest) Reset() {
 	*x = EndSessionRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[24]
+	mi := &file_tiffin_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1537,7 +1611,7 @@ func (x *EndSessionRequest) String() string {
 func (*EndSessionRequest) ProtoMessage() {}
 
 func (x *EndSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[24]
+	mi := &file_tiffin_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1550,7 +1624,7 @@ func (x *EndSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSessionRequest.ProtoReflect.Descriptor instead.
 func (*EndSessionRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *EndSessionRequest) GetSandboxId() string {
@@ -1575,7 +1649,7 @@ type EndSessionResponse struct {
 
 func (x *EndSessionResponse) Reset() {
 	*x = EndSessionResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[25]
+	mi := &file_tiffin_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1587,7 +1661,7 @@ func (x *EndSessionResponse) String() string {
 func (*EndSessionResponse) ProtoMessage() {}
 
 func (x *EndSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[25]
+	mi := &file_tiffin_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1600,7 +1674,7 @@ func (x *EndSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSessionResponse.ProtoReflect.Descriptor instead.
 func (*EndSessionResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 var File_tiffin_v1_command_proto protoreflect.FileDescriptor
@@ -1628,14 +1702,19 @@ const file_tiffin_v1_command_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"6\n" +
 	"\fTerminalSize\x12\x12\n" +
 	"\x04cols\x18\x01 \x01(\x05R\x04cols\x12\x12\n" +
-	"\x04rows\x18\x02 \x01(\x05R\x04rows\"\xd8\x01\n" +
+	"\x04rows\x18\x02 \x01(\x05R\x04rows\"\x88\x02\n" +
 	"\x04Exit\x12\x1b\n" +
 	"\texit_code\x18\x01 \x01(\x05R\bexitCode\x12\x16\n" +
 	"\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n" +
 	"\ttimed_out\x18\x03 \x01(\bR\btimedOut\x12\"\n" +
 	"\rout_of_memory\x18\x04 \x01(\bR\voutOfMemory\x12#\n" +
 	"\rsession_ended\x18\x05 \x01(\bR\fsessionEnded\x125\n" +
-	"\bduration\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bduration\"\xd3\x01\n" +
+	"\bduration\x18\x06 \x01(\v2\x19.google.protobuf.DurationR\bduration\x12.\n" +
+	"\brefusals\x18\a \x03(\v2\x12.tiffin.v1.RefusalR\brefusals\"I\n" +
+	"\aRefusal\x12\x12\n" +
+	"\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n" +
+	"\x04rule\x18\x03 \x01(\tR\x04rule\"\xd3\x01\n" +
 	"\aProcess\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n" +
 	"\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n" +
@@ -1758,82 +1837,84 @@ func file_tiffin_v1_command_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_command_proto_rawDescData
 }
 
-var file_tiffin_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 27)
+var file_tiffin_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
 var file_tiffin_v1_command_proto_goTypes = []any{
 	(*Command)(nil),               // 0: tiffin.v1.Command
 	(*TerminalSize)(nil),          // 1: tiffin.v1.TerminalSize
 	(*Exit)(nil),                  // 2: tiffin.v1.Exit
-	(*Process)(nil),               // 3: tiffin.v1.Process
-	(*ProcessEvent)(nil),          // 4: tiffin.v1.ProcessEvent
-	(*Chunk)(nil),                 // 5: tiffin.v1.Chunk
-	(*RunRequest)(nil),            // 6: tiffin.v1.RunRequest
-	(*RunResponse)(nil),           // 7: tiffin.v1.RunResponse
-	(*ExecRequest)(nil),           // 8: tiffin.v1.ExecRequest
-	(*ExecResponse)(nil),          // 9: tiffin.v1.ExecResponse
-	(*StartRequest)(nil),          // 10: tiffin.v1.StartRequest
-	(*StartResponse)(nil),         // 11: tiffin.v1.StartResponse
-	(*AttachRequest)(nil),         // 12: tiffin.v1.AttachRequest
-	(*AttachResponse)(nil),        // 13: tiffin.v1.AttachResponse
-	(*GetOutputRequest)(nil),      // 14: tiffin.v1.GetOutputRequest
-	(*GetOutputResponse)(nil),     // 15: tiffin.v1.GetOutputResponse
-	(*ListProcessesRequest)(nil),  // 16: tiffin.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil), // 17: tiffin.v1.ListProcessesResponse
-	(*WriteInputRequest)(nil),     // 18: tiffin.v1.WriteInputRequest
-	(*WriteInputResponse)(nil),    // 19: tiffin.v1.WriteInputResponse
-	(*SignalRequest)(nil),         // 20: tiffin.v1.SignalRequest
-	(*SignalResponse)(nil),        // 21: tiffin.v1.SignalResponse
-	(*ResizeRequest)(nil),         // 22: tiffin.v1.ResizeRequest
-	(*ResizeResponse)(nil),        // 23: tiffin.v1.ResizeResponse
-	(*EndSessionRequest)(nil),     // 24: tiffin.v1.EndSessionRequest
-	(*EndSessionResponse)(nil),    // 25: tiffin.v1.EndSessionResponse
-	nil,                           // 26: tiffin.v1.Command.EnvEntry
-	(*durationpb.Duration)(nil),   // 27: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 28: google.protobuf.Timestamp
+	(*Refusal)(nil),               // 3: tiffin.v1.Refusal
+	(*Process)(nil),               // 4: tiffin.v1.Process
+	(*ProcessEvent)(nil),          // 5: tiffin.v1.ProcessEvent
+	(*Chunk)(nil),                 // 6: tiffin.v1.Chunk
+	(*RunRequest)(nil),            // 7: tiffin.v1.RunRequest
+	(*RunResponse)(nil),           // 8: tiffin.v1.RunResponse
+	(*ExecRequest)(nil),           // 9: tiffin.v1.ExecRequest
+	(*ExecResponse)(nil),          // 10: tiffin.v1.ExecResponse
+	(*StartRequest)(nil),          // 11: tiffin.v1.StartRequest
+	(*StartResponse)(nil),         // 12: tiffin.v1.StartResponse
+	(*AttachRequest)(nil),         // 13: tiffin.v1.AttachRequest
+	(*AttachResponse)(nil),        // 14: tiffin.v1.AttachResponse
+	(*GetOutputRequest)(nil),      // 15: tiffin.v1.GetOutputRequest
+	(*GetOutputResponse)(nil),     // 16: tiffin.v1.GetOutputResponse
+	(*ListProcessesRequest)(nil),  // 17: tiffin.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil), // 18: tiffin.v1.ListProcessesResponse
+	(*WriteInputRequest)(nil),     // 19: tiffin.v1.WriteInputRequest
+	(*WriteInputResponse)(nil),    // 20: tiffin.v1.WriteInputResponse
+	(*SignalRequest)(nil),         // 21: tiffin.v1.SignalRequest
+	(*SignalResponse)(nil),        // 22: tiffin.v1.SignalResponse
+	(*ResizeRequest)(nil),         // 23: tiffin.v1.ResizeRequest
+	(*ResizeResponse)(nil),        // 24: tiffin.v1.ResizeResponse
+	(*EndSessionRequest)(nil),     // 25: tiffin.v1.EndSessionRequest
+	(*EndSessionResponse)(nil),    // 26: tiffin.v1.EndSessionResponse
+	nil,                           // 27: tiffin.v1.Command.EnvEntry
+	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
 }
 var file_tiffin_v1_command_proto_depIdxs = []int32{
-	26, // 0: tiffin.v1.Command.env:type_name -> tiffin.v1.Command.EnvEntry
-	27, // 1: tiffin.v1.Command.timeout:type_name -> google.protobuf.Duration
+	27, // 0: tiffin.v1.Command.env:type_name -> tiffin.v1.Command.EnvEntry
+	28, // 1: tiffin.v1.Command.timeout:type_name -> google.protobuf.Duration
 	1,  // 2: tiffin.v1.Command.terminal:type_name -> tiffin.v1.TerminalSize
-	27, // 3: tiffin.v1.Exit.duration:type_name -> google.protobuf.Duration
-	28, // 4: tiffin.v1.Process.started_at:type_name -> google.protobuf.Timestamp
-	2,  // 5: tiffin.v1.Process.exit:type_name -> tiffin.v1.Exit
-	3,  // 6: tiffin.v1.ProcessEvent.started:type_name -> tiffin.v1.Process
-	5,  // 7: tiffin.v1.ProcessEvent.output:type_name -> tiffin.v1.Chunk
-	2,  // 8: tiffin.v1.ProcessEvent.exit:type_name -> tiffin.v1.Exit
-	0,  // 9: tiffin.v1.RunRequest.command:type_name -> tiffin.v1.Command
-	2,  // 10: tiffin.v1.RunResponse.exit:type_name -> tiffin.v1.Exit
-	0,  // 11: tiffin.v1.ExecRequest.command:type_name -> tiffin.v1.Command
-	4,  // 12: tiffin.v1.ExecResponse.event:type_name -> tiffin.v1.ProcessEvent
-	0,  // 13: tiffin.v1.StartRequest.command:type_name -> tiffin.v1.Command
-	4,  // 14: tiffin.v1.AttachResponse.event:type_name -> tiffin.v1.ProcessEvent
-	2,  // 15: tiffin.v1.GetOutputResponse.exit:type_name -> tiffin.v1.Exit
-	3,  // 16: tiffin.v1.ListProcessesResponse.processes:type_name -> tiffin.v1.Process
-	1,  // 17: tiffin.v1.ResizeRequest.size:type_name -> tiffin.v1.TerminalSize
-	6,  // 18: tiffin.v1.CommandService.Run:input_type -> tiffin.v1.RunRequest
-	8,  // 19: tiffin.v1.CommandService.Exec:input_type -> tiffin.v1.ExecRequest
-	10, // 20: tiffin.v1.CommandService.Start:input_type -> tiffin.v1.StartRequest
-	12, // 21: tiffin.v1.CommandService.Attach:input_type -> tiffin.v1.AttachRequest
-	14, // 22: tiffin.v1.CommandService.GetOutput:input_type -> tiffin.v1.GetOutputRequest
-	16, // 23: tiffin.v1.CommandService.ListProcesses:input_type -> tiffin.v1.ListProcessesRequest
-	18, // 24: tiffin.v1.CommandService.WriteInput:input_type -> tiffin.v1.WriteInputRequest
-	20, // 25: tiffin.v1.CommandService.Signal:input_type -> tiffin.v1.SignalRequest
-	22, // 26: tiffin.v1.CommandService.Resize:input_type -> tiffin.v1.ResizeRequest
-	24, // 27: tiffin.v1.CommandService.EndSession:input_type -> tiffin.v1.EndSessionRequest
-	7,  // 28: tiffin.v1.CommandService.Run:output_type -> tiffin.v1.RunResponse
-	9,  // 29: tiffin.v1.CommandService.Exec:output_type -> tiffin.v1.ExecResponse
-	11, // 30: tiffin.v1.CommandService.Start:output_type -> tiffin.v1.StartResponse
-	13, // 31: tiffin.v1.CommandService.Attach:output_type -> tiffin.v1.AttachResponse
-	15, // 32: tiffin.v1.CommandService.GetOutput:output_type -> tiffin.v1.GetOutputResponse
-	17, // 33: tiffin.v1.CommandService.ListProcesses:output_type -> tiffin.v1.ListProcessesResponse
-	19, // 34: tiffin.v1.CommandService.WriteInput:output_type -> tiffin.v1.WriteInputResponse
-	21, // 35: tiffin.v1.CommandService.Signal:output_type -> tiffin.v1.SignalResponse
-	23, // 36: tiffin.v1.CommandService.Resize:output_type -> tiffin.v1.ResizeResponse
-	25, // 37: tiffin.v1.CommandService.EndSession:output_type -> tiffin.v1.EndSessionResponse
-	28, // [28:38] is the sub-list for method output_type
-	18, // [18:28] is the sub-list for method input_type
-	18, // [18:18] is the sub-list for extension type_name
-	18, // [18:18] is the sub-list for extension extendee
-	0,  // [0:18] is the sub-list for field type_name
+	28, // 3: tiffin.v1.Exit.duration:type_name -> google.protobuf.Duration
+	3,  // 4: tiffin.v1.Exit.refusals:type_name -> tiffin.v1.Refusal
+	29, // 5: tiffin.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	2,  // 6: tiffin.v1.Process.exit:type_name -> tiffin.v1.Exit
+	4,  // 7: tiffin.v1.ProcessEvent.started:type_name -> tiffin.v1.Process
+	6,  // 8: tiffin.v1.ProcessEvent.output:type_name -> tiffin.v1.Chunk
+	2,  // 9: tiffin.v1.ProcessEvent.exit:type_name -> tiffin.v1.Exit
+	0,  // 10: tiffin.v1.RunRequest.command:type_name -> tiffin.v1.Command
+	2,  // 11: tiffin.v1.RunResponse.exit:type_name -> tiffin.v1.Exit
+	0,  // 12: tiffin.v1.ExecRequest.command:type_name -> tiffin.v1.Command
+	5,  // 13: tiffin.v1.ExecResponse.event:type_name -> tiffin.v1.ProcessEvent
+	0,  // 14: tiffin.v1.StartRequest.command:type_name -> tiffin.v1.Command
+	5,  // 15: tiffin.v1.AttachResponse.event:type_name -> tiffin.v1.ProcessEvent
+	2,  // 16: tiffin.v1.GetOutputResponse.exit:type_name -> tiffin.v1.Exit
+	4,  // 17: tiffin.v1.ListProcessesResponse.processes:type_name -> tiffin.v1.Process
+	1,  // 18: tiffin.v1.ResizeRequest.size:type_name -> tiffin.v1.TerminalSize
+	7,  // 19: tiffin.v1.CommandService.Run:input_type -> tiffin.v1.RunRequest
+	9,  // 20: tiffin.v1.CommandService.Exec:input_type -> tiffin.v1.ExecRequest
+	11, // 21: tiffin.v1.CommandService.Start:input_type -> tiffin.v1.StartRequest
+	13, // 22: tiffin.v1.CommandService.Attach:input_type -> tiffin.v1.AttachRequest
+	15, // 23: tiffin.v1.CommandService.GetOutput:input_type -> tiffin.v1.GetOutputRequest
+	17, // 24: tiffin.v1.CommandService.ListProcesses:input_type -> tiffin.v1.ListProcessesRequest
+	19, // 25: tiffin.v1.CommandService.WriteInput:input_type -> tiffin.v1.WriteInputRequest
+	21, // 26: tiffin.v1.CommandService.Signal:input_type -> tiffin.v1.SignalRequest
+	23, // 27: tiffin.v1.CommandService.Resize:input_type -> tiffin.v1.ResizeRequest
+	25, // 28: tiffin.v1.CommandService.EndSession:input_type -> tiffin.v1.EndSessionRequest
+	8,  // 29: tiffin.v1.CommandService.Run:output_type -> tiffin.v1.RunResponse
+	10, // 30: tiffin.v1.CommandService.Exec:output_type -> tiffin.v1.ExecResponse
+	12, // 31: tiffin.v1.CommandService.Start:output_type -> tiffin.v1.StartResponse
+	14, // 32: tiffin.v1.CommandService.Attach:output_type -> tiffin.v1.AttachResponse
+	16, // 33: tiffin.v1.CommandService.GetOutput:output_type -> tiffin.v1.GetOutputResponse
+	18, // 34: tiffin.v1.CommandService.ListProcesses:output_type -> tiffin.v1.ListProcessesResponse
+	20, // 35: tiffin.v1.CommandService.WriteInput:output_type -> tiffin.v1.WriteInputResponse
+	22, // 36: tiffin.v1.CommandService.Signal:output_type -> tiffin.v1.SignalResponse
+	24, // 37: tiffin.v1.CommandService.Resize:output_type -> tiffin.v1.ResizeResponse
+	26, // 38: tiffin.v1.CommandService.EndSession:output_type -> tiffin.v1.EndSessionResponse
+	29, // [29:39] is the sub-list for method output_type
+	19, // [19:29] is the sub-list for method input_type
+	19, // [19:19] is the sub-list for extension type_name
+	19, // [19:19] is the sub-list for extension extendee
+	0,  // [0:19] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_command_proto_init() }
@@ -1841,7 +1922,7 @@ func file_tiffin_v1_command_proto_init() {
 	if File_tiffin_v1_command_proto != nil {
 		return
 	}
-	file_tiffin_v1_command_proto_msgTypes[4].OneofWrappers = []any{
+	file_tiffin_v1_command_proto_msgTypes[5].OneofWrappers = []any{
 		(*ProcessEvent_Started)(nil),
 		(*ProcessEvent_Output)(nil),
 		(*ProcessEvent_Exit)(nil),
@@ -1852,7 +1933,7 @@ func file_tiffin_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_command_proto_rawDesc), len(file_tiffin_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   27,
+			NumMessages:   28,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

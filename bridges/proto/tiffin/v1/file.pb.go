@@ -1415,6 +1415,338 @@ func (*ChmodResponse) Descriptor() ([]byte, []int) {
 	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{23}
 }
 
+type ChownRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Path      string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// A name or a number, and optionally ":" and a group.
+	Owner         string `protobuf:"bytes,4,opt,name=owner,proto3" json:"owner,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChownRequest) Reset() {
+	*x = ChownRequest{}
+	mi := &file_tiffin_v1_file_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChownRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChownRequest) ProtoMessage() {}
+
+func (x *ChownRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_file_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChownRequest.ProtoReflect.Descriptor instead.
+func (*ChownRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *ChownRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *ChownRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *ChownRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *ChownRequest) GetOwner() string {
+	if x != nil {
+		return x.Owner
+	}
+	return ""
+}
+
+type ChownResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ChownResponse) Reset() {
+	*x = ChownResponse{}
+	mi := &file_tiffin_v1_file_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ChownResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ChownResponse) ProtoMessage() {}
+
+func (x *ChownResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_file_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ChownResponse.ProtoReflect.Descriptor instead.
+func (*ChownResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{25}
+}
+
+type GetAttrsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Path      string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// Selects the attributes whose names start with "user." and then this.
+	Prefix        string `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAttrsRequest) Reset() {
+	*x = GetAttrsRequest{}
+	mi := &file_tiffin_v1_file_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAttrsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAttrsRequest) ProtoMessage() {}
+
+func (x *GetAttrsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_file_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAttrsRequest.ProtoReflect.Descriptor instead.
+func (*GetAttrsRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{26}
+}
+
+func (x *GetAttrsRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *GetAttrsRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *GetAttrsRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *GetAttrsRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+type GetAttrsResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// By the rest of each name.
+	Attrs         map[string]string `protobuf:"bytes,1,rep,name=attrs,proto3" json:"attrs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetAttrsResponse) Reset() {
+	*x = GetAttrsResponse{}
+	mi := &file_tiffin_v1_file_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetAttrsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetAttrsResponse) ProtoMessage() {}
+
+func (x *GetAttrsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_file_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetAttrsResponse.ProtoReflect.Descriptor instead.
+func (*GetAttrsResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *GetAttrsResponse) GetAttrs() map[string]string {
+	if x != nil {
+		return x.Attrs
+	}
+	return nil
+}
+
+type SetAttrsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	User      string                 `protobuf:"bytes,2,opt,name=user,proto3" json:"user,omitempty"`
+	Path      string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
+	// These are as for GetAttrs.
+	Prefix        string            `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
+	Attrs         map[string]string `protobuf:"bytes,5,rep,name=attrs,proto3" json:"attrs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAttrsRequest) Reset() {
+	*x = SetAttrsRequest{}
+	mi := &file_tiffin_v1_file_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAttrsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAttrsRequest) ProtoMessage() {}
+
+func (x *SetAttrsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_file_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAttrsRequest.ProtoReflect.Descriptor instead.
+func (*SetAttrsRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{28}
+}
+
+func (x *SetAttrsRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *SetAttrsRequest) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
+}
+
+func (x *SetAttrsRequest) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *SetAttrsRequest) GetPrefix() string {
+	if x != nil {
+		return x.Prefix
+	}
+	return ""
+}
+
+func (x *SetAttrsRequest) GetAttrs() map[string]string {
+	if x != nil {
+		return x.Attrs
+	}
+	return nil
+}
+
+type SetAttrsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetAttrsResponse) Reset() {
+	*x = SetAttrsResponse{}
+	mi := &file_tiffin_v1_file_proto_msgTypes[29]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetAttrsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetAttrsResponse) ProtoMessage() {}
+
+func (x *SetAttrsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_file_proto_msgTypes[29]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetAttrsResponse.ProtoReflect.Descriptor instead.
+func (*SetAttrsResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{29}
+}
+
 type GlobRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -1431,7 +1763,7 @@ type GlobRequest struct {
 
 func (x *GlobRequest) Reset() {
 	*x = GlobRequest{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[24]
+	mi := &file_tiffin_v1_file_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1443,7 +1775,7 @@ func (x *GlobRequest) String() string {
 func (*GlobRequest) ProtoMessage() {}
 
 func (x *GlobRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[24]
+	mi := &file_tiffin_v1_file_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1456,7 +1788,7 @@ func (x *GlobRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobRequest.ProtoReflect.Descriptor instead.
 func (*GlobRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *GlobRequest) GetSandboxId() string {
@@ -1504,7 +1836,7 @@ type GlobResponse struct {
 
 func (x *GlobResponse) Reset() {
 	*x = GlobResponse{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[25]
+	mi := &file_tiffin_v1_file_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1848,7 @@ func (x *GlobResponse) String() string {
 func (*GlobResponse) ProtoMessage() {}
 
 func (x *GlobResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[25]
+	mi := &file_tiffin_v1_file_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1861,7 @@ func (x *GlobResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GlobResponse.ProtoReflect.Descriptor instead.
 func (*GlobResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{25}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *GlobResponse) GetFiles() []*FileInfo {
@@ -1566,7 +1898,7 @@ type SearchRequest struct {
 
 func (x *SearchRequest) Reset() {
 	*x = SearchRequest{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[26]
+	mi := &file_tiffin_v1_file_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1578,7 +1910,7 @@ func (x *SearchRequest) String() string {
 func (*SearchRequest) ProtoMessage() {}
 
 func (x *SearchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[26]
+	mi := &file_tiffin_v1_file_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1591,7 +1923,7 @@ func (x *SearchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchRequest.ProtoReflect.Descriptor instead.
 func (*SearchRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{26}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *SearchRequest) GetSandboxId() string {
@@ -1660,7 +1992,7 @@ type SearchResponse struct {
 
 func (x *SearchResponse) Reset() {
 	*x = SearchResponse{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[27]
+	mi := &file_tiffin_v1_file_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1672,7 +2004,7 @@ func (x *SearchResponse) String() string {
 func (*SearchResponse) ProtoMessage() {}
 
 func (x *SearchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[27]
+	mi := &file_tiffin_v1_file_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1685,7 +2017,7 @@ func (x *SearchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SearchResponse.ProtoReflect.Descriptor instead.
 func (*SearchResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{27}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *SearchResponse) GetMatches() []*Match {
@@ -1714,7 +2046,7 @@ type Match struct {
 
 func (x *Match) Reset() {
 	*x = Match{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[28]
+	mi := &file_tiffin_v1_file_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1726,7 +2058,7 @@ func (x *Match) String() string {
 func (*Match) ProtoMessage() {}
 
 func (x *Match) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[28]
+	mi := &file_tiffin_v1_file_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1739,7 +2071,7 @@ func (x *Match) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Match.ProtoReflect.Descriptor instead.
 func (*Match) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{28}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *Match) GetPath() string {
@@ -1777,7 +2109,7 @@ type EditRequest struct {
 
 func (x *EditRequest) Reset() {
 	*x = EditRequest{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[29]
+	mi := &file_tiffin_v1_file_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1789,7 +2121,7 @@ func (x *EditRequest) String() string {
 func (*EditRequest) ProtoMessage() {}
 
 func (x *EditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[29]
+	mi := &file_tiffin_v1_file_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1802,7 +2134,7 @@ func (x *EditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditRequest.ProtoReflect.Descriptor instead.
 func (*EditRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{29}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *EditRequest) GetSandboxId() string {
@@ -1856,7 +2188,7 @@ type EditResponse struct {
 
 func (x *EditResponse) Reset() {
 	*x = EditResponse{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[30]
+	mi := &file_tiffin_v1_file_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1868,7 +2200,7 @@ func (x *EditResponse) String() string {
 func (*EditResponse) ProtoMessage() {}
 
 func (x *EditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[30]
+	mi := &file_tiffin_v1_file_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1881,7 +2213,7 @@ func (x *EditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EditResponse.ProtoReflect.Descriptor instead.
 func (*EditResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{30}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *EditResponse) GetCount() int32 {
@@ -1903,7 +2235,7 @@ type WatchRequest struct {
 
 func (x *WatchRequest) Reset() {
 	*x = WatchRequest{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[31]
+	mi := &file_tiffin_v1_file_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1915,7 +2247,7 @@ func (x *WatchRequest) String() string {
 func (*WatchRequest) ProtoMessage() {}
 
 func (x *WatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[31]
+	mi := &file_tiffin_v1_file_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1928,7 +2260,7 @@ func (x *WatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchRequest.ProtoReflect.Descriptor instead.
 func (*WatchRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{31}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *WatchRequest) GetSandboxId() string {
@@ -1971,7 +2303,7 @@ type WatchResponse struct {
 
 func (x *WatchResponse) Reset() {
 	*x = WatchResponse{}
-	mi := &file_tiffin_v1_file_proto_msgTypes[32]
+	mi := &file_tiffin_v1_file_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1983,7 +2315,7 @@ func (x *WatchResponse) String() string {
 func (*WatchResponse) ProtoMessage() {}
 
 func (x *WatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_file_proto_msgTypes[32]
+	mi := &file_tiffin_v1_file_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1996,7 +2328,7 @@ func (x *WatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WatchResponse.ProtoReflect.Descriptor instead.
 func (*WatchResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{32}
+	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *WatchResponse) GetOp() string {
@@ -2112,7 +2444,38 @@ const file_tiffin_v1_file_proto_rawDesc = "" +
 	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
 	"\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n" +
 	"\x04mode\x18\x04 \x01(\rR\x04mode\"\x0f\n" +
-	"\rChmodResponse\"\x84\x01\n" +
+	"\rChmodResponse\"k\n" +
+	"\fChownRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x14\n" +
+	"\x05owner\x18\x04 \x01(\tR\x05owner\"\x0f\n" +
+	"\rChownResponse\"p\n" +
+	"\x0fGetAttrsRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n" +
+	"\x06prefix\x18\x04 \x01(\tR\x06prefix\"\x8a\x01\n" +
+	"\x10GetAttrsResponse\x12<\n" +
+	"\x05attrs\x18\x01 \x03(\v2&.tiffin.v1.GetAttrsResponse.AttrsEntryR\x05attrs\x1a8\n" +
+	"\n" +
+	"AttrsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe7\x01\n" +
+	"\x0fSetAttrsRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
+	"\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n" +
+	"\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n" +
+	"\x06prefix\x18\x04 \x01(\tR\x06prefix\x12;\n" +
+	"\x05attrs\x18\x05 \x03(\v2%.tiffin.v1.SetAttrsRequest.AttrsEntryR\x05attrs\x1a8\n" +
+	"\n" +
+	"AttrsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x12\n" +
+	"\x10SetAttrsResponse\"\x84\x01\n" +
 	"\vGlobRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
@@ -2166,7 +2529,7 @@ const file_tiffin_v1_file_proto_rawDesc = "" +
 	"\x0eFILE_TYPE_FILE\x10\x01\x12\x17\n" +
 	"\x13FILE_TYPE_DIRECTORY\x10\x02\x12\x15\n" +
 	"\x11FILE_TYPE_SYMLINK\x10\x03\x12\x13\n" +
-	"\x0fFILE_TYPE_OTHER\x10\x042\xdd\a\n" +
+	"\x0fFILE_TYPE_OTHER\x10\x042\xa3\t\n" +
 	"\vFileService\x12E\n" +
 	"\bReadFile\x12\x1a.tiffin.v1.ReadFileRequest\x1a\x1b.tiffin.v1.ReadFileResponse0\x01\x12I\n" +
 	"\n" +
@@ -2179,7 +2542,10 @@ const file_tiffin_v1_file_proto_rawDesc = "" +
 	"\x05Mkdir\x12\x17.tiffin.v1.MkdirRequest\x1a\x18.tiffin.v1.MkdirResponse\x127\n" +
 	"\x04Move\x12\x16.tiffin.v1.MoveRequest\x1a\x17.tiffin.v1.MoveResponse\x12=\n" +
 	"\x06Remove\x12\x18.tiffin.v1.RemoveRequest\x1a\x19.tiffin.v1.RemoveResponse\x12:\n" +
-	"\x05Chmod\x12\x17.tiffin.v1.ChmodRequest\x1a\x18.tiffin.v1.ChmodResponse\x127\n" +
+	"\x05Chmod\x12\x17.tiffin.v1.ChmodRequest\x1a\x18.tiffin.v1.ChmodResponse\x12:\n" +
+	"\x05Chown\x12\x17.tiffin.v1.ChownRequest\x1a\x18.tiffin.v1.ChownResponse\x12C\n" +
+	"\bGetAttrs\x12\x1a.tiffin.v1.GetAttrsRequest\x1a\x1b.tiffin.v1.GetAttrsResponse\x12C\n" +
+	"\bSetAttrs\x12\x1a.tiffin.v1.SetAttrsRequest\x1a\x1b.tiffin.v1.SetAttrsResponse\x127\n" +
 	"\x04Glob\x12\x16.tiffin.v1.GlobRequest\x1a\x17.tiffin.v1.GlobResponse\x12=\n" +
 	"\x06Search\x12\x18.tiffin.v1.SearchRequest\x1a\x19.tiffin.v1.SearchResponse\x127\n" +
 	"\x04Edit\x12\x16.tiffin.v1.EditRequest\x1a\x17.tiffin.v1.EditResponse\x12<\n" +
@@ -2198,7 +2564,7 @@ func file_tiffin_v1_file_proto_rawDescGZIP() []byte {
 }
 
 var file_tiffin_v1_file_proto_enumTypes = make([]protoimpl.EnumInfo, 1)
-var file_tiffin_v1_file_proto_msgTypes = make([]protoimpl.MessageInfo, 33)
+var file_tiffin_v1_file_proto_msgTypes = make([]protoimpl.MessageInfo, 41)
 var file_tiffin_v1_file_proto_goTypes = []any{
 	(FileType)(0),                 // 0: tiffin.v1.FileType
 	(*FileInfo)(nil),              // 1: tiffin.v1.FileInfo
@@ -2225,60 +2591,76 @@ var file_tiffin_v1_file_proto_goTypes = []any{
 	(*RemoveResponse)(nil),        // 22: tiffin.v1.RemoveResponse
 	(*ChmodRequest)(nil),          // 23: tiffin.v1.ChmodRequest
 	(*ChmodResponse)(nil),         // 24: tiffin.v1.ChmodResponse
-	(*GlobRequest)(nil),           // 25: tiffin.v1.GlobRequest
-	(*GlobResponse)(nil),          // 26: tiffin.v1.GlobResponse
-	(*SearchRequest)(nil),         // 27: tiffin.v1.SearchRequest
-	(*SearchResponse)(nil),        // 28: tiffin.v1.SearchResponse
-	(*Match)(nil),                 // 29: tiffin.v1.Match
-	(*EditRequest)(nil),           // 30: tiffin.v1.EditRequest
-	(*EditResponse)(nil),          // 31: tiffin.v1.EditResponse
-	(*WatchRequest)(nil),          // 32: tiffin.v1.WatchRequest
-	(*WatchResponse)(nil),         // 33: tiffin.v1.WatchResponse
-	(*timestamppb.Timestamp)(nil), // 34: google.protobuf.Timestamp
+	(*ChownRequest)(nil),          // 25: tiffin.v1.ChownRequest
+	(*ChownResponse)(nil),         // 26: tiffin.v1.ChownResponse
+	(*GetAttrsRequest)(nil),       // 27: tiffin.v1.GetAttrsRequest
+	(*GetAttrsResponse)(nil),      // 28: tiffin.v1.GetAttrsResponse
+	(*SetAttrsRequest)(nil),       // 29: tiffin.v1.SetAttrsRequest
+	(*SetAttrsResponse)(nil),      // 30: tiffin.v1.SetAttrsResponse
+	(*GlobRequest)(nil),           // 31: tiffin.v1.GlobRequest
+	(*GlobResponse)(nil),          // 32: tiffin.v1.GlobResponse
+	(*SearchRequest)(nil),         // 33: tiffin.v1.SearchRequest
+	(*SearchResponse)(nil),        // 34: tiffin.v1.SearchResponse
+	(*Match)(nil),                 // 35: tiffin.v1.Match
+	(*EditRequest)(nil),           // 36: tiffin.v1.EditRequest
+	(*EditResponse)(nil),          // 37: tiffin.v1.EditResponse
+	(*WatchRequest)(nil),          // 38: tiffin.v1.WatchRequest
+	(*WatchResponse)(nil),         // 39: tiffin.v1.WatchResponse
+	nil,                           // 40: tiffin.v1.GetAttrsResponse.AttrsEntry
+	nil,                           // 41: tiffin.v1.SetAttrsRequest.AttrsEntry
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
 }
 var file_tiffin_v1_file_proto_depIdxs = []int32{
 	0,  // 0: tiffin.v1.FileInfo.type:type_name -> tiffin.v1.FileType
-	34, // 1: tiffin.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
+	42, // 1: tiffin.v1.FileInfo.modified_at:type_name -> google.protobuf.Timestamp
 	4,  // 2: tiffin.v1.WriteFilesRequest.files:type_name -> tiffin.v1.File
 	1,  // 3: tiffin.v1.StatResponse.info:type_name -> tiffin.v1.FileInfo
 	1,  // 4: tiffin.v1.ListDirResponse.entries:type_name -> tiffin.v1.FileInfo
-	1,  // 5: tiffin.v1.GlobResponse.files:type_name -> tiffin.v1.FileInfo
-	29, // 6: tiffin.v1.SearchResponse.matches:type_name -> tiffin.v1.Match
-	2,  // 7: tiffin.v1.FileService.ReadFile:input_type -> tiffin.v1.ReadFileRequest
-	5,  // 8: tiffin.v1.FileService.WriteFiles:input_type -> tiffin.v1.WriteFilesRequest
-	7,  // 9: tiffin.v1.FileService.Upload:input_type -> tiffin.v1.UploadRequest
-	9,  // 10: tiffin.v1.FileService.ReadArchive:input_type -> tiffin.v1.ReadArchiveRequest
-	11, // 11: tiffin.v1.FileService.WriteArchive:input_type -> tiffin.v1.WriteArchiveRequest
-	13, // 12: tiffin.v1.FileService.Stat:input_type -> tiffin.v1.StatRequest
-	15, // 13: tiffin.v1.FileService.ListDir:input_type -> tiffin.v1.ListDirRequest
-	17, // 14: tiffin.v1.FileService.Mkdir:input_type -> tiffin.v1.MkdirRequest
-	19, // 15: tiffin.v1.FileService.Move:input_type -> tiffin.v1.MoveRequest
-	21, // 16: tiffin.v1.FileService.Remove:input_type -> tiffin.v1.RemoveRequest
-	23, // 17: tiffin.v1.FileService.Chmod:input_type -> tiffin.v1.ChmodRequest
-	25, // 18: tiffin.v1.FileService.Glob:input_type -> tiffin.v1.GlobRequest
-	27, // 19: tiffin.v1.FileService.Search:input_type -> tiffin.v1.SearchRequest
-	30, // 20: tiffin.v1.FileService.Edit:input_type -> tiffin.v1.EditRequest
-	32, // 21: tiffin.v1.FileService.Watch:input_type -> tiffin.v1.WatchRequest
-	3,  // 22: tiffin.v1.FileService.ReadFile:output_type -> tiffin.v1.ReadFileResponse
-	6,  // 23: tiffin.v1.FileService.WriteFiles:output_type -> tiffin.v1.WriteFilesResponse
-	8,  // 24: tiffin.v1.FileService.Upload:output_type -> tiffin.v1.UploadResponse
-	10, // 25: tiffin.v1.FileService.ReadArchive:output_type -> tiffin.v1.ReadArchiveResponse
-	12, // 26: tiffin.v1.FileService.WriteArchive:output_type -> tiffin.v1.WriteArchiveResponse
-	14, // 27: tiffin.v1.FileService.Stat:output_type -> tiffin.v1.StatResponse
-	16, // 28: tiffin.v1.FileService.ListDir:output_type -> tiffin.v1.ListDirResponse
-	18, // 29: tiffin.v1.FileService.Mkdir:output_type -> tiffin.v1.MkdirResponse
-	20, // 30: tiffin.v1.FileService.Move:output_type -> tiffin.v1.MoveResponse
-	22, // 31: tiffin.v1.FileService.Remove:output_type -> tiffin.v1.RemoveResponse
-	24, // 32: tiffin.v1.FileService.Chmod:output_type -> tiffin.v1.ChmodResponse
-	26, // 33: tiffin.v1.FileService.Glob:output_type -> tiffin.v1.GlobResponse
-	28, // 34: tiffin.v1.FileService.Search:output_type -> tiffin.v1.SearchResponse
-	31, // 35: tiffin.v1.FileService.Edit:output_type -> tiffin.v1.EditResponse
-	33, // 36: tiffin.v1.FileService.Watch:output_type -> tiffin.v1.WatchResponse
-	22, // [22:37] is the sub-list for method output_type
-	7,  // [7:22] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	40, // 5: tiffin.v1.GetAttrsResponse.attrs:type_name -> tiffin.v1.GetAttrsResponse.AttrsEntry
+	41, // 6: tiffin.v1.SetAttrsRequest.attrs:type_name -> tiffin.v1.SetAttrsRequest.AttrsEntry
+	1,  // 7: tiffin.v1.GlobResponse.files:type_name -> tiffin.v1.FileInfo
+	35, // 8: tiffin.v1.SearchResponse.matches:type_name -> tiffin.v1.Match
+	2,  // 9: tiffin.v1.FileService.ReadFile:input_type -> tiffin.v1.ReadFileRequest
+	5,  // 10: tiffin.v1.FileService.WriteFiles:input_type -> tiffin.v1.WriteFilesRequest
+	7,  // 11: tiffin.v1.FileService.Upload:input_type -> tiffin.v1.UploadRequest
+	9,  // 12: tiffin.v1.FileService.ReadArchive:input_type -> tiffin.v1.ReadArchiveRequest
+	11, // 13: tiffin.v1.FileService.WriteArchive:input_type -> tiffin.v1.WriteArchiveRequest
+	13, // 14: tiffin.v1.FileService.Stat:input_type -> tiffin.v1.StatRequest
+	15, // 15: tiffin.v1.FileService.ListDir:input_type -> tiffin.v1.ListDirRequest
+	17, // 16: tiffin.v1.FileService.Mkdir:input_type -> tiffin.v1.MkdirRequest
+	19, // 17: tiffin.v1.FileService.Move:input_type -> tiffin.v1.MoveRequest
+	21, // 18: tiffin.v1.FileService.Remove:input_type -> tiffin.v1.RemoveRequest
+	23, // 19: tiffin.v1.FileService.Chmod:input_type -> tiffin.v1.ChmodRequest
+	25, // 20: tiffin.v1.FileService.Chown:input_type -> tiffin.v1.ChownRequest
+	27, // 21: tiffin.v1.FileService.GetAttrs:input_type -> tiffin.v1.GetAttrsRequest
+	29, // 22: tiffin.v1.FileService.SetAttrs:input_type -> tiffin.v1.SetAttrsRequest
+	31, // 23: tiffin.v1.FileService.Glob:input_type -> tiffin.v1.GlobRequest
+	33, // 24: tiffin.v1.FileService.Search:input_type -> tiffin.v1.SearchRequest
+	36, // 25: tiffin.v1.FileService.Edit:input_type -> tiffin.v1.EditRequest
+	38, // 26: tiffin.v1.FileService.Watch:input_type -> tiffin.v1.WatchRequest
+	3,  // 27: tiffin.v1.FileService.ReadFile:output_type -> tiffin.v1.ReadFileResponse
+	6,  // 28: tiffin.v1.FileService.WriteFiles:output_type -> tiffin.v1.WriteFilesResponse
+	8,  // 29: tiffin.v1.FileService.Upload:output_type -> tiffin.v1.UploadResponse
+	10, // 30: tiffin.v1.FileService.ReadArchive:output_type -> tiffin.v1.ReadArchiveResponse
+	12, // 31: tiffin.v1.FileService.WriteArchive:output_type -> tiffin.v1.WriteArchiveResponse
+	14, // 32: tiffin.v1.FileService.Stat:output_type -> tiffin.v1.StatResponse
+	16, // 33: tiffin.v1.FileService.ListDir:output_type -> tiffin.v1.ListDirResponse
+	18, // 34: tiffin.v1.FileService.Mkdir:output_type -> tiffin.v1.MkdirResponse
+	20, // 35: tiffin.v1.FileService.Move:output_type -> tiffin.v1.MoveResponse
+	22, // 36: tiffin.v1.FileService.Remove:output_type -> tiffin.v1.RemoveResponse
+	24, // 37: tiffin.v1.FileService.Chmod:output_type -> tiffin.v1.ChmodResponse
+	26, // 38: tiffin.v1.FileService.Chown:output_type -> tiffin.v1.ChownResponse
+	28, // 39: tiffin.v1.FileService.GetAttrs:output_type -> tiffin.v1.GetAttrsResponse
+	30, // 40: tiffin.v1.FileService.SetAttrs:output_type -> tiffin.v1.SetAttrsResponse
+	32, // 41: tiffin.v1.FileService.Glob:output_type -> tiffin.v1.GlobResponse
+	34, // 42: tiffin.v1.FileService.Search:output_type -> tiffin.v1.SearchResponse
+	37, // 43: tiffin.v1.FileService.Edit:output_type -> tiffin.v1.EditResponse
+	39, // 44: tiffin.v1.FileService.Watch:output_type -> tiffin.v1.WatchResponse
+	27, // [27:45] is the sub-list for method output_type
+	9,  // [9:27] is the sub-list for method input_type
+	9,  // [9:9] is the sub-list for extension type_name
+	9,  // [9:9] is the sub-list for extension extendee
+	0,  // [0:9] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_file_proto_init() }
@@ -2293,7 +2675,7 @@ func file_tiffin_v1_file_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_file_proto_rawDesc), len(file_tiffin_v1_file_proto_rawDesc)),
 			NumEnums:      1,
-			NumMessages:   33,
+			NumMessages:   41,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -327,9 +327,12 @@ type Sandbox struct {
 	// Unset for a sandbox that never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
 	// Says that no TTL was given, so that use puts the deadline off.
-	AutoRenew     bool                 `protobuf:"varint,14,opt,name=auto_renew,json=autoRenew,proto3" json:"auto_renew,omitempty"`
-	IdleTimeout   *durationpb.Duration `protobuf:"bytes,15,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
-	Network       *Network             `protobuf:"bytes,16,opt,name=network,proto3" json:"network,omitempty"`
+	AutoRenew   bool                 `protobuf:"varint,14,opt,name=auto_renew,json=autoRenew,proto3" json:"auto_renew,omitempty"`
+	IdleTimeout *durationpb.Duration `protobuf:"bytes,15,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
+	Network     *Network             `protobuf:"bytes,16,opt,name=network,proto3" json:"network,omitempty"`
+	// "transparent" or "proxy". Empty for a sandbox that has never had a network.
+	NetworkMode   string    `protobuf:"bytes,17,opt,name=network_mode,json=networkMode,proto3" json:"network_mode,omitempty"`
+	Secrets       []*Secret `protobuf:"bytes,18,rep,name=secrets,proto3" json:"secrets,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -472,6 +475,20 @@ func (x *Sandbox) GetIdleTimeout() *durationpb.Duration {
 func (x *Sandbox) GetNetwork() *Network {
 	if x != nil {
 		return x.Network
+	}
+	return nil
+}
+
+func (x *Sandbox) GetNetworkMode() string {
+	if x != nil {
+		return x.NetworkMode
+	}
+	return ""
+}
+
+func (x *Sandbox) GetSecrets() []*Secret {
+	if x != nil {
+		return x.Secrets
 	}
 	return nil
 }
@@ -1061,6 +1078,95 @@ func (x *KeepAliveResponse) GetNext() *durationpb.Duration {
 	return nil
 }
 
+type SetLabelsRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// Keys that start with "tiffin." are the server's.
+	Labels        map[string]string `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetLabelsRequest) Reset() {
+	*x = SetLabelsRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetLabelsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetLabelsRequest) ProtoMessage() {}
+
+func (x *SetLabelsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetLabelsRequest.ProtoReflect.Descriptor instead.
+func (*SetLabelsRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{15}
+}
+
+func (x *SetLabelsRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *SetLabelsRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type SetLabelsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *SetLabelsResponse) Reset() {
+	*x = SetLabelsResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *SetLabelsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*SetLabelsResponse) ProtoMessage() {}
+
+func (x *SetLabelsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use SetLabelsResponse.ProtoReflect.Descriptor instead.
+func (*SetLabelsResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{16}
+}
+
 type PauseRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -1070,7 +1176,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1082,7 +1188,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1095,7 +1201,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{15}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *PauseRequest) GetSandboxId() string {
@@ -1113,7 +1219,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1125,7 +1231,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1138,7 +1244,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{16}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{18}
 }
 
 type ResumeRequest struct {
@@ -1150,7 +1256,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1162,7 +1268,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1175,7 +1281,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{17}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ResumeRequest) GetSandboxId() string {
@@ -1193,7 +1299,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1205,7 +1311,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1218,7 +1324,7 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{18}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{20}
 }
 
 type KillRequest struct {
@@ -1230,7 +1336,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1242,7 +1348,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1255,7 +1361,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{19}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *KillRequest) GetSandboxId() string {
@@ -1273,7 +1379,7 @@ type KillResponse struct {
 
 func (x *KillResponse) Reset() {
 	*x = KillResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1285,7 +1391,7 @@ func (x *KillResponse) String() string {
 func (*KillResponse) ProtoMessage() {}
 
 func (x *KillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1298,7 +1404,7 @@ func (x *KillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillResponse.ProtoReflect.Descriptor instead.
 func (*KillResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{22}
 }
 
 type ForkRequest struct {
@@ -1313,7 +1419,7 @@ type ForkRequest struct {
 
 func (x *ForkRequest) Reset() {
 	*x = ForkRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1325,7 +1431,7 @@ func (x *ForkRequest) String() string {
 func (*ForkRequest) ProtoMessage() {}
 
 func (x *ForkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1338,7 +1444,7 @@ func (x *ForkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkRequest.ProtoReflect.Descriptor instead.
 func (*ForkRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ForkRequest) GetSandboxId() string {
@@ -1371,7 +1477,7 @@ type ForkResponse struct {
 
 func (x *ForkResponse) Reset() {
 	*x = ForkResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1383,7 +1489,7 @@ func (x *ForkResponse) String() string {
 func (*ForkResponse) ProtoMessage() {}
 
 func (x *ForkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1396,7 +1502,7 @@ func (x *ForkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkResponse.ProtoReflect.Descriptor instead.
 func (*ForkResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ForkResponse) GetSandbox() *Sandbox {
@@ -1415,7 +1521,7 @@ type GetMetricsRequest struct {
 
 func (x *GetMetricsRequest) Reset() {
 	*x = GetMetricsRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1427,7 +1533,7 @@ func (x *GetMetricsRequest) String() string {
 func (*GetMetricsRequest) ProtoMessage() {}
 
 func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1440,7 +1546,7 @@ func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsRequest.ProtoReflect.Descriptor instead.
 func (*GetMetricsRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{23}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *GetMetricsRequest) GetSandboxId() string {
@@ -1461,7 +1567,7 @@ type GetMetricsResponse struct {
 
 func (x *GetMetricsResponse) Reset() {
 	*x = GetMetricsResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1473,7 +1579,7 @@ func (x *GetMetricsResponse) String() string {
 func (*GetMetricsResponse) ProtoMessage() {}
 
 func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1486,7 +1592,7 @@ func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsResponse.ProtoReflect.Descriptor instead.
 func (*GetMetricsResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *GetMetricsResponse) GetCpuTime() *durationpb.Duration {
@@ -1519,7 +1625,7 @@ type GetAuditRequest struct {
 
 func (x *GetAuditRequest) Reset() {
 	*x = GetAuditRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1531,7 +1637,7 @@ func (x *GetAuditRequest) String() string {
 func (*GetAuditRequest) ProtoMessage() {}
 
 func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1544,7 +1650,7 @@ func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditRequest.ProtoReflect.Descriptor instead.
 func (*GetAuditRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{25}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *GetAuditRequest) GetSandboxId() string {
@@ -1563,7 +1669,7 @@ type GetAuditResponse struct {
 
 func (x *GetAuditResponse) Reset() {
 	*x = GetAuditResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1575,7 +1681,7 @@ func (x *GetAuditResponse) String() string {
 func (*GetAuditResponse) ProtoMessage() {}
 
 func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1588,7 +1694,7 @@ func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditResponse.ProtoReflect.Descriptor instead.
 func (*GetAuditResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{26}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{28}
 }
 
 func (x *GetAuditResponse) GetEvents() []*AuditEvent {
@@ -1602,22 +1708,28 @@ type AuditEvent struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Time  *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=time,proto3" json:"time,omitempty"`
 	// Such as "create", "command", "exit" or "write".
-	Kind          string   `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	ProcessId     string   `protobuf:"bytes,3,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
-	Args          []string `protobuf:"bytes,4,rep,name=args,proto3" json:"args,omitempty"`
-	Script        string   `protobuf:"bytes,5,opt,name=script,proto3" json:"script,omitempty"`
-	Exit          *Exit    `protobuf:"bytes,6,opt,name=exit,proto3" json:"exit,omitempty"`
-	Path          string   `protobuf:"bytes,7,opt,name=path,proto3" json:"path,omitempty"`
-	User          string   `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
-	Detail        string   `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
-	Error         string   `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
+	Kind      string   `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	ProcessId string   `protobuf:"bytes,3,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	Args      []string `protobuf:"bytes,4,rep,name=args,proto3" json:"args,omitempty"`
+	Script    string   `protobuf:"bytes,5,opt,name=script,proto3" json:"script,omitempty"`
+	Exit      *Exit    `protobuf:"bytes,6,opt,name=exit,proto3" json:"exit,omitempty"`
+	Path      string   `protobuf:"bytes,7,opt,name=path,proto3" json:"path,omitempty"`
+	User      string   `protobuf:"bytes,8,opt,name=user,proto3" json:"user,omitempty"`
+	Detail    string   `protobuf:"bytes,9,opt,name=detail,proto3" json:"detail,omitempty"`
+	Error     string   `protobuf:"bytes,10,opt,name=error,proto3" json:"error,omitempty"`
+	// For "lookup", "connect", "refuse" and "secret": a name or an address, and any port.
+	Host string `protobuf:"bytes,11,opt,name=host,proto3" json:"host,omitempty"`
+	// For "refuse".
+	Refusal *Refusal `protobuf:"bytes,12,opt,name=refusal,proto3" json:"refusal,omitempty"`
+	// For "network": the policy that was set.
+	Network       *Network `protobuf:"bytes,13,opt,name=network,proto3" json:"network,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *AuditEvent) Reset() {
 	*x = AuditEvent{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1629,7 +1741,7 @@ func (x *AuditEvent) String() string {
 func (*AuditEvent) ProtoMessage() {}
 
 func (x *AuditEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1642,7 +1754,7 @@ func (x *AuditEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEvent.ProtoReflect.Descriptor instead.
 func (*AuditEvent) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{27}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *AuditEvent) GetTime() *timestamppb.Timestamp {
@@ -1715,6 +1827,27 @@ func (x *AuditEvent) GetError() string {
 	return ""
 }
 
+func (x *AuditEvent) GetHost() string {
+	if x != nil {
+		return x.Host
+	}
+	return ""
+}
+
+func (x *AuditEvent) GetRefusal() *Refusal {
+	if x != nil {
+		return x.Refusal
+	}
+	return nil
+}
+
+func (x *AuditEvent) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
 type SetNetworkRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -1725,7 +1858,7 @@ type SetNetworkRequest struct {
 
 func (x *SetNetworkRequest) Reset() {
 	*x = SetNetworkRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1737,7 +1870,7 @@ func (x *SetNetworkRequest) String() string {
 func (*SetNetworkRequest) ProtoMessage() {}
 
 func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1750,7 +1883,7 @@ func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkRequest.ProtoReflect.Descriptor instead.
 func (*SetNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{28}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *SetNetworkRequest) GetSandboxId() string {
@@ -1775,7 +1908,7 @@ type SetNetworkResponse struct {
 
 func (x *SetNetworkResponse) Reset() {
 	*x = SetNetworkResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1787,7 +1920,7 @@ func (x *SetNetworkResponse) String() string {
 func (*SetNetworkResponse) ProtoMessage() {}
 
 func (x *SetNetworkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1800,7 +1933,7 @@ func (x *SetNetworkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkResponse.ProtoReflect.Descriptor instead.
 func (*SetNetworkResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{29}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{31}
 }
 
 type WaitForPortRequest struct {
@@ -1815,7 +1948,7 @@ type WaitForPortRequest struct {
 
 func (x *WaitForPortRequest) Reset() {
 	*x = WaitForPortRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1827,7 +1960,7 @@ func (x *WaitForPortRequest) String() string {
 func (*WaitForPortRequest) ProtoMessage() {}
 
 func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1840,7 +1973,7 @@ func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortRequest.ProtoReflect.Descriptor instead.
 func (*WaitForPortRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{30}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *WaitForPortRequest) GetSandboxId() string {
@@ -1872,7 +2005,7 @@ type WaitForPortResponse struct {
 
 func (x *WaitForPortResponse) Reset() {
 	*x = WaitForPortResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1884,7 +2017,7 @@ func (x *WaitForPortResponse) String() string {
 func (*WaitForPortResponse) ProtoMessage() {}
 
 func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1897,7 +2030,7 @@ func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortResponse.ProtoReflect.Descriptor instead.
 func (*WaitForPortResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{31}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{33}
 }
 
 type GetPreviewRequest struct {
@@ -1910,7 +2043,7 @@ type GetPreviewRequest struct {
 
 func (x *GetPreviewRequest) Reset() {
 	*x = GetPreviewRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1922,7 +2055,7 @@ func (x *GetPreviewRequest) String() string {
 func (*GetPreviewRequest) ProtoMessage() {}
 
 func (x *GetPreviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1935,7 +2068,7 @@ func (x *GetPreviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPreviewRequest.ProtoReflect.Descriptor instead.
 func (*GetPreviewRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{32}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetPreviewRequest) GetSandboxId() string {
@@ -1964,7 +2097,7 @@ type GetPreviewResponse struct {
 
 func (x *GetPreviewResponse) Reset() {
 	*x = GetPreviewResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1976,7 +2109,7 @@ func (x *GetPreviewResponse) String() string {
 func (*GetPreviewResponse) ProtoMessage() {}
 
 func (x *GetPreviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1989,7 +2122,7 @@ func (x *GetPreviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPreviewResponse.ProtoReflect.Descriptor instead.
 func (*GetPreviewResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{33}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetPreviewResponse) GetUrl() string {
@@ -2029,7 +2162,7 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04deny\x18\x03 \x03(\tR\x04deny\"2\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xa5\x05\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xf5\x05\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\abackend\x18\x02 \x01(\tR\abackend\x12\x14\n" +
@@ -2050,7 +2183,9 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"auto_renew\x18\x0e \x01(\bR\tautoRenew\x12<\n" +
 	"\fidle_timeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12,\n" +
-	"\anetwork\x18\x10 \x01(\v2\x12.tiffin.v1.NetworkR\anetwork\x1a9\n" +
+	"\anetwork\x18\x10 \x01(\v2\x12.tiffin.v1.NetworkR\anetwork\x12!\n" +
+	"\fnetwork_mode\x18\x11 \x01(\tR\vnetworkMode\x12+\n" +
+	"\asecrets\x18\x12 \x03(\v2\x11.tiffin.v1.SecretR\asecrets\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\x05\n" +
@@ -2108,7 +2243,15 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"B\n" +
 	"\x11KeepAliveResponse\x12-\n" +
-	"\x04next\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04next\"-\n" +
+	"\x04next\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\x04next\"\xad\x01\n" +
+	"\x10SetLabelsRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12?\n" +
+	"\x06labels\x18\x02 \x03(\v2'.tiffin.v1.SetLabelsRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x13\n" +
+	"\x11SetLabelsResponse\"-\n" +
 	"\fPauseRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x0f\n" +
@@ -2142,7 +2285,7 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"A\n" +
 	"\x10GetAuditResponse\x12-\n" +
-	"\x06events\x18\x01 \x03(\v2\x15.tiffin.v1.AuditEventR\x06events\"\x96\x02\n" +
+	"\x06events\x18\x01 \x03(\v2\x15.tiffin.v1.AuditEventR\x06events\"\x86\x03\n" +
 	"\n" +
 	"AuditEvent\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -2156,7 +2299,10 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04user\x18\b \x01(\tR\x04user\x12\x16\n" +
 	"\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n" +
 	"\x05error\x18\n" +
-	" \x01(\tR\x05error\"`\n" +
+	" \x01(\tR\x05error\x12\x12\n" +
+	"\x04host\x18\v \x01(\tR\x04host\x12,\n" +
+	"\arefusal\x18\f \x01(\v2\x12.tiffin.v1.RefusalR\arefusal\x12,\n" +
+	"\anetwork\x18\r \x01(\v2\x12.tiffin.v1.NetworkR\anetwork\"`\n" +
 	"\x11SetNetworkRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n" +
@@ -2174,13 +2320,14 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\"<\n" +
 	"\x12GetPreviewResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token2\xa3\a\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token2\xeb\a\n" +
 	"\x0eSandboxService\x12=\n" +
 	"\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n" +
 	"\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n" +
 	"\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12:\n" +
 	"\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n" +
-	"\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12:\n" +
+	"\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n" +
+	"\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n" +
 	"\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n" +
 	"\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n" +
 	"\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n" +
@@ -2206,7 +2353,7 @@ func file_tiffin_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_sandbox_proto_rawDescData
 }
 
-var file_tiffin_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 39)
+var file_tiffin_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
 var file_tiffin_v1_sandbox_proto_goTypes = []any{
 	(*Limits)(nil),                // 0: tiffin.v1.Limits
 	(*Mount)(nil),                 // 1: tiffin.v1.Mount
@@ -2223,100 +2370,110 @@ var file_tiffin_v1_sandbox_proto_goTypes = []any{
 	(*RenewResponse)(nil),         // 12: tiffin.v1.RenewResponse
 	(*KeepAliveRequest)(nil),      // 13: tiffin.v1.KeepAliveRequest
 	(*KeepAliveResponse)(nil),     // 14: tiffin.v1.KeepAliveResponse
-	(*PauseRequest)(nil),          // 15: tiffin.v1.PauseRequest
-	(*PauseResponse)(nil),         // 16: tiffin.v1.PauseResponse
-	(*ResumeRequest)(nil),         // 17: tiffin.v1.ResumeRequest
-	(*ResumeResponse)(nil),        // 18: tiffin.v1.ResumeResponse
-	(*KillRequest)(nil),           // 19: tiffin.v1.KillRequest
-	(*KillResponse)(nil),          // 20: tiffin.v1.KillResponse
-	(*ForkRequest)(nil),           // 21: tiffin.v1.ForkRequest
-	(*ForkResponse)(nil),          // 22: tiffin.v1.ForkResponse
-	(*GetMetricsRequest)(nil),     // 23: tiffin.v1.GetMetricsRequest
-	(*GetMetricsResponse)(nil),    // 24: tiffin.v1.GetMetricsResponse
-	(*GetAuditRequest)(nil),       // 25: tiffin.v1.GetAuditRequest
-	(*GetAuditResponse)(nil),      // 26: tiffin.v1.GetAuditResponse
-	(*AuditEvent)(nil),            // 27: tiffin.v1.AuditEvent
-	(*SetNetworkRequest)(nil),     // 28: tiffin.v1.SetNetworkRequest
-	(*SetNetworkResponse)(nil),    // 29: tiffin.v1.SetNetworkResponse
-	(*WaitForPortRequest)(nil),    // 30: tiffin.v1.WaitForPortRequest
-	(*WaitForPortResponse)(nil),   // 31: tiffin.v1.WaitForPortResponse
-	(*GetPreviewRequest)(nil),     // 32: tiffin.v1.GetPreviewRequest
-	(*GetPreviewResponse)(nil),    // 33: tiffin.v1.GetPreviewResponse
-	nil,                           // 34: tiffin.v1.Sandbox.LabelsEntry
-	nil,                           // 35: tiffin.v1.CreateRequest.EnvEntry
-	nil,                           // 36: tiffin.v1.CreateRequest.LabelsEntry
-	nil,                           // 37: tiffin.v1.ListRequest.LabelsEntry
-	nil,                           // 38: tiffin.v1.ForkRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 39: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 40: google.protobuf.Duration
-	(*Exit)(nil),                  // 41: tiffin.v1.Exit
+	(*SetLabelsRequest)(nil),      // 15: tiffin.v1.SetLabelsRequest
+	(*SetLabelsResponse)(nil),     // 16: tiffin.v1.SetLabelsResponse
+	(*PauseRequest)(nil),          // 17: tiffin.v1.PauseRequest
+	(*PauseResponse)(nil),         // 18: tiffin.v1.PauseResponse
+	(*ResumeRequest)(nil),         // 19: tiffin.v1.ResumeRequest
+	(*ResumeResponse)(nil),        // 20: tiffin.v1.ResumeResponse
+	(*KillRequest)(nil),           // 21: tiffin.v1.KillRequest
+	(*KillResponse)(nil),          // 22: tiffin.v1.KillResponse
+	(*ForkRequest)(nil),           // 23: tiffin.v1.ForkRequest
+	(*ForkResponse)(nil),          // 24: tiffin.v1.ForkResponse
+	(*GetMetricsRequest)(nil),     // 25: tiffin.v1.GetMetricsRequest
+	(*GetMetricsResponse)(nil),    // 26: tiffin.v1.GetMetricsResponse
+	(*GetAuditRequest)(nil),       // 27: tiffin.v1.GetAuditRequest
+	(*GetAuditResponse)(nil),      // 28: tiffin.v1.GetAuditResponse
+	(*AuditEvent)(nil),            // 29: tiffin.v1.AuditEvent
+	(*SetNetworkRequest)(nil),     // 30: tiffin.v1.SetNetworkRequest
+	(*SetNetworkResponse)(nil),    // 31: tiffin.v1.SetNetworkResponse
+	(*WaitForPortRequest)(nil),    // 32: tiffin.v1.WaitForPortRequest
+	(*WaitForPortResponse)(nil),   // 33: tiffin.v1.WaitForPortResponse
+	(*GetPreviewRequest)(nil),     // 34: tiffin.v1.GetPreviewRequest
+	(*GetPreviewResponse)(nil),    // 35: tiffin.v1.GetPreviewResponse
+	nil,                           // 36: tiffin.v1.Sandbox.LabelsEntry
+	nil,                           // 37: tiffin.v1.CreateRequest.EnvEntry
+	nil,                           // 38: tiffin.v1.CreateRequest.LabelsEntry
+	nil,                           // 39: tiffin.v1.ListRequest.LabelsEntry
+	nil,                           // 40: tiffin.v1.SetLabelsRequest.LabelsEntry
+	nil,                           // 41: tiffin.v1.ForkRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
+	(*Exit)(nil),                  // 44: tiffin.v1.Exit
+	(*Refusal)(nil),               // 45: tiffin.v1.Refusal
 }
 var file_tiffin_v1_sandbox_proto_depIdxs = []int32{
-	34, // 0: tiffin.v1.Sandbox.labels:type_name -> tiffin.v1.Sandbox.LabelsEntry
+	36, // 0: tiffin.v1.Sandbox.labels:type_name -> tiffin.v1.Sandbox.LabelsEntry
 	1,  // 1: tiffin.v1.Sandbox.mounts:type_name -> tiffin.v1.Mount
 	0,  // 2: tiffin.v1.Sandbox.limits:type_name -> tiffin.v1.Limits
 	0,  // 3: tiffin.v1.Sandbox.enforced:type_name -> tiffin.v1.Limits
-	39, // 4: tiffin.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	39, // 5: tiffin.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	40, // 6: tiffin.v1.Sandbox.idle_timeout:type_name -> google.protobuf.Duration
+	42, // 4: tiffin.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	42, // 5: tiffin.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	43, // 6: tiffin.v1.Sandbox.idle_timeout:type_name -> google.protobuf.Duration
 	2,  // 7: tiffin.v1.Sandbox.network:type_name -> tiffin.v1.Network
-	35, // 8: tiffin.v1.CreateRequest.env:type_name -> tiffin.v1.CreateRequest.EnvEntry
-	36, // 9: tiffin.v1.CreateRequest.labels:type_name -> tiffin.v1.CreateRequest.LabelsEntry
-	1,  // 10: tiffin.v1.CreateRequest.mounts:type_name -> tiffin.v1.Mount
-	0,  // 11: tiffin.v1.CreateRequest.limits:type_name -> tiffin.v1.Limits
-	40, // 12: tiffin.v1.CreateRequest.ttl:type_name -> google.protobuf.Duration
-	40, // 13: tiffin.v1.CreateRequest.idle_timeout:type_name -> google.protobuf.Duration
-	2,  // 14: tiffin.v1.CreateRequest.network:type_name -> tiffin.v1.Network
-	3,  // 15: tiffin.v1.CreateRequest.secrets:type_name -> tiffin.v1.Secret
-	4,  // 16: tiffin.v1.CreateResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	4,  // 17: tiffin.v1.GetResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	37, // 18: tiffin.v1.ListRequest.labels:type_name -> tiffin.v1.ListRequest.LabelsEntry
-	4,  // 19: tiffin.v1.ListResponse.sandboxes:type_name -> tiffin.v1.Sandbox
-	40, // 20: tiffin.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
-	4,  // 21: tiffin.v1.RenewResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	40, // 22: tiffin.v1.KeepAliveResponse.next:type_name -> google.protobuf.Duration
-	38, // 23: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
-	40, // 24: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
-	4,  // 25: tiffin.v1.ForkResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	40, // 26: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
-	27, // 27: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
-	39, // 28: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
-	41, // 29: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
-	2,  // 30: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
-	40, // 31: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
-	5,  // 32: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
-	7,  // 33: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
-	9,  // 34: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
-	11, // 35: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
-	13, // 36: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
-	15, // 37: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
-	17, // 38: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
-	19, // 39: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
-	21, // 40: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
-	23, // 41: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
-	25, // 42: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
-	28, // 43: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
-	30, // 44: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
-	32, // 45: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
-	6,  // 46: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
-	8,  // 47: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
-	10, // 48: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
-	12, // 49: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
-	14, // 50: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
-	16, // 51: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
-	18, // 52: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
-	20, // 53: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
-	22, // 54: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
-	24, // 55: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
-	26, // 56: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
-	29, // 57: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
-	31, // 58: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
-	33, // 59: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
-	46, // [46:60] is the sub-list for method output_type
-	32, // [32:46] is the sub-list for method input_type
-	32, // [32:32] is the sub-list for extension type_name
-	32, // [32:32] is the sub-list for extension extendee
-	0,  // [0:32] is the sub-list for field type_name
+	3,  // 8: tiffin.v1.Sandbox.secrets:type_name -> tiffin.v1.Secret
+	37, // 9: tiffin.v1.CreateRequest.env:type_name -> tiffin.v1.CreateRequest.EnvEntry
+	38, // 10: tiffin.v1.CreateRequest.labels:type_name -> tiffin.v1.CreateRequest.LabelsEntry
+	1,  // 11: tiffin.v1.CreateRequest.mounts:type_name -> tiffin.v1.Mount
+	0,  // 12: tiffin.v1.CreateRequest.limits:type_name -> tiffin.v1.Limits
+	43, // 13: tiffin.v1.CreateRequest.ttl:type_name -> google.protobuf.Duration
+	43, // 14: tiffin.v1.CreateRequest.idle_timeout:type_name -> google.protobuf.Duration
+	2,  // 15: tiffin.v1.CreateRequest.network:type_name -> tiffin.v1.Network
+	3,  // 16: tiffin.v1.CreateRequest.secrets:type_name -> tiffin.v1.Secret
+	4,  // 17: tiffin.v1.CreateResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	4,  // 18: tiffin.v1.GetResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	39, // 19: tiffin.v1.ListRequest.labels:type_name -> tiffin.v1.ListRequest.LabelsEntry
+	4,  // 20: tiffin.v1.ListResponse.sandboxes:type_name -> tiffin.v1.Sandbox
+	43, // 21: tiffin.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 22: tiffin.v1.RenewResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	43, // 23: tiffin.v1.KeepAliveResponse.next:type_name -> google.protobuf.Duration
+	40, // 24: tiffin.v1.SetLabelsRequest.labels:type_name -> tiffin.v1.SetLabelsRequest.LabelsEntry
+	41, // 25: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
+	43, // 26: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 27: tiffin.v1.ForkResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	43, // 28: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
+	29, // 29: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
+	42, // 30: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
+	44, // 31: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
+	45, // 32: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
+	2,  // 33: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
+	2,  // 34: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
+	43, // 35: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
+	5,  // 36: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
+	7,  // 37: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
+	9,  // 38: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
+	11, // 39: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
+	13, // 40: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
+	15, // 41: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
+	17, // 42: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
+	19, // 43: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
+	21, // 44: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
+	23, // 45: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
+	25, // 46: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
+	27, // 47: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
+	30, // 48: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
+	32, // 49: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
+	34, // 50: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
+	6,  // 51: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
+	8,  // 52: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
+	10, // 53: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
+	12, // 54: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
+	14, // 55: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
+	16, // 56: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
+	18, // 57: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
+	20, // 58: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
+	22, // 59: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
+	24, // 60: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
+	26, // 61: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
+	28, // 62: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
+	31, // 63: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
+	33, // 64: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
+	35, // 65: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
+	51, // [51:66] is the sub-list for method output_type
+	36, // [36:51] is the sub-list for method input_type
+	36, // [36:36] is the sub-list for extension type_name
+	36, // [36:36] is the sub-list for extension extendee
+	0,  // [0:36] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_sandbox_proto_init() }
@@ -2335,7 +2492,7 @@ func file_tiffin_v1_sandbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_sandbox_proto_rawDesc), len(file_tiffin_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   39,
+			NumMessages:   42,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -23,13 +23,18 @@ const (
 )
 
 type Snapshot struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Id            string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
-	Name          string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
-	SandboxId     string                 `protobuf:"bytes,3,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
-	Image         string                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
-	SizeBytes     int64                  `protobuf:"varint,5,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
-	CreatedAt     *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	Id        string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Name      string                 `protobuf:"bytes,2,opt,name=name,proto3" json:"name,omitempty"`
+	SandboxId string                 `protobuf:"bytes,3,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Image     string                 `protobuf:"bytes,4,opt,name=image,proto3" json:"image,omitempty"`
+	SizeBytes int64                  `protobuf:"varint,5,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,6,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
+	// Where it was taken.
+	Backend string `protobuf:"bytes,7,opt,name=backend,proto3" json:"backend,omitempty"`
+	// The defaults of a sandbox that starts from it.
+	Workdir       string `protobuf:"bytes,8,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	User          string `protobuf:"bytes,9,opt,name=user,proto3" json:"user,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -104,6 +109,27 @@ func (x *Snapshot) GetCreatedAt() *timestamppb.Timestamp {
 		return x.CreatedAt
 	}
 	return nil
+}
+
+func (x *Snapshot) GetBackend() string {
+	if x != nil {
+		return x.Backend
+	}
+	return ""
+}
+
+func (x *Snapshot) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+func (x *Snapshot) GetUser() string {
+	if x != nil {
+		return x.User
+	}
+	return ""
 }
 
 type CreateSnapshotRequest struct {
@@ -452,6 +478,94 @@ func (x *CheckpointResponse) GetSnapshot() *Snapshot {
 	return nil
 }
 
+type ListCheckpointsRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCheckpointsRequest) Reset() {
+	*x = ListCheckpointsRequest{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCheckpointsRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCheckpointsRequest) ProtoMessage() {}
+
+func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCheckpointsRequest.ProtoReflect.Descriptor instead.
+func (*ListCheckpointsRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{9}
+}
+
+func (x *ListCheckpointsRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+type ListCheckpointsResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Checkpoints   []*Snapshot            `protobuf:"bytes,1,rep,name=checkpoints,proto3" json:"checkpoints,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListCheckpointsResponse) Reset() {
+	*x = ListCheckpointsResponse{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListCheckpointsResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListCheckpointsResponse) ProtoMessage() {}
+
+func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListCheckpointsResponse.ProtoReflect.Descriptor instead.
+func (*ListCheckpointsResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{10}
+}
+
+func (x *ListCheckpointsResponse) GetCheckpoints() []*Snapshot {
+	if x != nil {
+		return x.Checkpoints
+	}
+	return nil
+}
+
 type RollbackRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -463,7 +577,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -475,7 +589,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -488,7 +602,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{9}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *RollbackRequest) GetSandboxId() string {
@@ -513,7 +627,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -525,7 +639,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -538,7 +652,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{10}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{12}
 }
 
 type DiffRequest struct {
@@ -550,7 +664,7 @@ type DiffRequest struct {
 
 func (x *DiffRequest) Reset() {
 	*x = DiffRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -562,7 +676,7 @@ func (x *DiffRequest) String() string {
 func (*DiffRequest) ProtoMessage() {}
 
 func (x *DiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -575,7 +689,7 @@ func (x *DiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
 func (*DiffRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{11}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *DiffRequest) GetSandboxId() string {
@@ -594,7 +708,7 @@ type DiffResponse struct {
 
 func (x *DiffResponse) Reset() {
 	*x = DiffResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -606,7 +720,7 @@ func (x *DiffResponse) String() string {
 func (*DiffResponse) ProtoMessage() {}
 
 func (x *DiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -619,7 +733,7 @@ func (x *DiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
 func (*DiffResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{12}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{14}
 }
 
 func (x *DiffResponse) GetChanges() []*Change {
@@ -633,15 +747,17 @@ type Change struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
 	// "added", "modified" or "deleted".
-	Kind          string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
-	Directory     bool   `protobuf:"varint,3,opt,name=directory,proto3" json:"directory,omitempty"`
+	Kind      string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	Directory bool   `protobuf:"varint,3,opt,name=directory,proto3" json:"directory,omitempty"`
+	// As chmod takes it: as it is, or if deleted as it was.
+	Mode          uint32 `protobuf:"varint,4,opt,name=mode,proto3" json:"mode,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -653,7 +769,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -666,7 +782,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{13}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *Change) GetPath() string {
@@ -690,16 +806,25 @@ func (x *Change) GetDirectory() bool {
 	return false
 }
 
+func (x *Change) GetMode() uint32 {
+	if x != nil {
+		return x.Mode
+	}
+	return 0
+}
+
 type GetPatchRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// Only names each binary file, for a patch that is to be read.
+	NoBinary      bool `protobuf:"varint,2,opt,name=no_binary,json=noBinary,proto3" json:"no_binary,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetPatchRequest) Reset() {
 	*x = GetPatchRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -711,7 +836,7 @@ func (x *GetPatchRequest) String() string {
 func (*GetPatchRequest) ProtoMessage() {}
 
 func (x *GetPatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -724,7 +849,7 @@ func (x *GetPatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPatchRequest.ProtoReflect.Descriptor instead.
 func (*GetPatchRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{14}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *GetPatchRequest) GetSandboxId() string {
@@ -732,6 +857,13 @@ func (x *GetPatchRequest) GetSandboxId() string {
 		return x.SandboxId
 	}
 	return ""
+}
+
+func (x *GetPatchRequest) GetNoBinary() bool {
+	if x != nil {
+		return x.NoBinary
+	}
+	return false
 }
 
 type GetPatchResponse struct {
@@ -743,7 +875,7 @@ type GetPatchResponse struct {
 
 func (x *GetPatchResponse) Reset() {
 	*x = GetPatchResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -755,7 +887,7 @@ func (x *GetPatchResponse) String() string {
 func (*GetPatchResponse) ProtoMessage() {}
 
 func (x *GetPatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -768,7 +900,7 @@ func (x *GetPatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPatchResponse.ProtoReflect.Descriptor instead.
 func (*GetPatchResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{15}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *GetPatchResponse) GetData() []byte {
@@ -788,7 +920,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -800,7 +932,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -813,7 +945,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{16}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *Volume) GetName() string {
@@ -840,7 +972,7 @@ type CreateVolumeRequest struct {
 
 func (x *CreateVolumeRequest) Reset() {
 	*x = CreateVolumeRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -852,7 +984,7 @@ func (x *CreateVolumeRequest) String() string {
 func (*CreateVolumeRequest) ProtoMessage() {}
 
 func (x *CreateVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -865,7 +997,7 @@ func (x *CreateVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateVolumeRequest.ProtoReflect.Descriptor instead.
 func (*CreateVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{17}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *CreateVolumeRequest) GetName() string {
@@ -883,7 +1015,7 @@ type CreateVolumeResponse struct {
 
 func (x *CreateVolumeResponse) Reset() {
 	*x = CreateVolumeResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -895,7 +1027,7 @@ func (x *CreateVolumeResponse) String() string {
 func (*CreateVolumeResponse) ProtoMessage() {}
 
 func (x *CreateVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -908,7 +1040,7 @@ func (x *CreateVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateVolumeResponse.ProtoReflect.Descriptor instead.
 func (*CreateVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{18}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{20}
 }
 
 type ListVolumesRequest struct {
@@ -919,7 +1051,7 @@ type ListVolumesRequest struct {
 
 func (x *ListVolumesRequest) Reset() {
 	*x = ListVolumesRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -931,7 +1063,7 @@ func (x *ListVolumesRequest) String() string {
 func (*ListVolumesRequest) ProtoMessage() {}
 
 func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -944,7 +1076,7 @@ func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{19}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{21}
 }
 
 type ListVolumesResponse struct {
@@ -956,7 +1088,7 @@ type ListVolumesResponse struct {
 
 func (x *ListVolumesResponse) Reset() {
 	*x = ListVolumesResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -968,7 +1100,7 @@ func (x *ListVolumesResponse) String() string {
 func (*ListVolumesResponse) ProtoMessage() {}
 
 func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -981,7 +1113,7 @@ func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{22}
 }
 
 func (x *ListVolumesResponse) GetVolumes() []*Volume {
@@ -1000,7 +1132,7 @@ type RemoveVolumeRequest struct {
 
 func (x *RemoveVolumeRequest) Reset() {
 	*x = RemoveVolumeRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1012,7 +1144,7 @@ func (x *RemoveVolumeRequest) String() string {
 func (*RemoveVolumeRequest) ProtoMessage() {}
 
 func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1025,7 +1157,7 @@ func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveVolumeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *RemoveVolumeRequest) GetName() string {
@@ -1043,7 +1175,7 @@ type RemoveVolumeResponse struct {
 
 func (x *RemoveVolumeResponse) Reset() {
 	*x = RemoveVolumeResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1187,7 @@ func (x *RemoveVolumeResponse) String() string {
 func (*RemoveVolumeResponse) ProtoMessage() {}
 
 func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,14 +1200,14 @@ func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveVolumeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{24}
 }
 
 var File_tiffin_v1_storage_proto protoreflect.FileDescriptor
 
 const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\xbd\x01\n" +
+	"\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x02\n" +
 	"\bSnapshot\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -1085,7 +1217,10 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"size_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n" +
 	"\n" +
-	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\"J\n" +
+	"created_at\x18\x06 \x01(\v2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n" +
+	"\abackend\x18\a \x01(\tR\abackend\x12\x18\n" +
+	"\aworkdir\x18\b \x01(\tR\aworkdir\x12\x12\n" +
+	"\x04user\x18\t \x01(\tR\x04user\"J\n" +
 	"\x15CreateSnapshotRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
@@ -1102,7 +1237,12 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"E\n" +
 	"\x12CheckpointResponse\x12/\n" +
-	"\bsnapshot\x18\x01 \x01(\v2\x13.tiffin.v1.SnapshotR\bsnapshot\"L\n" +
+	"\bsnapshot\x18\x01 \x01(\v2\x13.tiffin.v1.SnapshotR\bsnapshot\"7\n" +
+	"\x16ListCheckpointsRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"P\n" +
+	"\x17ListCheckpointsResponse\x125\n" +
+	"\vcheckpoints\x18\x01 \x03(\v2\x13.tiffin.v1.SnapshotR\vcheckpoints\"L\n" +
 	"\x0fRollbackRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n" +
@@ -1112,14 +1252,16 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\";\n" +
 	"\fDiffResponse\x12+\n" +
-	"\achanges\x18\x01 \x03(\v2\x11.tiffin.v1.ChangeR\achanges\"N\n" +
+	"\achanges\x18\x01 \x03(\v2\x11.tiffin.v1.ChangeR\achanges\"b\n" +
 	"\x06Change\x12\x12\n" +
 	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
 	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n" +
-	"\tdirectory\x18\x03 \x01(\bR\tdirectory\"0\n" +
+	"\tdirectory\x18\x03 \x01(\bR\tdirectory\x12\x12\n" +
+	"\x04mode\x18\x04 \x01(\rR\x04mode\"M\n" +
 	"\x0fGetPatchRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"&\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n" +
+	"\tno_binary\x18\x02 \x01(\bR\bnoBinary\"&\n" +
 	"\x10GetPatchResponse\x12\x12\n" +
 	"\x04data\x18\x01 \x01(\fR\x04data\"W\n" +
 	"\x06Volume\x12\x12\n" +
@@ -1134,13 +1276,14 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\avolumes\x18\x01 \x03(\v2\x11.tiffin.v1.VolumeR\avolumes\")\n" +
 	"\x13RemoveVolumeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x16\n" +
-	"\x14RemoveVolumeResponse2\xa3\x04\n" +
+	"\x14RemoveVolumeResponse2\xfd\x04\n" +
 	"\x0fSnapshotService\x12U\n" +
 	"\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12R\n" +
 	"\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n" +
 	"\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n" +
 	"\n" +
-	"Checkpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12C\n" +
+	"Checkpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12X\n" +
+	"\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a\".tiffin.v1.ListCheckpointsResponse\x12C\n" +
 	"\bRollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n" +
 	"\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n" +
 	"\bGetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n" +
@@ -1161,66 +1304,71 @@ func file_tiffin_v1_storage_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_storage_proto_rawDescData
 }
 
-var file_tiffin_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 23)
+var file_tiffin_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
 var file_tiffin_v1_storage_proto_goTypes = []any{
-	(*Snapshot)(nil),               // 0: tiffin.v1.Snapshot
-	(*CreateSnapshotRequest)(nil),  // 1: tiffin.v1.CreateSnapshotRequest
-	(*CreateSnapshotResponse)(nil), // 2: tiffin.v1.CreateSnapshotResponse
-	(*ListSnapshotsRequest)(nil),   // 3: tiffin.v1.ListSnapshotsRequest
-	(*ListSnapshotsResponse)(nil),  // 4: tiffin.v1.ListSnapshotsResponse
-	(*RemoveSnapshotRequest)(nil),  // 5: tiffin.v1.RemoveSnapshotRequest
-	(*RemoveSnapshotResponse)(nil), // 6: tiffin.v1.RemoveSnapshotResponse
-	(*CheckpointRequest)(nil),      // 7: tiffin.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),     // 8: tiffin.v1.CheckpointResponse
-	(*RollbackRequest)(nil),        // 9: tiffin.v1.RollbackRequest
-	(*RollbackResponse)(nil),       // 10: tiffin.v1.RollbackResponse
-	(*DiffRequest)(nil),            // 11: tiffin.v1.DiffRequest
-	(*DiffResponse)(nil),           // 12: tiffin.v1.DiffResponse
-	(*Change)(nil),                 // 13: tiffin.v1.Change
-	(*GetPatchRequest)(nil),        // 14: tiffin.v1.GetPatchRequest
-	(*GetPatchResponse)(nil),       // 15: tiffin.v1.GetPatchResponse
-	(*Volume)(nil),                 // 16: tiffin.v1.Volume
-	(*CreateVolumeRequest)(nil),    // 17: tiffin.v1.CreateVolumeRequest
-	(*CreateVolumeResponse)(nil),   // 18: tiffin.v1.CreateVolumeResponse
-	(*ListVolumesRequest)(nil),     // 19: tiffin.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),    // 20: tiffin.v1.ListVolumesResponse
-	(*RemoveVolumeRequest)(nil),    // 21: tiffin.v1.RemoveVolumeRequest
-	(*RemoveVolumeResponse)(nil),   // 22: tiffin.v1.RemoveVolumeResponse
-	(*timestamppb.Timestamp)(nil),  // 23: google.protobuf.Timestamp
+	(*Snapshot)(nil),                // 0: tiffin.v1.Snapshot
+	(*CreateSnapshotRequest)(nil),   // 1: tiffin.v1.CreateSnapshotRequest
+	(*CreateSnapshotResponse)(nil),  // 2: tiffin.v1.CreateSnapshotResponse
+	(*ListSnapshotsRequest)(nil),    // 3: tiffin.v1.ListSnapshotsRequest
+	(*ListSnapshotsResponse)(nil),   // 4: tiffin.v1.ListSnapshotsResponse
+	(*RemoveSnapshotRequest)(nil),   // 5: tiffin.v1.RemoveSnapshotRequest
+	(*RemoveSnapshotResponse)(nil),  // 6: tiffin.v1.RemoveSnapshotResponse
+	(*CheckpointRequest)(nil),       // 7: tiffin.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),      // 8: tiffin.v1.CheckpointResponse
+	(*ListCheckpointsRequest)(nil),  // 9: tiffin.v1.ListCheckpointsRequest
+	(*ListCheckpointsResponse)(nil), // 10: tiffin.v1.ListCheckpointsResponse
+	(*RollbackRequest)(nil),         // 11: tiffin.v1.RollbackRequest
+	(*RollbackResponse)(nil),        // 12: tiffin.v1.RollbackResponse
+	(*DiffRequest)(nil),             // 13: tiffin.v1.DiffRequest
+	(*DiffResponse)(nil),            // 14: tiffin.v1.DiffResponse
+	(*Change)(nil),                  // 15: tiffin.v1.Change
+	(*GetPatchRequest)(nil),         // 16: tiffin.v1.GetPatchRequest
+	(*GetPatchResponse)(nil),        // 17: tiffin.v1.GetPatchResponse
+	(*Volume)(nil),                  // 18: tiffin.v1.Volume
+	(*CreateVolumeRequest)(nil),     // 19: tiffin.v1.CreateVolumeRequest
+	(*CreateVolumeResponse)(nil),    // 20: tiffin.v1.CreateVolumeResponse
+	(*ListVolumesRequest)(nil),      // 21: tiffin.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),     // 22: tiffin.v1.ListVolumesResponse
+	(*RemoveVolumeRequest)(nil),     // 23: tiffin.v1.RemoveVolumeRequest
+	(*RemoveVolumeResponse)(nil),    // 24: tiffin.v1.RemoveVolumeResponse
+	(*timestamppb.Timestamp)(nil),   // 25: google.protobuf.Timestamp
 }
 var file_tiffin_v1_storage_proto_depIdxs = []int32{
-	23, // 0: tiffin.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
+	25, // 0: tiffin.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
 	0,  // 1: tiffin.v1.CreateSnapshotResponse.snapshot:type_name -> tiffin.v1.Snapshot
 	0,  // 2: tiffin.v1.ListSnapshotsResponse.snapshots:type_name -> tiffin.v1.Snapshot
 	0,  // 3: tiffin.v1.CheckpointResponse.snapshot:type_name -> tiffin.v1.Snapshot
-	13, // 4: tiffin.v1.DiffResponse.changes:type_name -> tiffin.v1.Change
-	23, // 5: tiffin.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
-	16, // 6: tiffin.v1.ListVolumesResponse.volumes:type_name -> tiffin.v1.Volume
-	1,  // 7: tiffin.v1.SnapshotService.CreateSnapshot:input_type -> tiffin.v1.CreateSnapshotRequest
-	3,  // 8: tiffin.v1.SnapshotService.ListSnapshots:input_type -> tiffin.v1.ListSnapshotsRequest
-	5,  // 9: tiffin.v1.SnapshotService.RemoveSnapshot:input_type -> tiffin.v1.RemoveSnapshotRequest
-	7,  // 10: tiffin.v1.SnapshotService.Checkpoint:input_type -> tiffin.v1.CheckpointRequest
-	9,  // 11: tiffin.v1.SnapshotService.Rollback:input_type -> tiffin.v1.RollbackRequest
-	11, // 12: tiffin.v1.SnapshotService.Diff:input_type -> tiffin.v1.DiffRequest
-	14, // 13: tiffin.v1.SnapshotService.GetPatch:input_type -> tiffin.v1.GetPatchRequest
-	17, // 14: tiffin.v1.VolumeService.CreateVolume:input_type -> tiffin.v1.CreateVolumeRequest
-	19, // 15: tiffin.v1.VolumeService.ListVolumes:input_type -> tiffin.v1.ListVolumesRequest
-	21, // 16: tiffin.v1.VolumeService.RemoveVolume:input_type -> tiffin.v1.RemoveVolumeRequest
-	2,  // 17: tiffin.v1.SnapshotService.CreateSnapshot:output_type -> tiffin.v1.CreateSnapshotResponse
-	4,  // 18: tiffin.v1.SnapshotService.ListSnapshots:output_type -> tiffin.v1.ListSnapshotsResponse
-	6,  // 19: tiffin.v1.SnapshotService.RemoveSnapshot:output_type -> tiffin.v1.RemoveSnapshotResponse
-	8,  // 20: tiffin.v1.SnapshotService.Checkpoint:output_type -> tiffin.v1.CheckpointResponse
-	10, // 21: tiffin.v1.SnapshotService.Rollback:output_type -> tiffin.v1.RollbackResponse
-	12, // 22: tiffin.v1.SnapshotService.Diff:output_type -> tiffin.v1.DiffResponse
-	15, // 23: tiffin.v1.SnapshotService.GetPatch:output_type -> tiffin.v1.GetPatchResponse
-	18, // 24: tiffin.v1.VolumeService.CreateVolume:output_type -> tiffin.v1.CreateVolumeResponse
-	20, // 25: tiffin.v1.VolumeService.ListVolumes:output_type -> tiffin.v1.ListVolumesResponse
-	22, // 26: tiffin.v1.VolumeService.RemoveVolume:output_type -> tiffin.v1.RemoveVolumeResponse
-	17, // [17:27] is the sub-list for method output_type
-	7,  // [7:17] is the sub-list for method input_type
-	7,  // [7:7] is the sub-list for extension type_name
-	7,  // [7:7] is the sub-list for extension extendee
-	0,  // [0:7] is the sub-list for field type_name
+	0,  // 4: tiffin.v1.ListCheckpointsResponse.checkpoints:type_name -> tiffin.v1.Snapshot
+	15, // 5: tiffin.v1.DiffResponse.changes:type_name -> tiffin.v1.Change
+	25, // 6: tiffin.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	18, // 7: tiffin.v1.ListVolumesResponse.volumes:type_name -> tiffin.v1.Volume
+	1,  // 8: tiffin.v1.SnapshotService.CreateSnapshot:input_type -> tiffin.v1.CreateSnapshotRequest
+	3,  // 9: tiffin.v1.SnapshotService.ListSnapshots:input_type -> tiffin.v1.ListSnapshotsRequest
+	5,  // 10: tiffin.v1.SnapshotService.RemoveSnapshot:input_type -> tiffin.v1.RemoveSnapshotRequest
+	7,  // 11: tiffin.v1.SnapshotService.Checkpoint:input_type -> tiffin.v1.CheckpointRequest
+	9,  // 12: tiffin.v1.SnapshotService.ListCheckpoints:input_type -> tiffin.v1.ListCheckpointsRequest
+	11, // 13: tiffin.v1.SnapshotService.Rollback:input_type -> tiffin.v1.RollbackRequest
+	13, // 14: tiffin.v1.SnapshotService.Diff:input_type -> tiffin.v1.DiffRequest
+	16, // 15: tiffin.v1.SnapshotService.GetPatch:input_type -> tiffin.v1.GetPatchRequest
+	19, // 16: tiffin.v1.VolumeService.CreateVolume:input_type -> tiffin.v1.CreateVolumeRequest
+	21, // 17: tiffin.v1.VolumeService.ListVolumes:input_type -> tiffin.v1.ListVolumesRequest
+	23, // 18: tiffin.v1.VolumeService.RemoveVolume:input_type -> tiffin.v1.RemoveVolumeRequest
+	2,  // 19: tiffin.v1.SnapshotService.CreateSnapshot:output_type -> tiffin.v1.CreateSnapshotResponse
+	4,  // 20: tiffin.v1.SnapshotService.ListSnapshots:output_type -> tiffin.v1.ListSnapshotsResponse
+	6,  // 21: tiffin.v1.SnapshotService.RemoveSnapshot:output_type -> tiffin.v1.RemoveSnapshotResponse
+	8,  // 22: tiffin.v1.SnapshotService.Checkpoint:output_type -> tiffin.v1.CheckpointResponse
+	10, // 23: tiffin.v1.SnapshotService.ListCheckpoints:output_type -> tiffin.v1.ListCheckpointsResponse
+	12, // 24: tiffin.v1.SnapshotService.Rollback:output_type -> tiffin.v1.RollbackResponse
+	14, // 25: tiffin.v1.SnapshotService.Diff:output_type -> tiffin.v1.DiffResponse
+	17, // 26: tiffin.v1.SnapshotService.GetPatch:output_type -> tiffin.v1.GetPatchResponse
+	20, // 27: tiffin.v1.VolumeService.CreateVolume:output_type -> tiffin.v1.CreateVolumeResponse
+	22, // 28: tiffin.v1.VolumeService.ListVolumes:output_type -> tiffin.v1.ListVolumesResponse
+	24, // 29: tiffin.v1.VolumeService.RemoveVolume:output_type -> tiffin.v1.RemoveVolumeResponse
+	19, // [19:30] is the sub-list for method output_type
+	8,  // [8:19] is the sub-list for method input_type
+	8,  // [8:8] is the sub-list for extension type_name
+	8,  // [8:8] is the sub-list for extension extendee
+	0,  // [0:8] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_storage_proto_init() }
@@ -1234,7 +1382,7 @@ func file_tiffin_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_storage_proto_rawDesc), len(file_tiffin_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   23,
+			NumMessages:   25,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -2,6 +2,8 @@
 
 from dataclasses import dataclass, field
 
+from ._types import Refusal
+
 
 @dataclass(frozen=True)
 class Display:
@@ -53,6 +55,8 @@ class Execution:
     restarted: bool
     """The interpreter had died since the last cell."""
     duration: float
+    refusals: list[Refusal]
+    """What the network policy has refused since the sandbox's last result."""
 
     @property
     def text(self) -> str:

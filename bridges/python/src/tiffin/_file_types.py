@@ -67,6 +67,7 @@ class Change:
     path: str
     kind: Literal["added", "modified", "deleted"]
     directory: bool
+    mode: int
 
 
 @dataclass(frozen=True)
@@ -79,6 +80,9 @@ class Snapshot:
     image: str
     size_bytes: int
     created_at: datetime
+    backend: str
+    workdir: str
+    user: str
 
 
 @dataclass(frozen=True)

@@ -95,6 +95,9 @@ class Info:
     auto_renew: bool
     idle_timeout: float | None
     network: Network | None
+    network_mode: Literal["transparent", "proxy", ""]
+    """Empty for a sandbox that has never had a network."""
+    secrets: list[Secret]
 
 
 @dataclass(frozen=True)
@@ -146,6 +149,17 @@ OnText = Callable[[str], object]
 
 
 @dataclass(frozen=True)
+class Refusal:
+    """A lookup or a connection that the network policy stopped."""
+
+    host: str
+    """A name or an address, with the port unless only a lookup was tried."""
+    reason: str
+    rule: str
+    """Added to `Network.allow`, it would let this through. Empty if none would."""
+
+
+@dataclass(frozen=True)
 class Exit:
     """How a command ended."""
 
@@ -156,6 +170,8 @@ class Exit:
     out_of_memory: bool
     session_ended: bool
     duration: float
+    refusals: list[Refusal]
+    """What the network policy has refused since the sandbox's last result. Empty in `commands.list` and `audit`."""
 
 
 @dataclass(frozen=True)
@@ -219,3 +235,6 @@ class Event:
     user: str
     detail: str
     error: str
+    host: str
+    refusal: Refusal | None
+    network: Network | None

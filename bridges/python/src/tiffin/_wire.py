@@ -13,7 +13,7 @@ from ._code_types import CellError
 from ._errors import InvalidError, ProtocolError
 from ._file_types import FileInfo, Match
 from ._gen import code_pb, command_pb, file_pb, sandbox_pb
-from ._types import CommandOptions, Exit, Limits, Mount, Network, Spec
+from ._types import CommandOptions, Exit, Limits, Mount, Network, Refusal, Secret, Spec
 
 T = TypeVar("T")
 
@@ -21,10 +21,12 @@ T = TypeVar("T")
 _NESTED: dict[type, type] = {
     code_pb.CellError: CellError,
     command_pb.Exit: Exit,
+    command_pb.Refusal: Refusal,
     file_pb.FileInfo: FileInfo,
     file_pb.Match: Match,
     sandbox_pb.Limits: Limits,
     sandbox_pb.Network: Network,
+    sandbox_pb.Secret: Secret,
 }
 
 

@@ -79,6 +79,9 @@ export class TiffinSandbox extends deepagents.BaseSandbox implements AsyncDispos
     let output = text.toString();
     if (result.timedOut) output += `\n[Killed after ${this.#timeoutMs / 1000} s. Run long work in the background.]`;
     if (result.outOfMemory) output += "\n[The sandbox ran out of memory.]";
+    for (const { host, reason } of result.refusals.slice(0, 5)) {
+      output += `\n[The network policy refused ${host}: ${reason}. Only the user can change it.]`;
+    }
     return { output, exitCode: result.exitCode, truncated: text.truncated || result.missed > 0 };
   }
 

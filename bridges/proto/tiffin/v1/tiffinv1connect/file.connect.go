@@ -56,6 +56,12 @@ const (
 	FileServiceRemoveProcedure = "/tiffin.v1.FileService/Remove"
 	// FileServiceChmodProcedure is the fully-qualified name of the FileService's Chmod RPC.
 	FileServiceChmodProcedure = "/tiffin.v1.FileService/Chmod"
+	// FileServiceChownProcedure is the fully-qualified name of the FileService's Chown RPC.
+	FileServiceChownProcedure = "/tiffin.v1.FileService/Chown"
+	// FileServiceGetAttrsProcedure is the fully-qualified name of the FileService's GetAttrs RPC.
+	FileServiceGetAttrsProcedure = "/tiffin.v1.FileService/GetAttrs"
+	// FileServiceSetAttrsProcedure is the fully-qualified name of the FileService's SetAttrs RPC.
+	FileServiceSetAttrsProcedure = "/tiffin.v1.FileService/SetAttrs"
 	// FileServiceGlobProcedure is the fully-qualified name of the FileService's Glob RPC.
 	FileServiceGlobProcedure = "/tiffin.v1.FileService/Glob"
 	// FileServiceSearchProcedure is the fully-qualified name of the FileService's Search RPC.
@@ -88,6 +94,13 @@ type FileServiceClient interface {
 	Move(context.Context, *v1.MoveRequest) (*v1.MoveResponse, error)
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
 	Chmod(context.Context, *v1.ChmodRequest) (*v1.ChmodResponse, error)
+	// Chown gives a file to another owner. Only root may.
+	Chown(context.Context, *v1.ChownRequest) (*v1.ChownResponse, error)
+	// GetAttrs returns a file's extended attributes. It follows links. A file that is
+	// missing or may not be read has none.
+	GetAttrs(context.Context, *v1.GetAttrsRequest) (*v1.GetAttrsResponse, error)
+	// SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+	SetAttrs(context.Context, *v1.SetAttrsRequest) (*v1.SetAttrsResponse, error)
 	Glob(context.Context, *v1.GlobRequest) (*v1.GlobResponse, error)
 	Search(context.Context, *v1.SearchRequest) (*v1.SearchResponse, error)
 	// Edit replaces text in one step, or fails with no_match or ambiguous.
@@ -174,6 +187,24 @@ func NewFileServiceClient(httpClient connect.HTTPClient, baseURL string, opts ..
 			connect.WithSchema(fileServiceMethods.ByName("Chmod")),
 			connect.WithClientOptions(opts...),
 		),
+		chown: connect.NewClient[v1.ChownRequest, v1.ChownResponse](
+			httpClient,
+			baseURL+FileServiceChownProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("Chown")),
+			connect.WithClientOptions(opts...),
+		),
+		getAttrs: connect.NewClient[v1.GetAttrsRequest, v1.GetAttrsResponse](
+			httpClient,
+			baseURL+FileServiceGetAttrsProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("GetAttrs")),
+			connect.WithClientOptions(opts...),
+		),
+		setAttrs: connect.NewClient[v1.SetAttrsRequest, v1.SetAttrsResponse](
+			httpClient,
+			baseURL+FileServiceSetAttrsProcedure,
+			connect.WithSchema(fileServiceMethods.ByName("SetAttrs")),
+			connect.WithClientOptions(opts...),
+		),
 		glob: connect.NewClient[v1.GlobRequest, v1.GlobResponse](
 			httpClient,
 			baseURL+FileServiceGlobProcedure,
@@ -214,6 +245,9 @@ type fileServiceClient struct {
 	move         *connect.Client[v1.MoveRequest, v1.MoveResponse]
 	remove       *connect.Client[v1.RemoveRequest, v1.RemoveResponse]
 	chmod        *connect.Client[v1.ChmodRequest, v1.ChmodResponse]
+	chown        *connect.Client[v1.ChownRequest, v1.ChownResponse]
+	getAttrs     *connect.Client[v1.GetAttrsRequest, v1.GetAttrsResponse]
+	setAttrs     *connect.Client[v1.SetAttrsRequest, v1.SetAttrsResponse]
 	glob         *connect.Client[v1.GlobRequest, v1.GlobResponse]
 	search       *connect.Client[v1.SearchRequest, v1.SearchResponse]
 	edit         *connect.Client[v1.EditRequest, v1.EditResponse]
@@ -303,6 +337,33 @@ func (c *fileServiceClient) Chmod(ctx context.Context, req *v1.ChmodRequest) (*v
 	return nil, err
 }
 
+// Chown calls tiffin.v1.FileService.Chown.
+func (c *fileServiceClient) Chown(ctx context.Context, req *v1.ChownRequest) (*v1.ChownResponse, error) {
+	response, err := c.chown.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetAttrs calls tiffin.v1.FileService.GetAttrs.
+func (c *fileServiceClient) GetAttrs(ctx context.Context, req *v1.GetAttrsRequest) (*v1.GetAttrsResponse, error) {
+	response, err := c.getAttrs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetAttrs calls tiffin.v1.FileService.SetAttrs.
+func (c *fileServiceClient) SetAttrs(ctx context.Context, req *v1.SetAttrsRequest) (*v1.SetAttrsResponse, error) {
+	response, err := c.setAttrs.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Glob calls tiffin.v1.FileService.Glob.
 func (c *fileServiceClient) Glob(ctx context.Context, req *v1.GlobRequest) (*v1.GlobResponse, error) {
 	response, err := c.glob.CallUnary(ctx, connect.NewRequest(req))
@@ -357,6 +418,13 @@ type FileServiceHandler interface {
 	Move(context.Context, *v1.MoveRequest) (*v1.MoveResponse, error)
 	Remove(context.Context, *v1.RemoveRequest) (*v1.RemoveResponse, error)
 	Chmod(context.Context, *v1.ChmodRequest) (*v1.ChmodResponse, error)
+	// Chown gives a file to another owner. Only root may.
+	Chown(context.Context, *v1.ChownRequest) (*v1.ChownResponse, error)
+	// GetAttrs returns a file's extended attributes. It follows links. A file that is
+	// missing or may not be read has none.
+	GetAttrs(context.Context, *v1.GetAttrsRequest) (*v1.GetAttrsResponse, error)
+	// SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+	SetAttrs(context.Context, *v1.SetAttrsRequest) (*v1.SetAttrsResponse, error)
 	Glob(context.Context, *v1.GlobRequest) (*v1.GlobResponse, error)
 	Search(context.Context, *v1.SearchRequest) (*v1.SearchResponse, error)
 	// Edit replaces text in one step, or fails with no_match or ambiguous.
@@ -439,6 +507,24 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 		connect.WithSchema(fileServiceMethods.ByName("Chmod")),
 		connect.WithHandlerOptions(opts...),
 	)
+	fileServiceChownHandler := connect.NewUnaryHandlerSimple(
+		FileServiceChownProcedure,
+		svc.Chown,
+		connect.WithSchema(fileServiceMethods.ByName("Chown")),
+		connect.WithHandlerOptions(opts...),
+	)
+	fileServiceGetAttrsHandler := connect.NewUnaryHandlerSimple(
+		FileServiceGetAttrsProcedure,
+		svc.GetAttrs,
+		connect.WithSchema(fileServiceMethods.ByName("GetAttrs")),
+		connect.WithHandlerOptions(opts...),
+	)
+	fileServiceSetAttrsHandler := connect.NewUnaryHandlerSimple(
+		FileServiceSetAttrsProcedure,
+		svc.SetAttrs,
+		connect.WithSchema(fileServiceMethods.ByName("SetAttrs")),
+		connect.WithHandlerOptions(opts...),
+	)
 	fileServiceGlobHandler := connect.NewUnaryHandlerSimple(
 		FileServiceGlobProcedure,
 		svc.Glob,
@@ -487,6 +573,12 @@ func NewFileServiceHandler(svc FileServiceHandler, opts ...connect.HandlerOption
 			fileServiceRemoveHandler.ServeHTTP(w, r)
 		case FileServiceChmodProcedure:
 			fileServiceChmodHandler.ServeHTTP(w, r)
+		case FileServiceChownProcedure:
+			fileServiceChownHandler.ServeHTTP(w, r)
+		case FileServiceGetAttrsProcedure:
+			fileServiceGetAttrsHandler.ServeHTTP(w, r)
+		case FileServiceSetAttrsProcedure:
+			fileServiceSetAttrsHandler.ServeHTTP(w, r)
 		case FileServiceGlobProcedure:
 			fileServiceGlobHandler.ServeHTTP(w, r)
 		case FileServiceSearchProcedure:
@@ -546,6 +638,18 @@ func (UnimplementedFileServiceHandler) Remove(context.Context, *v1.RemoveRequest
 
 func (UnimplementedFileServiceHandler) Chmod(context.Context, *v1.ChmodRequest) (*v1.ChmodResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.FileService.Chmod is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) Chown(context.Context, *v1.ChownRequest) (*v1.ChownResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.FileService.Chown is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) GetAttrs(context.Context, *v1.GetAttrsRequest) (*v1.GetAttrsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.FileService.GetAttrs is not implemented"))
+}
+
+func (UnimplementedFileServiceHandler) SetAttrs(context.Context, *v1.SetAttrsRequest) (*v1.SetAttrsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.FileService.SetAttrs is not implemented"))
 }
 
 func (UnimplementedFileServiceHandler) Glob(context.Context, *v1.GlobRequest) (*v1.GlobResponse, error) {

@@ -44,6 +44,9 @@ const (
 	// SandboxServiceKeepAliveProcedure is the fully-qualified name of the SandboxService's KeepAlive
 	// RPC.
 	SandboxServiceKeepAliveProcedure = "/tiffin.v1.SandboxService/KeepAlive"
+	// SandboxServiceSetLabelsProcedure is the fully-qualified name of the SandboxService's SetLabels
+	// RPC.
+	SandboxServiceSetLabelsProcedure = "/tiffin.v1.SandboxService/SetLabels"
 	// SandboxServicePauseProcedure is the fully-qualified name of the SandboxService's Pause RPC.
 	SandboxServicePauseProcedure = "/tiffin.v1.SandboxService/Pause"
 	// SandboxServiceResumeProcedure is the fully-qualified name of the SandboxService's Resume RPC.
@@ -80,13 +83,15 @@ type SandboxServiceClient interface {
 	// does, and is no use as far as the idle timeout goes. A client that holds such a
 	// sandbox calls it when half of the time left has gone.
 	KeepAlive(context.Context, *v1.KeepAliveRequest) (*v1.KeepAliveResponse, error)
+	// SetLabels replaces a sandbox's labels.
+	SetLabels(context.Context, *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error)
 	Pause(context.Context, *v1.PauseRequest) (*v1.PauseResponse, error)
 	Resume(context.Context, *v1.ResumeRequest) (*v1.ResumeResponse, error)
 	Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error)
 	// Fork makes a sandbox with a copy of this one's files and settings.
 	Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error)
 	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error)
-	// GetAudit returns the audit trail of a live sandbox, oldest event first.
+	// GetAudit returns the audit trail of a sandbox, oldest event first.
 	GetAudit(context.Context, *v1.GetAuditRequest) (*v1.GetAuditResponse, error)
 	// SetNetwork replaces the network policy of a running sandbox.
 	SetNetwork(context.Context, *v1.SetNetworkRequest) (*v1.SetNetworkResponse, error)
@@ -135,6 +140,12 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			httpClient,
 			baseURL+SandboxServiceKeepAliveProcedure,
 			connect.WithSchema(sandboxServiceMethods.ByName("KeepAlive")),
+			connect.WithClientOptions(opts...),
+		),
+		setLabels: connect.NewClient[v1.SetLabelsRequest, v1.SetLabelsResponse](
+			httpClient,
+			baseURL+SandboxServiceSetLabelsProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("SetLabels")),
 			connect.WithClientOptions(opts...),
 		),
 		pause: connect.NewClient[v1.PauseRequest, v1.PauseResponse](
@@ -201,6 +212,7 @@ type sandboxServiceClient struct {
 	list        *connect.Client[v1.ListRequest, v1.ListResponse]
 	renew       *connect.Client[v1.RenewRequest, v1.RenewResponse]
 	keepAlive   *connect.Client[v1.KeepAliveRequest, v1.KeepAliveResponse]
+	setLabels   *connect.Client[v1.SetLabelsRequest, v1.SetLabelsResponse]
 	pause       *connect.Client[v1.PauseRequest, v1.PauseResponse]
 	resume      *connect.Client[v1.ResumeRequest, v1.ResumeResponse]
 	kill        *connect.Client[v1.KillRequest, v1.KillResponse]
@@ -251,6 +263,15 @@ func (c *sandboxServiceClient) Renew(ctx context.Context, req *v1.RenewRequest) 
 // KeepAlive calls tiffin.v1.SandboxService.KeepAlive.
 func (c *sandboxServiceClient) KeepAlive(ctx context.Context, req *v1.KeepAliveRequest) (*v1.KeepAliveResponse, error) {
 	response, err := c.keepAlive.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// SetLabels calls tiffin.v1.SandboxService.SetLabels.
+func (c *sandboxServiceClient) SetLabels(ctx context.Context, req *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error) {
+	response, err := c.setLabels.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -350,13 +371,15 @@ type SandboxServiceHandler interface {
 	// does, and is no use as far as the idle timeout goes. A client that holds such a
 	// sandbox calls it when half of the time left has gone.
 	KeepAlive(context.Context, *v1.KeepAliveRequest) (*v1.KeepAliveResponse, error)
+	// SetLabels replaces a sandbox's labels.
+	SetLabels(context.Context, *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error)
 	Pause(context.Context, *v1.PauseRequest) (*v1.PauseResponse, error)
 	Resume(context.Context, *v1.ResumeRequest) (*v1.ResumeResponse, error)
 	Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error)
 	// Fork makes a sandbox with a copy of this one's files and settings.
 	Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error)
 	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error)
-	// GetAudit returns the audit trail of a live sandbox, oldest event first.
+	// GetAudit returns the audit trail of a sandbox, oldest event first.
 	GetAudit(context.Context, *v1.GetAuditRequest) (*v1.GetAuditResponse, error)
 	// SetNetwork replaces the network policy of a running sandbox.
 	SetNetwork(context.Context, *v1.SetNetworkRequest) (*v1.SetNetworkResponse, error)
@@ -401,6 +424,12 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		SandboxServiceKeepAliveProcedure,
 		svc.KeepAlive,
 		connect.WithSchema(sandboxServiceMethods.ByName("KeepAlive")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceSetLabelsHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceSetLabelsProcedure,
+		svc.SetLabels,
+		connect.WithSchema(sandboxServiceMethods.ByName("SetLabels")),
 		connect.WithHandlerOptions(opts...),
 	)
 	sandboxServicePauseHandler := connect.NewUnaryHandlerSimple(
@@ -469,6 +498,8 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceRenewHandler.ServeHTTP(w, r)
 		case SandboxServiceKeepAliveProcedure:
 			sandboxServiceKeepAliveHandler.ServeHTTP(w, r)
+		case SandboxServiceSetLabelsProcedure:
+			sandboxServiceSetLabelsHandler.ServeHTTP(w, r)
 		case SandboxServicePauseProcedure:
 			sandboxServicePauseHandler.ServeHTTP(w, r)
 		case SandboxServiceResumeProcedure:
@@ -514,6 +545,10 @@ func (UnimplementedSandboxServiceHandler) Renew(context.Context, *v1.RenewReques
 
 func (UnimplementedSandboxServiceHandler) KeepAlive(context.Context, *v1.KeepAliveRequest) (*v1.KeepAliveResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.KeepAlive is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) SetLabels(context.Context, *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.SetLabels is not implemented"))
 }
 
 func (UnimplementedSandboxServiceHandler) Pause(context.Context, *v1.PauseRequest) (*v1.PauseResponse, error) {

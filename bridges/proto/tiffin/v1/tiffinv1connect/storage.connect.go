@@ -47,6 +47,9 @@ const (
 	// SnapshotServiceCheckpointProcedure is the fully-qualified name of the SnapshotService's
 	// Checkpoint RPC.
 	SnapshotServiceCheckpointProcedure = "/tiffin.v1.SnapshotService/Checkpoint"
+	// SnapshotServiceListCheckpointsProcedure is the fully-qualified name of the SnapshotService's
+	// ListCheckpoints RPC.
+	SnapshotServiceListCheckpointsProcedure = "/tiffin.v1.SnapshotService/ListCheckpoints"
 	// SnapshotServiceRollbackProcedure is the fully-qualified name of the SnapshotService's Rollback
 	// RPC.
 	SnapshotServiceRollbackProcedure = "/tiffin.v1.SnapshotService/Rollback"
@@ -74,6 +77,8 @@ type SnapshotServiceClient interface {
 	RemoveSnapshot(context.Context, *v1.RemoveSnapshotRequest) (*v1.RemoveSnapshotResponse, error)
 	// Checkpoint takes a snapshot that serves only for Rollback, and ends with the sandbox.
 	Checkpoint(context.Context, *v1.CheckpointRequest) (*v1.CheckpointResponse, error)
+	// ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
+	ListCheckpoints(context.Context, *v1.ListCheckpointsRequest) (*v1.ListCheckpointsResponse, error)
 	// Rollback ends a sandbox's processes, and puts its files back.
 	Rollback(context.Context, *v1.RollbackRequest) (*v1.RollbackResponse, error)
 	// Diff lists what has changed since a sandbox was created.
@@ -117,6 +122,12 @@ func NewSnapshotServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 			connect.WithSchema(snapshotServiceMethods.ByName("Checkpoint")),
 			connect.WithClientOptions(opts...),
 		),
+		listCheckpoints: connect.NewClient[v1.ListCheckpointsRequest, v1.ListCheckpointsResponse](
+			httpClient,
+			baseURL+SnapshotServiceListCheckpointsProcedure,
+			connect.WithSchema(snapshotServiceMethods.ByName("ListCheckpoints")),
+			connect.WithClientOptions(opts...),
+		),
 		rollback: connect.NewClient[v1.RollbackRequest, v1.RollbackResponse](
 			httpClient,
 			baseURL+SnapshotServiceRollbackProcedure,
@@ -140,13 +151,14 @@ func NewSnapshotServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 
 // snapshotServiceClient implements SnapshotServiceClient.
 type snapshotServiceClient struct {
-	createSnapshot *connect.Client[v1.CreateSnapshotRequest, v1.CreateSnapshotResponse]
-	listSnapshots  *connect.Client[v1.ListSnapshotsRequest, v1.ListSnapshotsResponse]
-	removeSnapshot *connect.Client[v1.RemoveSnapshotRequest, v1.RemoveSnapshotResponse]
-	checkpoint     *connect.Client[v1.CheckpointRequest, v1.CheckpointResponse]
-	rollback       *connect.Client[v1.RollbackRequest, v1.RollbackResponse]
-	diff           *connect.Client[v1.DiffRequest, v1.DiffResponse]
-	getPatch       *connect.Client[v1.GetPatchRequest, v1.GetPatchResponse]
+	createSnapshot  *connect.Client[v1.CreateSnapshotRequest, v1.CreateSnapshotResponse]
+	listSnapshots   *connect.Client[v1.ListSnapshotsRequest, v1.ListSnapshotsResponse]
+	removeSnapshot  *connect.Client[v1.RemoveSnapshotRequest, v1.RemoveSnapshotResponse]
+	checkpoint      *connect.Client[v1.CheckpointRequest, v1.CheckpointResponse]
+	listCheckpoints *connect.Client[v1.ListCheckpointsRequest, v1.ListCheckpointsResponse]
+	rollback        *connect.Client[v1.RollbackRequest, v1.RollbackResponse]
+	diff            *connect.Client[v1.DiffRequest, v1.DiffResponse]
+	getPatch        *connect.Client[v1.GetPatchRequest, v1.GetPatchResponse]
 }
 
 // CreateSnapshot calls tiffin.v1.SnapshotService.CreateSnapshot.
@@ -185,6 +197,15 @@ func (c *snapshotServiceClient) Checkpoint(ctx context.Context, req *v1.Checkpoi
 	return nil, err
 }
 
+// ListCheckpoints calls tiffin.v1.SnapshotService.ListCheckpoints.
+func (c *snapshotServiceClient) ListCheckpoints(ctx context.Context, req *v1.ListCheckpointsRequest) (*v1.ListCheckpointsResponse, error) {
+	response, err := c.listCheckpoints.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // Rollback calls tiffin.v1.SnapshotService.Rollback.
 func (c *snapshotServiceClient) Rollback(ctx context.Context, req *v1.RollbackRequest) (*v1.RollbackResponse, error) {
 	response, err := c.rollback.CallUnary(ctx, connect.NewRequest(req))
@@ -216,6 +237,8 @@ type SnapshotServiceHandler interface {
 	RemoveSnapshot(context.Context, *v1.RemoveSnapshotRequest) (*v1.RemoveSnapshotResponse, error)
 	// Checkpoint takes a snapshot that serves only for Rollback, and ends with the sandbox.
 	Checkpoint(context.Context, *v1.CheckpointRequest) (*v1.CheckpointResponse, error)
+	// ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
+	ListCheckpoints(context.Context, *v1.ListCheckpointsRequest) (*v1.ListCheckpointsResponse, error)
 	// Rollback ends a sandbox's processes, and puts its files back.
 	Rollback(context.Context, *v1.RollbackRequest) (*v1.RollbackResponse, error)
 	// Diff lists what has changed since a sandbox was created.
@@ -255,6 +278,12 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 		connect.WithSchema(snapshotServiceMethods.ByName("Checkpoint")),
 		connect.WithHandlerOptions(opts...),
 	)
+	snapshotServiceListCheckpointsHandler := connect.NewUnaryHandlerSimple(
+		SnapshotServiceListCheckpointsProcedure,
+		svc.ListCheckpoints,
+		connect.WithSchema(snapshotServiceMethods.ByName("ListCheckpoints")),
+		connect.WithHandlerOptions(opts...),
+	)
 	snapshotServiceRollbackHandler := connect.NewUnaryHandlerSimple(
 		SnapshotServiceRollbackProcedure,
 		svc.Rollback,
@@ -283,6 +312,8 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 			snapshotServiceRemoveSnapshotHandler.ServeHTTP(w, r)
 		case SnapshotServiceCheckpointProcedure:
 			snapshotServiceCheckpointHandler.ServeHTTP(w, r)
+		case SnapshotServiceListCheckpointsProcedure:
+			snapshotServiceListCheckpointsHandler.ServeHTTP(w, r)
 		case SnapshotServiceRollbackProcedure:
 			snapshotServiceRollbackHandler.ServeHTTP(w, r)
 		case SnapshotServiceDiffProcedure:
@@ -312,6 +343,10 @@ func (UnimplementedSnapshotServiceHandler) RemoveSnapshot(context.Context, *v1.R
 
 func (UnimplementedSnapshotServiceHandler) Checkpoint(context.Context, *v1.CheckpointRequest) (*v1.CheckpointResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SnapshotService.Checkpoint is not implemented"))
+}
+
+func (UnimplementedSnapshotServiceHandler) ListCheckpoints(context.Context, *v1.ListCheckpointsRequest) (*v1.ListCheckpointsResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SnapshotService.ListCheckpoints is not implemented"))
 }
 
 func (UnimplementedSnapshotServiceHandler) Rollback(context.Context, *v1.RollbackRequest) (*v1.RollbackResponse, error) {

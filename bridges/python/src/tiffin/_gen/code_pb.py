@@ -15,9 +15,13 @@ from protobuf import Message
 from protobuf._codegen import file_desc
 from protobuf.wkt.google.protobuf import duration_pb
 
+from . import command_pb
+
 if TYPE_CHECKING:
     from protobuf import DescFile, Oneof
     from protobuf.wkt.google.protobuf.duration_pb import Duration
+
+    from .command_pb import Refusal
 
 
 _RunCodeRequestFields: TypeAlias = Literal["sandbox_id", "code", "language", "context", "env", "timeout"]
@@ -223,7 +227,7 @@ class Display(Message[_DisplayFields]):
         table: str
         extra: dict[str, str]
 
-_ExecutionFields: TypeAlias = Literal["context", "count", "error", "exit_code", "interrupted", "timed_out", "out_of_memory", "state_lost", "restarted", "duration"]
+_ExecutionFields: TypeAlias = Literal["context", "count", "error", "exit_code", "interrupted", "timed_out", "out_of_memory", "state_lost", "restarted", "duration", "refusals"]
 
 class Execution(Message[_ExecutionFields]):
     """
@@ -278,9 +282,15 @@ class Execution(Message[_ExecutionFields]):
             ```proto
             optional google.protobuf.Duration duration = 10;
             ```
+        refusals:
+            As in an Exit.
+
+            ```proto
+            repeated tiffin.v1.Refusal refusals = 11;
+            ```
     """
 
-    __slots__ = ("context", "count", "error", "exit_code", "interrupted", "timed_out", "out_of_memory", "state_lost", "restarted", "duration")
+    __slots__ = ("context", "count", "error", "exit_code", "interrupted", "timed_out", "out_of_memory", "state_lost", "restarted", "duration", "refusals")
 
     if TYPE_CHECKING:
 
@@ -297,6 +307,7 @@ class Execution(Message[_ExecutionFields]):
             state_lost: bool = False,
             restarted: bool = False,
             duration: Duration | None = None,
+            refusals: list[Refusal] | None = None,
         ) -> None:
             pass
 
@@ -310,6 +321,7 @@ class Execution(Message[_ExecutionFields]):
         state_lost: bool
         restarted: bool
         duration: Duration | None
+        refusals: list[Refusal]
 
 _CellErrorFields: TypeAlias = Literal["name", "message", "traceback"]
 
@@ -705,9 +717,10 @@ class RemoveContextResponse(Message[_RemoveContextResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x14tiffin/v1/code.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto"\x9c\x02\n\x0eRunCodeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04code\x18\x02 \x01(\tR\x04code\x12\x1a\n\x08language\x18\x03 \x01(\tR\x08language\x12\x18\n\x07context\x18\x04 \x01(\tR\x07context\x124\n\x03env\x18\x05 \x03(\x0b2".tiffin.v1.RunCodeRequest.EnvEntryR\x03env\x123\n\x07timeout\x18\x06 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xa6\x01\n\x0fRunCodeResponse\x12\x18\n\x06stdout\x18\x01 \x01(\tH\x00R\x06stdout\x12\x18\n\x06stderr\x18\x02 \x01(\tH\x00R\x06stderr\x12,\n\x06result\x18\x03 \x01(\x0b2\x12.tiffin.v1.DisplayH\x00R\x06result\x12(\n\x03end\x18\x04 \x01(\x0b2\x14.tiffin.v1.ExecutionH\x00R\x03endB\x07\n\x05event"\xfa\x02\n\x07Display\x12\x12\n\x04main\x18\x01 \x01(\x08R\x04main\x12\x12\n\x04text\x18\x02 \x01(\tR\x04text\x12\x12\n\x04html\x18\x03 \x01(\tR\x04html\x12\x1a\n\x08markdown\x18\x04 \x01(\tR\x08markdown\x12\x14\n\x05latex\x18\x05 \x01(\tR\x05latex\x12\x10\n\x03svg\x18\x06 \x01(\tR\x03svg\x12\x1e\n\njavascript\x18\x07 \x01(\tR\njavascript\x12\x10\n\x03png\x18\x08 \x01(\x0cR\x03png\x12\x12\n\x04jpeg\x18\t \x01(\x0cR\x04jpeg\x12\x10\n\x03pdf\x18\n \x01(\x0cR\x03pdf\x12\x12\n\x04json\x18\x0b \x01(\tR\x04json\x12\x14\n\x05table\x18\x0c \x01(\tR\x05table\x123\n\x05extra\x18\r \x03(\x0b2\x1d.tiffin.v1.Display.ExtraEntryR\x05extra\x1a8\n\nExtraEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xdb\x02\n\tExecution\x12\x18\n\x07context\x18\x01 \x01(\tR\x07context\x12\x14\n\x05count\x18\x02 \x01(\x05R\x05count\x12*\n\x05error\x18\x03 \x01(\x0b2\x14.tiffin.v1.CellErrorR\x05error\x12\x1b\n\texit_code\x18\x04 \x01(\x05R\x08exitCode\x12 \n\x0binterrupted\x18\x05 \x01(\x08R\x0binterrupted\x12\x1b\n\ttimed_out\x18\x06 \x01(\x08R\x08timedOut\x12"\n\rout_of_memory\x18\x07 \x01(\x08R\x0boutOfMemory\x12\x1d\n\nstate_lost\x18\x08 \x01(\x08R\tstateLost\x12\x1c\n\trestarted\x18\t \x01(\x08R\trestarted\x125\n\x08duration\x18\n \x01(\x0b2\x19.google.protobuf.DurationR\x08duration"W\n\tCellError\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07message\x18\x02 \x01(\tR\x07message\x12\x1c\n\ttraceback\x18\x03 \x01(\tR\ttraceback"u\n\x07Context\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n\x08language\x18\x02 \x01(\tR\x08language\x12\x10\n\x03dir\x18\x03 \x01(\tR\x03dir\x12\x14\n\x05count\x18\x04 \x01(\x05R\x05count\x12\x12\n\x04busy\x18\x05 \x01(\x08R\x04busy"\xff\x01\n\x14CreateContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n\x08language\x18\x03 \x01(\tR\x08language\x12\x10\n\x03dir\x18\x04 \x01(\tR\x03dir\x12:\n\x03env\x18\x05 \x03(\x0b2(.tiffin.v1.CreateContextRequest.EnvEntryR\x03env\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"E\n\x15CreateContextResponse\x12,\n\x07context\x18\x01 \x01(\x0b2\x12.tiffin.v1.ContextR\x07context"4\n\x13ListContextsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"F\n\x14ListContextsResponse\x12.\n\x08contexts\x18\x01 \x03(\x0b2\x12.tiffin.v1.ContextR\x08contexts"L\n\x17InterruptContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"\x1a\n\x18InterruptContextResponse"J\n\x15RestartContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"\x18\n\x16RestartContextResponse"I\n\x14RemoveContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"\x17\n\x15RemoveContextResponse2\xfe\x03\n\x0bCodeService\x12B\n\x07RunCode\x12\x19.tiffin.v1.RunCodeRequest\x1a\x1a.tiffin.v1.RunCodeResponse0\x01\x12R\n\rCreateContext\x12\x1f.tiffin.v1.CreateContextRequest\x1a .tiffin.v1.CreateContextResponse\x12O\n\x0cListContexts\x12\x1e.tiffin.v1.ListContextsRequest\x1a\x1f.tiffin.v1.ListContextsResponse\x12[\n\x10InterruptContext\x12".tiffin.v1.InterruptContextRequest\x1a#.tiffin.v1.InterruptContextResponse\x12U\n\x0eRestartContext\x12 .tiffin.v1.RestartContextRequest\x1a!.tiffin.v1.RestartContextResponse\x12R\n\rRemoveContext\x12\x1f.tiffin.v1.RemoveContextRequest\x1a .tiffin.v1.RemoveContextResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x14tiffin/v1/code.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x17tiffin/v1/command.proto"\x9c\x02\n\x0eRunCodeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04code\x18\x02 \x01(\tR\x04code\x12\x1a\n\x08language\x18\x03 \x01(\tR\x08language\x12\x18\n\x07context\x18\x04 \x01(\tR\x07context\x124\n\x03env\x18\x05 \x03(\x0b2".tiffin.v1.RunCodeRequest.EnvEntryR\x03env\x123\n\x07timeout\x18\x06 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xa6\x01\n\x0fRunCodeResponse\x12\x18\n\x06stdout\x18\x01 \x01(\tH\x00R\x06stdout\x12\x18\n\x06stderr\x18\x02 \x01(\tH\x00R\x06stderr\x12,\n\x06result\x18\x03 \x01(\x0b2\x12.tiffin.v1.DisplayH\x00R\x06result\x12(\n\x03end\x18\x04 \x01(\x0b2\x14.tiffin.v1.ExecutionH\x00R\x03endB\x07\n\x05event"\xfa\x02\n\x07Display\x12\x12\n\x04main\x18\x01 \x01(\x08R\x04main\x12\x12\n\x04text\x18\x02 \x01(\tR\x04text\x12\x12\n\x04html\x18\x03 \x01(\tR\x04html\x12\x1a\n\x08markdown\x18\x04 \x01(\tR\x08markdown\x12\x14\n\x05latex\x18\x05 \x01(\tR\x05latex\x12\x10\n\x03svg\x18\x06 \x01(\tR\x03svg\x12\x1e\n\njavascript\x18\x07 \x01(\tR\njavascript\x12\x10\n\x03png\x18\x08 \x01(\x0cR\x03png\x12\x12\n\x04jpeg\x18\t \x01(\x0cR\x04jpeg\x12\x10\n\x03pdf\x18\n \x01(\x0cR\x03pdf\x12\x12\n\x04json\x18\x0b \x01(\tR\x04json\x12\x14\n\x05table\x18\x0c \x01(\tR\x05table\x123\n\x05extra\x18\r \x03(\x0b2\x1d.tiffin.v1.Display.ExtraEntryR\x05extra\x1a8\n\nExtraEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x8b\x03\n\tExecution\x12\x18\n\x07context\x18\x01 \x01(\tR\x07context\x12\x14\n\x05count\x18\x02 \x01(\x05R\x05count\x12*\n\x05error\x18\x03 \x01(\x0b2\x14.tiffin.v1.CellErrorR\x05error\x12\x1b\n\texit_code\x18\x04 \x01(\x05R\x08exitCode\x12 \n\x0binterrupted\x18\x05 \x01(\x08R\x0binterrupted\x12\x1b\n\ttimed_out\x18\x06 \x01(\x08R\x08timedOut\x12"\n\rout_of_memory\x18\x07 \x01(\x08R\x0boutOfMemory\x12\x1d\n\nstate_lost\x18\x08 \x01(\x08R\tstateLost\x12\x1c\n\trestarted\x18\t \x01(\x08R\trestarted\x125\n\x08duration\x18\n \x01(\x0b2\x19.google.protobuf.DurationR\x08duration\x12.\n\x08refusals\x18\x0b \x03(\x0b2\x12.tiffin.v1.RefusalR\x08refusals"W\n\tCellError\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x18\n\x07message\x18\x02 \x01(\tR\x07message\x12\x1c\n\ttraceback\x18\x03 \x01(\tR\ttraceback"u\n\x07Context\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x1a\n\x08language\x18\x02 \x01(\tR\x08language\x12\x10\n\x03dir\x18\x03 \x01(\tR\x03dir\x12\x14\n\x05count\x18\x04 \x01(\x05R\x05count\x12\x12\n\x04busy\x18\x05 \x01(\x08R\x04busy"\xff\x01\n\x14CreateContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1a\n\x08language\x18\x03 \x01(\tR\x08language\x12\x10\n\x03dir\x18\x04 \x01(\tR\x03dir\x12:\n\x03env\x18\x05 \x03(\x0b2(.tiffin.v1.CreateContextRequest.EnvEntryR\x03env\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"E\n\x15CreateContextResponse\x12,\n\x07context\x18\x01 \x01(\x0b2\x12.tiffin.v1.ContextR\x07context"4\n\x13ListContextsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"F\n\x14ListContextsResponse\x12.\n\x08contexts\x18\x01 \x03(\x0b2\x12.tiffin.v1.ContextR\x08contexts"L\n\x17InterruptContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"\x1a\n\x18InterruptContextResponse"J\n\x15RestartContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"\x18\n\x16RestartContextResponse"I\n\x14RemoveContextRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"\x17\n\x15RemoveContextResponse2\xfe\x03\n\x0bCodeService\x12B\n\x07RunCode\x12\x19.tiffin.v1.RunCodeRequest\x1a\x1a.tiffin.v1.RunCodeResponse0\x01\x12R\n\rCreateContext\x12\x1f.tiffin.v1.CreateContextRequest\x1a .tiffin.v1.CreateContextResponse\x12O\n\x0cListContexts\x12\x1e.tiffin.v1.ListContextsRequest\x1a\x1f.tiffin.v1.ListContextsResponse\x12[\n\x10InterruptContext\x12".tiffin.v1.InterruptContextRequest\x1a#.tiffin.v1.InterruptContextResponse\x12U\n\x0eRestartContext\x12 .tiffin.v1.RestartContextRequest\x1a!.tiffin.v1.RestartContextResponse\x12R\n\rRemoveContext\x12\x1f.tiffin.v1.RemoveContextRequest\x1a .tiffin.v1.RemoveContextResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         duration_pb.desc(),
+        command_pb.desc(),
     ],
     {
         "RunCodeRequest": RunCodeRequest,

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import file_pb
-from .file_pb import ChmodRequest, ChmodResponse, EditRequest, EditResponse, GlobRequest, GlobResponse, ListDirRequest, ListDirResponse, MkdirRequest, MkdirResponse, MoveRequest, MoveResponse, ReadArchiveRequest, ReadArchiveResponse, ReadFileRequest, ReadFileResponse, RemoveRequest, RemoveResponse, SearchRequest, SearchResponse, StatRequest, StatResponse, UploadRequest, UploadResponse, WatchRequest, WatchResponse, WriteArchiveRequest, WriteArchiveResponse, WriteFilesRequest, WriteFilesResponse
+from .file_pb import ChmodRequest, ChmodResponse, ChownRequest, ChownResponse, EditRequest, EditResponse, GetAttrsRequest, GetAttrsResponse, GlobRequest, GlobResponse, ListDirRequest, ListDirResponse, MkdirRequest, MkdirResponse, MoveRequest, MoveResponse, ReadArchiveRequest, ReadArchiveResponse, ReadFileRequest, ReadFileResponse, RemoveRequest, RemoveResponse, SearchRequest, SearchResponse, SetAttrsRequest, SetAttrsResponse, StatRequest, StatResponse, UploadRequest, UploadResponse, WatchRequest, WatchResponse, WriteArchiveRequest, WriteArchiveResponse, WriteFilesRequest, WriteFilesResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -88,6 +88,25 @@ class FileService(Protocol):
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def chmod(self, request: ChmodRequest, ctx: RequestContext[ChmodRequest, ChmodResponse], /) -> ChmodResponse:
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def chown(self, request: ChownRequest, ctx: RequestContext[ChownRequest, ChownResponse], /) -> ChownResponse:
+        """
+        Chown gives a file to another owner. Only root may.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def get_attrs(self, request: GetAttrsRequest, ctx: RequestContext[GetAttrsRequest, GetAttrsResponse], /) -> GetAttrsResponse:
+        """
+        GetAttrs returns a file's extended attributes. It follows links. A file that is
+        missing or may not be read has none.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def set_attrs(self, request: SetAttrsRequest, ctx: RequestContext[SetAttrsRequest, SetAttrsResponse], /) -> SetAttrsResponse:
+        """
+        SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+        """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def glob(self, request: GlobRequest, ctx: RequestContext[GlobRequest, GlobResponse], /) -> GlobResponse:
@@ -247,6 +266,39 @@ class FileServiceASGIApplication(ConnectASGIApplication[FileService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.chmod,
+                ),
+                "/tiffin.v1.FileService/Chown": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Chown",
+                        service_name="tiffin.v1.FileService",
+                        input=ChownRequest,
+                        output=ChownResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.chown,
+                ),
+                "/tiffin.v1.FileService/GetAttrs": Endpoint.unary(
+                    method=MethodInfo(
+                        name="GetAttrs",
+                        service_name="tiffin.v1.FileService",
+                        input=GetAttrsRequest,
+                        output=GetAttrsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.get_attrs,
+                ),
+                "/tiffin.v1.FileService/SetAttrs": Endpoint.unary(
+                    method=MethodInfo(
+                        name="SetAttrs",
+                        service_name="tiffin.v1.FileService",
+                        input=SetAttrsRequest,
+                        output=SetAttrsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.set_attrs,
                 ),
                 "/tiffin.v1.FileService/Glob": Endpoint.unary(
                     method=MethodInfo(
@@ -552,6 +604,76 @@ class FileServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def chown(
+        self,
+        request: ChownRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ChownResponse:
+        """
+        Chown gives a file to another owner. Only root may.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Chown",
+                service_name="tiffin.v1.FileService",
+                input=ChownRequest,
+                output=ChownResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    async def get_attrs(
+        self,
+        request: GetAttrsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetAttrsResponse:
+        """
+        GetAttrs returns a file's extended attributes. It follows links. A file that is
+        missing or may not be read has none.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetAttrs",
+                service_name="tiffin.v1.FileService",
+                input=GetAttrsRequest,
+                output=GetAttrsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    async def set_attrs(
+        self,
+        request: SetAttrsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> SetAttrsResponse:
+        """
+        SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="SetAttrs",
+                service_name="tiffin.v1.FileService",
+                input=SetAttrsRequest,
+                output=SetAttrsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     async def glob(
         self,
         request: GlobRequest,
@@ -698,6 +820,25 @@ class FileServiceSync(Protocol):
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def chmod(self, request: ChmodRequest, ctx: RequestContext[ChmodRequest, ChmodResponse], /) -> ChmodResponse:
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def chown(self, request: ChownRequest, ctx: RequestContext[ChownRequest, ChownResponse], /) -> ChownResponse:
+        """
+        Chown gives a file to another owner. Only root may.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def get_attrs(self, request: GetAttrsRequest, ctx: RequestContext[GetAttrsRequest, GetAttrsResponse], /) -> GetAttrsResponse:
+        """
+        GetAttrs returns a file's extended attributes. It follows links. A file that is
+        missing or may not be read has none.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def set_attrs(self, request: SetAttrsRequest, ctx: RequestContext[SetAttrsRequest, SetAttrsResponse], /) -> SetAttrsResponse:
+        """
+        SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+        """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def glob(self, request: GlobRequest, ctx: RequestContext[GlobRequest, GlobResponse], /) -> GlobResponse:
@@ -855,6 +996,39 @@ class FileServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.chmod,
+                ),
+                "/tiffin.v1.FileService/Chown": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Chown",
+                        service_name="tiffin.v1.FileService",
+                        input=ChownRequest,
+                        output=ChownResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.chown,
+                ),
+                "/tiffin.v1.FileService/GetAttrs": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="GetAttrs",
+                        service_name="tiffin.v1.FileService",
+                        input=GetAttrsRequest,
+                        output=GetAttrsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.get_attrs,
+                ),
+                "/tiffin.v1.FileService/SetAttrs": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="SetAttrs",
+                        service_name="tiffin.v1.FileService",
+                        input=SetAttrsRequest,
+                        output=SetAttrsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.set_attrs,
                 ),
                 "/tiffin.v1.FileService/Glob": EndpointSync.unary(
                     method=MethodInfo(
@@ -1154,6 +1328,76 @@ class FileServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.FileService",
                 input=ChmodRequest,
                 output=ChmodResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def chown(
+        self,
+        request: ChownRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ChownResponse:
+        """
+        Chown gives a file to another owner. Only root may.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Chown",
+                service_name="tiffin.v1.FileService",
+                input=ChownRequest,
+                output=ChownResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def get_attrs(
+        self,
+        request: GetAttrsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetAttrsResponse:
+        """
+        GetAttrs returns a file's extended attributes. It follows links. A file that is
+        missing or may not be read has none.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetAttrs",
+                service_name="tiffin.v1.FileService",
+                input=GetAttrsRequest,
+                output=GetAttrsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def set_attrs(
+        self,
+        request: SetAttrsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> SetAttrsResponse:
+        """
+        SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="SetAttrs",
+                service_name="tiffin.v1.FileService",
+                input=SetAttrsRequest,
+                output=SetAttrsResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),

@@ -886,6 +886,222 @@ class ChmodResponse(Message[_ChmodResponseFields]):
         ) -> None:
             pass
 
+_ChownRequestFields: TypeAlias = Literal["sandbox_id", "user", "path", "owner"]
+
+class ChownRequest(Message[_ChownRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.ChownRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+        user:
+            ```proto
+            string user = 2;
+            ```
+        path:
+            ```proto
+            string path = 3;
+            ```
+        owner:
+            A name or a number, and optionally ":" and a group.
+
+            ```proto
+            string owner = 4;
+            ```
+    """
+
+    __slots__ = ("sandbox_id", "user", "path", "owner")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+            user: str = "",
+            path: str = "",
+            owner: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+        user: str
+        path: str
+        owner: str
+
+_ChownResponseFields: TypeAlias = NoReturn
+
+class ChownResponse(Message[_ChownResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.ChownResponse
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
+_GetAttrsRequestFields: TypeAlias = Literal["sandbox_id", "user", "path", "prefix"]
+
+class GetAttrsRequest(Message[_GetAttrsRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.GetAttrsRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+        user:
+            ```proto
+            string user = 2;
+            ```
+        path:
+            ```proto
+            string path = 3;
+            ```
+        prefix:
+            Selects the attributes whose names start with "user." and then this.
+
+            ```proto
+            string prefix = 4;
+            ```
+    """
+
+    __slots__ = ("sandbox_id", "user", "path", "prefix")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+            user: str = "",
+            path: str = "",
+            prefix: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+        user: str
+        path: str
+        prefix: str
+
+_GetAttrsResponseFields: TypeAlias = Literal["attrs"]
+
+class GetAttrsResponse(Message[_GetAttrsResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.GetAttrsResponse
+    ```
+
+    Attributes:
+        attrs:
+            By the rest of each name.
+
+            ```proto
+            map<string, string> attrs = 1;
+            ```
+    """
+
+    __slots__ = ("attrs",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            attrs: dict[str, str] | None = None,
+        ) -> None:
+            pass
+
+        attrs: dict[str, str]
+
+_SetAttrsRequestFields: TypeAlias = Literal["sandbox_id", "user", "path", "prefix", "attrs"]
+
+class SetAttrsRequest(Message[_SetAttrsRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.SetAttrsRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+        user:
+            ```proto
+            string user = 2;
+            ```
+        path:
+            ```proto
+            string path = 3;
+            ```
+        prefix:
+            These are as for GetAttrs.
+
+            ```proto
+            string prefix = 4;
+            ```
+        attrs:
+            ```proto
+            map<string, string> attrs = 5;
+            ```
+    """
+
+    __slots__ = ("sandbox_id", "user", "path", "prefix", "attrs")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+            user: str = "",
+            path: str = "",
+            prefix: str = "",
+            attrs: dict[str, str] | None = None,
+        ) -> None:
+            pass
+
+        sandbox_id: str
+        user: str
+        path: str
+        prefix: str
+        attrs: dict[str, str]
+
+_SetAttrsResponseFields: TypeAlias = NoReturn
+
+class SetAttrsResponse(Message[_SetAttrsResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.SetAttrsResponse
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
 _GlobRequestFields: TypeAlias = Literal["sandbox_id", "user", "path", "pattern", "limit"]
 
 class GlobRequest(Message[_GlobRequestFields]):
@@ -1340,7 +1556,7 @@ class FileType(Enum):
 
 
 _DESC = file_desc(
-    b'\n\x14tiffin/v1/file.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\xe4\x01\n\x08FileInfo\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\'\n\x04type\x18\x02 \x01(\x0e2\x13.tiffin.v1.FileTypeR\x04type\x12\x12\n\x04size\x18\x03 \x01(\x03R\x04size\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode\x12;\n\x0bmodified_at\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\nmodifiedAt\x12\x10\n\x03uid\x18\x06 \x01(\rR\x03uid\x12\x10\n\x03gid\x18\x07 \x01(\rR\x03gid\x12\x12\n\x04link\x18\x08 \x01(\tR\x04link"\x98\x01\n\x0fReadFileRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x1b\n\x06length\x18\x05 \x01(\x03H\x00R\x06length\x88\x01\x01B\t\n\x07_length"&\n\x10ReadFileResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"B\n\x04File\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04data\x18\x02 \x01(\x0cR\x04data\x12\x12\n\x04mode\x18\x03 \x01(\rR\x04mode"m\n\x11WriteFilesRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12%\n\x05files\x18\x03 \x03(\x0b2\x0f.tiffin.v1.FileR\x05files"\x14\n\x12WriteFilesResponse"\x96\x01\n\rUploadRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode\x12\x16\n\x06append\x18\x05 \x01(\x08R\x06append\x12\x12\n\x04data\x18\x06 \x01(\x0cR\x04data"\x10\n\x0eUploadResponse"[\n\x12ReadArchiveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path")\n\x13ReadArchiveResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"p\n\x13WriteArchiveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n\x04data\x18\x04 \x01(\x0cR\x04data"\x16\n\x14WriteArchiveResponse"q\n\x0bStatRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1b\n\tno_follow\x18\x04 \x01(\x08R\x08noFollow"7\n\x0cStatResponse\x12\'\n\x04info\x18\x01 \x01(\x0b2\x13.tiffin.v1.FileInfoR\x04info"W\n\x0eListDirRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path"@\n\x0fListDirResponse\x12-\n\x07entries\x18\x01 \x03(\x0b2\x13.tiffin.v1.FileInfoR\x07entries"U\n\x0cMkdirRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path"\x0f\n\rMkdirResponse"d\n\x0bMoveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x0e\n\x02to\x18\x04 \x01(\tR\x02to"\x0e\n\x0cMoveResponse"t\n\rRemoveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1c\n\trecursive\x18\x04 \x01(\x08R\trecursive"\x10\n\x0eRemoveResponse"i\n\x0cChmodRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"\x0f\n\rChmodResponse"\x84\x01\n\x0bGlobRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n\x07pattern\x18\x04 \x01(\tR\x07pattern\x12\x14\n\x05limit\x18\x05 \x01(\x05R\x05limit"W\n\x0cGlobResponse\x12)\n\x05files\x18\x01 \x03(\x0b2\x13.tiffin.v1.FileInfoR\x05files\x12\x1c\n\ttruncated\x18\x02 \x01(\x08R\ttruncated"\xdb\x01\n\rSearchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n\x07pattern\x18\x04 \x01(\tR\x07pattern\x12\x18\n\x07literal\x18\x05 \x01(\x08R\x07literal\x12\x1f\n\x0bignore_case\x18\x06 \x01(\x08R\nignoreCase\x12\x18\n\x07include\x18\x07 \x01(\tR\x07include\x12\x14\n\x05limit\x18\x08 \x01(\x05R\x05limit"Z\n\x0eSearchResponse\x12*\n\x07matches\x18\x01 \x03(\x0b2\x10.tiffin.v1.MatchR\x07matches\x12\x1c\n\ttruncated\x18\x02 \x01(\x08R\ttruncated"C\n\x05Match\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04line\x18\x02 \x01(\x05R\x04line\x12\x12\n\x04text\x18\x03 \x01(\tR\x04text"\xab\x01\n\x0bEditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x19\n\x08old_text\x18\x04 \x01(\tR\x07oldText\x12\x19\n\x08new_text\x18\x05 \x01(\tR\x07newText\x12\x1f\n\x0breplace_all\x18\x06 \x01(\x08R\nreplaceAll"$\n\x0cEditResponse\x12\x14\n\x05count\x18\x01 \x01(\x05R\x05count"s\n\x0cWatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1c\n\trecursive\x18\x04 \x01(\x08R\trecursive"3\n\rWatchResponse\x12\x0e\n\x02op\x18\x01 \x01(\tR\x02op\x12\x12\n\x04path\x18\x02 \x01(\tR\x04path*~\n\x08FileType\x12\x19\n\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0eFILE_TYPE_FILE\x10\x01\x12\x17\n\x13FILE_TYPE_DIRECTORY\x10\x02\x12\x15\n\x11FILE_TYPE_SYMLINK\x10\x03\x12\x13\n\x0fFILE_TYPE_OTHER\x10\x042\xdd\x07\n\x0bFileService\x12E\n\x08ReadFile\x12\x1a.tiffin.v1.ReadFileRequest\x1a\x1b.tiffin.v1.ReadFileResponse0\x01\x12I\n\nWriteFiles\x12\x1c.tiffin.v1.WriteFilesRequest\x1a\x1d.tiffin.v1.WriteFilesResponse\x12?\n\x06Upload\x12\x18.tiffin.v1.UploadRequest\x1a\x19.tiffin.v1.UploadResponse(\x01\x12N\n\x0bReadArchive\x12\x1d.tiffin.v1.ReadArchiveRequest\x1a\x1e.tiffin.v1.ReadArchiveResponse0\x01\x12Q\n\x0cWriteArchive\x12\x1e.tiffin.v1.WriteArchiveRequest\x1a\x1f.tiffin.v1.WriteArchiveResponse(\x01\x127\n\x04Stat\x12\x16.tiffin.v1.StatRequest\x1a\x17.tiffin.v1.StatResponse\x12@\n\x07ListDir\x12\x19.tiffin.v1.ListDirRequest\x1a\x1a.tiffin.v1.ListDirResponse\x12:\n\x05Mkdir\x12\x17.tiffin.v1.MkdirRequest\x1a\x18.tiffin.v1.MkdirResponse\x127\n\x04Move\x12\x16.tiffin.v1.MoveRequest\x1a\x17.tiffin.v1.MoveResponse\x12=\n\x06Remove\x12\x18.tiffin.v1.RemoveRequest\x1a\x19.tiffin.v1.RemoveResponse\x12:\n\x05Chmod\x12\x17.tiffin.v1.ChmodRequest\x1a\x18.tiffin.v1.ChmodResponse\x127\n\x04Glob\x12\x16.tiffin.v1.GlobRequest\x1a\x17.tiffin.v1.GlobResponse\x12=\n\x06Search\x12\x18.tiffin.v1.SearchRequest\x1a\x19.tiffin.v1.SearchResponse\x127\n\x04Edit\x12\x16.tiffin.v1.EditRequest\x1a\x17.tiffin.v1.EditResponse\x12<\n\x05Watch\x12\x17.tiffin.v1.WatchRequest\x1a\x18.tiffin.v1.WatchResponse0\x01BCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x14tiffin/v1/file.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\xe4\x01\n\x08FileInfo\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\'\n\x04type\x18\x02 \x01(\x0e2\x13.tiffin.v1.FileTypeR\x04type\x12\x12\n\x04size\x18\x03 \x01(\x03R\x04size\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode\x12;\n\x0bmodified_at\x18\x05 \x01(\x0b2\x1a.google.protobuf.TimestampR\nmodifiedAt\x12\x10\n\x03uid\x18\x06 \x01(\rR\x03uid\x12\x10\n\x03gid\x18\x07 \x01(\rR\x03gid\x12\x12\n\x04link\x18\x08 \x01(\tR\x04link"\x98\x01\n\x0fReadFileRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n\x06offset\x18\x04 \x01(\x03R\x06offset\x12\x1b\n\x06length\x18\x05 \x01(\x03H\x00R\x06length\x88\x01\x01B\t\n\x07_length"&\n\x10ReadFileResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"B\n\x04File\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04data\x18\x02 \x01(\x0cR\x04data\x12\x12\n\x04mode\x18\x03 \x01(\rR\x04mode"m\n\x11WriteFilesRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12%\n\x05files\x18\x03 \x03(\x0b2\x0f.tiffin.v1.FileR\x05files"\x14\n\x12WriteFilesResponse"\x96\x01\n\rUploadRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode\x12\x16\n\x06append\x18\x05 \x01(\x08R\x06append\x12\x12\n\x04data\x18\x06 \x01(\x0cR\x04data"\x10\n\x0eUploadResponse"[\n\x12ReadArchiveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path")\n\x13ReadArchiveResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"p\n\x13WriteArchiveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n\x04data\x18\x04 \x01(\x0cR\x04data"\x16\n\x14WriteArchiveResponse"q\n\x0bStatRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1b\n\tno_follow\x18\x04 \x01(\x08R\x08noFollow"7\n\x0cStatResponse\x12\'\n\x04info\x18\x01 \x01(\x0b2\x13.tiffin.v1.FileInfoR\x04info"W\n\x0eListDirRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path"@\n\x0fListDirResponse\x12-\n\x07entries\x18\x01 \x03(\x0b2\x13.tiffin.v1.FileInfoR\x07entries"U\n\x0cMkdirRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path"\x0f\n\rMkdirResponse"d\n\x0bMoveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x0e\n\x02to\x18\x04 \x01(\tR\x02to"\x0e\n\x0cMoveResponse"t\n\rRemoveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1c\n\trecursive\x18\x04 \x01(\x08R\trecursive"\x10\n\x0eRemoveResponse"i\n\x0cChmodRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"\x0f\n\rChmodResponse"k\n\x0cChownRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x14\n\x05owner\x18\x04 \x01(\tR\x05owner"\x0f\n\rChownResponse"p\n\x0fGetAttrsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n\x06prefix\x18\x04 \x01(\tR\x06prefix"\x8a\x01\n\x10GetAttrsResponse\x12<\n\x05attrs\x18\x01 \x03(\x0b2&.tiffin.v1.GetAttrsResponse.AttrsEntryR\x05attrs\x1a8\n\nAttrsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xe7\x01\n\x0fSetAttrsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x16\n\x06prefix\x18\x04 \x01(\tR\x06prefix\x12;\n\x05attrs\x18\x05 \x03(\x0b2%.tiffin.v1.SetAttrsRequest.AttrsEntryR\x05attrs\x1a8\n\nAttrsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x12\n\x10SetAttrsResponse"\x84\x01\n\x0bGlobRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n\x07pattern\x18\x04 \x01(\tR\x07pattern\x12\x14\n\x05limit\x18\x05 \x01(\x05R\x05limit"W\n\x0cGlobResponse\x12)\n\x05files\x18\x01 \x03(\x0b2\x13.tiffin.v1.FileInfoR\x05files\x12\x1c\n\ttruncated\x18\x02 \x01(\x08R\ttruncated"\xdb\x01\n\rSearchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x18\n\x07pattern\x18\x04 \x01(\tR\x07pattern\x12\x18\n\x07literal\x18\x05 \x01(\x08R\x07literal\x12\x1f\n\x0bignore_case\x18\x06 \x01(\x08R\nignoreCase\x12\x18\n\x07include\x18\x07 \x01(\tR\x07include\x12\x14\n\x05limit\x18\x08 \x01(\x05R\x05limit"Z\n\x0eSearchResponse\x12*\n\x07matches\x18\x01 \x03(\x0b2\x10.tiffin.v1.MatchR\x07matches\x12\x1c\n\ttruncated\x18\x02 \x01(\x08R\ttruncated"C\n\x05Match\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04line\x18\x02 \x01(\x05R\x04line\x12\x12\n\x04text\x18\x03 \x01(\tR\x04text"\xab\x01\n\x0bEditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x19\n\x08old_text\x18\x04 \x01(\tR\x07oldText\x12\x19\n\x08new_text\x18\x05 \x01(\tR\x07newText\x12\x1f\n\x0breplace_all\x18\x06 \x01(\x08R\nreplaceAll"$\n\x0cEditResponse\x12\x14\n\x05count\x18\x01 \x01(\x05R\x05count"s\n\x0cWatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04user\x18\x02 \x01(\tR\x04user\x12\x12\n\x04path\x18\x03 \x01(\tR\x04path\x12\x1c\n\trecursive\x18\x04 \x01(\x08R\trecursive"3\n\rWatchResponse\x12\x0e\n\x02op\x18\x01 \x01(\tR\x02op\x12\x12\n\x04path\x18\x02 \x01(\tR\x04path*~\n\x08FileType\x12\x19\n\x15FILE_TYPE_UNSPECIFIED\x10\x00\x12\x12\n\x0eFILE_TYPE_FILE\x10\x01\x12\x17\n\x13FILE_TYPE_DIRECTORY\x10\x02\x12\x15\n\x11FILE_TYPE_SYMLINK\x10\x03\x12\x13\n\x0fFILE_TYPE_OTHER\x10\x042\xa3\t\n\x0bFileService\x12E\n\x08ReadFile\x12\x1a.tiffin.v1.ReadFileRequest\x1a\x1b.tiffin.v1.ReadFileResponse0\x01\x12I\n\nWriteFiles\x12\x1c.tiffin.v1.WriteFilesRequest\x1a\x1d.tiffin.v1.WriteFilesResponse\x12?\n\x06Upload\x12\x18.tiffin.v1.UploadRequest\x1a\x19.tiffin.v1.UploadResponse(\x01\x12N\n\x0bReadArchive\x12\x1d.tiffin.v1.ReadArchiveRequest\x1a\x1e.tiffin.v1.ReadArchiveResponse0\x01\x12Q\n\x0cWriteArchive\x12\x1e.tiffin.v1.WriteArchiveRequest\x1a\x1f.tiffin.v1.WriteArchiveResponse(\x01\x127\n\x04Stat\x12\x16.tiffin.v1.StatRequest\x1a\x17.tiffin.v1.StatResponse\x12@\n\x07ListDir\x12\x19.tiffin.v1.ListDirRequest\x1a\x1a.tiffin.v1.ListDirResponse\x12:\n\x05Mkdir\x12\x17.tiffin.v1.MkdirRequest\x1a\x18.tiffin.v1.MkdirResponse\x127\n\x04Move\x12\x16.tiffin.v1.MoveRequest\x1a\x17.tiffin.v1.MoveResponse\x12=\n\x06Remove\x12\x18.tiffin.v1.RemoveRequest\x1a\x19.tiffin.v1.RemoveResponse\x12:\n\x05Chmod\x12\x17.tiffin.v1.ChmodRequest\x1a\x18.tiffin.v1.ChmodResponse\x12:\n\x05Chown\x12\x17.tiffin.v1.ChownRequest\x1a\x18.tiffin.v1.ChownResponse\x12C\n\x08GetAttrs\x12\x1a.tiffin.v1.GetAttrsRequest\x1a\x1b.tiffin.v1.GetAttrsResponse\x12C\n\x08SetAttrs\x12\x1a.tiffin.v1.SetAttrsRequest\x1a\x1b.tiffin.v1.SetAttrsResponse\x127\n\x04Glob\x12\x16.tiffin.v1.GlobRequest\x1a\x17.tiffin.v1.GlobResponse\x12=\n\x06Search\x12\x18.tiffin.v1.SearchRequest\x1a\x19.tiffin.v1.SearchResponse\x127\n\x04Edit\x12\x16.tiffin.v1.EditRequest\x1a\x17.tiffin.v1.EditResponse\x12<\n\x05Watch\x12\x17.tiffin.v1.WatchRequest\x1a\x18.tiffin.v1.WatchResponse0\x01BCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         timestamp_pb.desc(),
     ],
@@ -1369,6 +1585,12 @@ _DESC = file_desc(
         "RemoveResponse": RemoveResponse,
         "ChmodRequest": ChmodRequest,
         "ChmodResponse": ChmodResponse,
+        "ChownRequest": ChownRequest,
+        "ChownResponse": ChownResponse,
+        "GetAttrsRequest": GetAttrsRequest,
+        "GetAttrsResponse": GetAttrsResponse,
+        "SetAttrsRequest": SetAttrsRequest,
+        "SetAttrsResponse": SetAttrsResponse,
         "GlobRequest": GlobRequest,
         "GlobResponse": GlobResponse,
         "SearchRequest": SearchRequest,

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import sandbox_pb
-from .sandbox_pb import CreateRequest, CreateResponse, ForkRequest, ForkResponse, GetAuditRequest, GetAuditResponse, GetMetricsRequest, GetMetricsResponse, GetPreviewRequest, GetPreviewResponse, GetRequest, GetResponse, KeepAliveRequest, KeepAliveResponse, KillRequest, KillResponse, ListRequest, ListResponse, PauseRequest, PauseResponse, RenewRequest, RenewResponse, ResumeRequest, ResumeResponse, SetNetworkRequest, SetNetworkResponse, WaitForPortRequest, WaitForPortResponse
+from .sandbox_pb import CreateRequest, CreateResponse, ForkRequest, ForkResponse, GetAuditRequest, GetAuditResponse, GetMetricsRequest, GetMetricsResponse, GetPreviewRequest, GetPreviewResponse, GetRequest, GetResponse, KeepAliveRequest, KeepAliveResponse, KillRequest, KillResponse, ListRequest, ListResponse, PauseRequest, PauseResponse, RenewRequest, RenewResponse, ResumeRequest, ResumeResponse, SetLabelsRequest, SetLabelsResponse, SetNetworkRequest, SetNetworkResponse, WaitForPortRequest, WaitForPortResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -60,6 +60,12 @@ class SandboxService(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    async def set_labels(self, request: SetLabelsRequest, ctx: RequestContext[SetLabelsRequest, SetLabelsResponse], /) -> SetLabelsResponse:
+        """
+        SetLabels replaces a sandbox's labels.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     async def pause(self, request: PauseRequest, ctx: RequestContext[PauseRequest, PauseResponse], /) -> PauseResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -80,7 +86,7 @@ class SandboxService(Protocol):
 
     async def get_audit(self, request: GetAuditRequest, ctx: RequestContext[GetAuditRequest, GetAuditResponse], /) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a live sandbox, oldest event first.
+        GetAudit returns the audit trail of a sandbox, oldest event first.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -174,6 +180,17 @@ class SandboxServiceASGIApplication(ConnectASGIApplication[SandboxService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.keep_alive,
+                ),
+                "/tiffin.v1.SandboxService/SetLabels": Endpoint.unary(
+                    method=MethodInfo(
+                        name="SetLabels",
+                        service_name="tiffin.v1.SandboxService",
+                        input=SetLabelsRequest,
+                        output=SetLabelsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.set_labels,
                 ),
                 "/tiffin.v1.SandboxService/Pause": Endpoint.unary(
                     method=MethodInfo(
@@ -402,6 +419,29 @@ class SandboxServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def set_labels(
+        self,
+        request: SetLabelsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> SetLabelsResponse:
+        """
+        SetLabels replaces a sandbox's labels.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="SetLabels",
+                service_name="tiffin.v1.SandboxService",
+                input=SetLabelsRequest,
+                output=SetLabelsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     async def pause(
         self,
         request: PauseRequest,
@@ -513,7 +553,7 @@ class SandboxServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a live sandbox, oldest event first.
+        GetAudit returns the audit trail of a sandbox, oldest event first.
         """
         return await self.execute_unary(
             request=request,
@@ -628,6 +668,12 @@ class SandboxServiceSync(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def set_labels(self, request: SetLabelsRequest, ctx: RequestContext[SetLabelsRequest, SetLabelsResponse], /) -> SetLabelsResponse:
+        """
+        SetLabels replaces a sandbox's labels.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     def pause(self, request: PauseRequest, ctx: RequestContext[PauseRequest, PauseResponse], /) -> PauseResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -648,7 +694,7 @@ class SandboxServiceSync(Protocol):
 
     def get_audit(self, request: GetAuditRequest, ctx: RequestContext[GetAuditRequest, GetAuditResponse], /) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a live sandbox, oldest event first.
+        GetAudit returns the audit trail of a sandbox, oldest event first.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -740,6 +786,17 @@ class SandboxServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.keep_alive,
+                ),
+                "/tiffin.v1.SandboxService/SetLabels": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="SetLabels",
+                        service_name="tiffin.v1.SandboxService",
+                        input=SetLabelsRequest,
+                        output=SetLabelsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.set_labels,
                 ),
                 "/tiffin.v1.SandboxService/Pause": EndpointSync.unary(
                     method=MethodInfo(
@@ -968,6 +1025,29 @@ class SandboxServiceClientSync(ConnectClientSync):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    def set_labels(
+        self,
+        request: SetLabelsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> SetLabelsResponse:
+        """
+        SetLabels replaces a sandbox's labels.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="SetLabels",
+                service_name="tiffin.v1.SandboxService",
+                input=SetLabelsRequest,
+                output=SetLabelsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     def pause(
         self,
         request: PauseRequest,
@@ -1079,7 +1159,7 @@ class SandboxServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a live sandbox, oldest event first.
+        GetAudit returns the audit trail of a sandbox, oldest event first.
         """
         return self.execute_unary(
             request=request,

@@ -22,7 +22,7 @@ if TYPE_CHECKING:
     from protobuf.wkt.google.protobuf.duration_pb import Duration
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
 
-    from .command_pb import Exit
+    from .command_pb import Exit, Refusal
 
 
 _LimitsFields: TypeAlias = Literal["memory_bytes", "cpus", "pids", "disk_bytes"]
@@ -198,7 +198,7 @@ class Secret(Message[_SecretFields]):
         name: str
         hosts: list[str]
 
-_SandboxFields: TypeAlias = Literal["id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network"]
+_SandboxFields: TypeAlias = Literal["id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network", "network_mode", "secrets"]
 
 class Sandbox(Message[_SandboxFields]):
     """
@@ -279,9 +279,19 @@ class Sandbox(Message[_SandboxFields]):
             ```proto
             optional tiffin.v1.Network network = 16;
             ```
+        network_mode:
+            "transparent" or "proxy". Empty for a sandbox that has never had a network.
+
+            ```proto
+            string network_mode = 17;
+            ```
+        secrets:
+            ```proto
+            repeated tiffin.v1.Secret secrets = 18;
+            ```
     """
 
-    __slots__ = ("id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network")
+    __slots__ = ("id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network", "network_mode", "secrets")
 
     if TYPE_CHECKING:
 
@@ -304,6 +314,8 @@ class Sandbox(Message[_SandboxFields]):
             auto_renew: bool = False,
             idle_timeout: Duration | None = None,
             network: Network | None = None,
+            network_mode: str = "",
+            secrets: list[Secret] | None = None,
         ) -> None:
             pass
 
@@ -323,6 +335,8 @@ class Sandbox(Message[_SandboxFields]):
         auto_renew: bool
         idle_timeout: Duration | None
         network: Network | None
+        network_mode: str
+        secrets: list[Secret]
 
 _CreateRequestFields: TypeAlias = Literal["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttl", "no_expiry", "idle_timeout", "network", "secrets", "entrypoint", "toolchains", "repo"]
 
@@ -724,6 +738,60 @@ class KeepAliveResponse(Message[_KeepAliveResponseFields]):
 
         next: Duration | None
 
+_SetLabelsRequestFields: TypeAlias = Literal["sandbox_id", "labels"]
+
+class SetLabelsRequest(Message[_SetLabelsRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.SetLabelsRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+        labels:
+            Keys that start with "tiffin." are the server's.
+
+            ```proto
+            map<string, string> labels = 2;
+            ```
+    """
+
+    __slots__ = ("sandbox_id", "labels")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+            labels: dict[str, str] | None = None,
+        ) -> None:
+            pass
+
+        sandbox_id: str
+        labels: dict[str, str]
+
+_SetLabelsResponseFields: TypeAlias = NoReturn
+
+class SetLabelsResponse(Message[_SetLabelsResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.SetLabelsResponse
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
 _PauseRequestFields: TypeAlias = Literal["sandbox_id"]
 
 class PauseRequest(Message[_PauseRequestFields]):
@@ -1056,7 +1124,7 @@ class GetAuditResponse(Message[_GetAuditResponseFields]):
 
         events: list[AuditEvent]
 
-_AuditEventFields: TypeAlias = Literal["time", "kind", "process_id", "args", "script", "exit", "path", "user", "detail", "error"]
+_AuditEventFields: TypeAlias = Literal["time", "kind", "process_id", "args", "script", "exit", "path", "user", "detail", "error", "host", "refusal", "network"]
 
 class AuditEvent(Message[_AuditEventFields]):
     """
@@ -1107,9 +1175,27 @@ class AuditEvent(Message[_AuditEventFields]):
             ```proto
             string error = 10;
             ```
+        host:
+            For "lookup", "connect", "refuse" and "secret": a name or an address, and any port.
+
+            ```proto
+            string host = 11;
+            ```
+        refusal:
+            For "refuse".
+
+            ```proto
+            optional tiffin.v1.Refusal refusal = 12;
+            ```
+        network:
+            For "network": the policy that was set.
+
+            ```proto
+            optional tiffin.v1.Network network = 13;
+            ```
     """
 
-    __slots__ = ("time", "kind", "process_id", "args", "script", "exit", "path", "user", "detail", "error")
+    __slots__ = ("time", "kind", "process_id", "args", "script", "exit", "path", "user", "detail", "error", "host", "refusal", "network")
 
     if TYPE_CHECKING:
 
@@ -1126,6 +1212,9 @@ class AuditEvent(Message[_AuditEventFields]):
             user: str = "",
             detail: str = "",
             error: str = "",
+            host: str = "",
+            refusal: Refusal | None = None,
+            network: Network | None = None,
         ) -> None:
             pass
 
@@ -1139,6 +1228,9 @@ class AuditEvent(Message[_AuditEventFields]):
         user: str
         detail: str
         error: str
+        host: str
+        refusal: Refusal | None
+        network: Network | None
 
 _SetNetworkRequestFields: TypeAlias = Literal["sandbox_id", "network"]
 
@@ -1326,7 +1418,7 @@ class GetPreviewResponse(Message[_GetPreviewResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/sandbox.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/command.proto"r\n\x06Limits\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x12\n\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x12\n\x04pids\x18\x03 \x01(\x05R\x04pids\x12\x1d\n\ndisk_bytes\x18\x04 \x01(\x03R\tdiskBytes"~\n\x05Mount\x12\x1d\n\thost_path\x18\x01 \x01(\tH\x00R\x08hostPath\x12\x18\n\x06volume\x18\x02 \x01(\tH\x00R\x06volume\x12\x16\n\x06target\x18\x03 \x01(\tR\x06target\x12\x1a\n\x08writable\x18\x04 \x01(\x08R\x08writableB\x08\n\x06source"K\n\x07Network\x12\x16\n\x06public\x18\x01 \x01(\x08R\x06public\x12\x14\n\x05allow\x18\x02 \x03(\tR\x05allow\x12\x12\n\x04deny\x18\x03 \x03(\tR\x04deny"2\n\x06Secret\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05hosts\x18\x02 \x03(\tR\x05hosts"\xa5\x05\n\x07Sandbox\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07backend\x18\x02 \x01(\tR\x07backend\x12\x14\n\x05image\x18\x03 \x01(\tR\x05image\x12\x16\n\x06paused\x18\x04 \x01(\x08R\x06paused\x12\x18\n\x07workdir\x18\x05 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x126\n\x06labels\x18\x07 \x03(\x0b2\x1e.tiffin.v1.Sandbox.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x08 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12\x1c\n\tisolation\x18\t \x01(\tR\tisolation\x12)\n\x06limits\x18\n \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12-\n\x08enforced\x18\x0b \x01(\x0b2\x11.tiffin.v1.LimitsR\x08enforced\x129\n\ncreated_at\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nexpires_at\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n\nauto_renew\x18\x0e \x01(\x08R\tautoRenew\x12<\n\x0cidle_timeout\x18\x0f \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x10 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xdb\x05\n\rCreateRequest\x12\x14\n\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x123\n\x03env\x18\x05 \x03(\x0b2!.tiffin.v1.CreateRequest.EnvEntryR\x03env\x12<\n\x06labels\x18\x06 \x03(\x0b2$.tiffin.v1.CreateRequest.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x07 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12)\n\x06limits\x18\x08 \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12+\n\x03ttl\x18\t \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\n \x01(\x08R\x08noExpiry\x12<\n\x0cidle_timeout\x18\x0b \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x0c \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12+\n\x07secrets\x18\r \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x1e\n\nentrypoint\x18\x0e \x03(\tR\nentrypoint\x12\x1e\n\ntoolchains\x18\x0f \x01(\x08R\ntoolchains\x12\x12\n\x04repo\x18\x10 \x01(\tR\x04repo\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01">\n\x0eCreateResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"+\n\nGetRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0bGetResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"\x84\x01\n\x0bListRequest\x12:\n\x06labels\x18\x01 \x03(\x0b2".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"@\n\x0cListResponse\x120\n\tsandboxes\x18\x01 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"w\n\x0cRenewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n\x03ttl\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\x03 \x01(\x08R\x08noExpiry"=\n\rRenewResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"1\n\x10KeepAliveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"B\n\x11KeepAliveResponse\x12-\n\x04next\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x04next"-\n\x0cPauseRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0f\n\rPauseResponse".\n\rResumeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x10\n\x0eResumeResponse",\n\x0bKillRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cKillResponse"\xd0\x01\n\x0bForkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n\x06labels\x18\x02 \x03(\x0b2".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n\x03ttl\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"<\n\x0cForkResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"2\n\x11GetMetricsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x8b\x01\n\x12GetMetricsResponse\x124\n\x08cpu_time\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x07cpuTime\x12!\n\x0cmemory_bytes\x18\x02 \x01(\x03R\x0bmemoryBytes\x12\x1c\n\tprocesses\x18\x03 \x01(\x05R\tprocesses"0\n\x0fGetAuditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"A\n\x10GetAuditResponse\x12-\n\x06events\x18\x01 \x03(\x0b2\x15.tiffin.v1.AuditEventR\x06events"\x96\x02\n\nAuditEvent\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1d\n\nprocess_id\x18\x03 \x01(\tR\tprocessId\x12\x12\n\x04args\x18\x04 \x03(\tR\x04args\x12\x16\n\x06script\x18\x05 \x01(\tR\x06script\x12#\n\x04exit\x18\x06 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x12\n\x04path\x18\x07 \x01(\tR\x04path\x12\x12\n\x04user\x18\x08 \x01(\tR\x04user\x12\x16\n\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n\x05error\x18\n \x01(\tR\x05error"`\n\x11SetNetworkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07network\x18\x02 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"\x14\n\x12SetNetworkResponse"|\n\x12WaitForPortRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout"\x15\n\x13WaitForPortResponse"F\n\x11GetPreviewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port"<\n\x12GetPreviewResponse\x12\x10\n\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n\x05token\x18\x02 \x01(\tR\x05token2\xa3\x07\n\x0eSandboxService\x12=\n\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12:\n\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12:\n\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n\nGetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n\x08GetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n\nSetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n\x0bWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n\nGetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/sandbox.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/command.proto"r\n\x06Limits\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x12\n\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x12\n\x04pids\x18\x03 \x01(\x05R\x04pids\x12\x1d\n\ndisk_bytes\x18\x04 \x01(\x03R\tdiskBytes"~\n\x05Mount\x12\x1d\n\thost_path\x18\x01 \x01(\tH\x00R\x08hostPath\x12\x18\n\x06volume\x18\x02 \x01(\tH\x00R\x06volume\x12\x16\n\x06target\x18\x03 \x01(\tR\x06target\x12\x1a\n\x08writable\x18\x04 \x01(\x08R\x08writableB\x08\n\x06source"K\n\x07Network\x12\x16\n\x06public\x18\x01 \x01(\x08R\x06public\x12\x14\n\x05allow\x18\x02 \x03(\tR\x05allow\x12\x12\n\x04deny\x18\x03 \x03(\tR\x04deny"2\n\x06Secret\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05hosts\x18\x02 \x03(\tR\x05hosts"\xf5\x05\n\x07Sandbox\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07backend\x18\x02 \x01(\tR\x07backend\x12\x14\n\x05image\x18\x03 \x01(\tR\x05image\x12\x16\n\x06paused\x18\x04 \x01(\x08R\x06paused\x12\x18\n\x07workdir\x18\x05 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x126\n\x06labels\x18\x07 \x03(\x0b2\x1e.tiffin.v1.Sandbox.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x08 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12\x1c\n\tisolation\x18\t \x01(\tR\tisolation\x12)\n\x06limits\x18\n \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12-\n\x08enforced\x18\x0b \x01(\x0b2\x11.tiffin.v1.LimitsR\x08enforced\x129\n\ncreated_at\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nexpires_at\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n\nauto_renew\x18\x0e \x01(\x08R\tautoRenew\x12<\n\x0cidle_timeout\x18\x0f \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x10 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12!\n\x0cnetwork_mode\x18\x11 \x01(\tR\x0bnetworkMode\x12+\n\x07secrets\x18\x12 \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xdb\x05\n\rCreateRequest\x12\x14\n\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x123\n\x03env\x18\x05 \x03(\x0b2!.tiffin.v1.CreateRequest.EnvEntryR\x03env\x12<\n\x06labels\x18\x06 \x03(\x0b2$.tiffin.v1.CreateRequest.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x07 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12)\n\x06limits\x18\x08 \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12+\n\x03ttl\x18\t \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\n \x01(\x08R\x08noExpiry\x12<\n\x0cidle_timeout\x18\x0b \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x0c \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12+\n\x07secrets\x18\r \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x1e\n\nentrypoint\x18\x0e \x03(\tR\nentrypoint\x12\x1e\n\ntoolchains\x18\x0f \x01(\x08R\ntoolchains\x12\x12\n\x04repo\x18\x10 \x01(\tR\x04repo\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01">\n\x0eCreateResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"+\n\nGetRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0bGetResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"\x84\x01\n\x0bListRequest\x12:\n\x06labels\x18\x01 \x03(\x0b2".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"@\n\x0cListResponse\x120\n\tsandboxes\x18\x01 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"w\n\x0cRenewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n\x03ttl\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\x03 \x01(\x08R\x08noExpiry"=\n\rRenewResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"1\n\x10KeepAliveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"B\n\x11KeepAliveResponse\x12-\n\x04next\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x04next"\xad\x01\n\x10SetLabelsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12?\n\x06labels\x18\x02 \x03(\x0b2\'.tiffin.v1.SetLabelsRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x13\n\x11SetLabelsResponse"-\n\x0cPauseRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0f\n\rPauseResponse".\n\rResumeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x10\n\x0eResumeResponse",\n\x0bKillRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cKillResponse"\xd0\x01\n\x0bForkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n\x06labels\x18\x02 \x03(\x0b2".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n\x03ttl\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"<\n\x0cForkResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"2\n\x11GetMetricsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x8b\x01\n\x12GetMetricsResponse\x124\n\x08cpu_time\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x07cpuTime\x12!\n\x0cmemory_bytes\x18\x02 \x01(\x03R\x0bmemoryBytes\x12\x1c\n\tprocesses\x18\x03 \x01(\x05R\tprocesses"0\n\x0fGetAuditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"A\n\x10GetAuditResponse\x12-\n\x06events\x18\x01 \x03(\x0b2\x15.tiffin.v1.AuditEventR\x06events"\x86\x03\n\nAuditEvent\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1d\n\nprocess_id\x18\x03 \x01(\tR\tprocessId\x12\x12\n\x04args\x18\x04 \x03(\tR\x04args\x12\x16\n\x06script\x18\x05 \x01(\tR\x06script\x12#\n\x04exit\x18\x06 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x12\n\x04path\x18\x07 \x01(\tR\x04path\x12\x12\n\x04user\x18\x08 \x01(\tR\x04user\x12\x16\n\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n\x05error\x18\n \x01(\tR\x05error\x12\x12\n\x04host\x18\x0b \x01(\tR\x04host\x12,\n\x07refusal\x18\x0c \x01(\x0b2\x12.tiffin.v1.RefusalR\x07refusal\x12,\n\x07network\x18\r \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"`\n\x11SetNetworkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07network\x18\x02 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"\x14\n\x12SetNetworkResponse"|\n\x12WaitForPortRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout"\x15\n\x13WaitForPortResponse"F\n\x11GetPreviewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port"<\n\x12GetPreviewResponse\x12\x10\n\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n\x05token\x18\x02 \x01(\tR\x05token2\xeb\x07\n\x0eSandboxService\x12=\n\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12:\n\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n\nGetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n\x08GetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n\nSetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n\x0bWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n\nGetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         duration_pb.desc(),
         timestamp_pb.desc(),
@@ -1348,6 +1440,8 @@ _DESC = file_desc(
         "RenewResponse": RenewResponse,
         "KeepAliveRequest": KeepAliveRequest,
         "KeepAliveResponse": KeepAliveResponse,
+        "SetLabelsRequest": SetLabelsRequest,
+        "SetLabelsResponse": SetLabelsResponse,
         "PauseRequest": PauseRequest,
         "PauseResponse": PauseResponse,
         "ResumeRequest": ResumeRequest,

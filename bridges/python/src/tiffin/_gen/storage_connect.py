@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import storage_pb
-from .storage_pb import CheckpointRequest, CheckpointResponse, CreateSnapshotRequest, CreateSnapshotResponse, CreateVolumeRequest, CreateVolumeResponse, DiffRequest, DiffResponse, GetPatchRequest, GetPatchResponse, ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, RemoveSnapshotRequest, RemoveSnapshotResponse, RemoveVolumeRequest, RemoveVolumeResponse, RollbackRequest, RollbackResponse
+from .storage_pb import CheckpointRequest, CheckpointResponse, CreateSnapshotRequest, CreateSnapshotResponse, CreateVolumeRequest, CreateVolumeResponse, DiffRequest, DiffResponse, GetPatchRequest, GetPatchResponse, ListCheckpointsRequest, ListCheckpointsResponse, ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, RemoveSnapshotRequest, RemoveSnapshotResponse, RemoveVolumeRequest, RemoveVolumeResponse, RollbackRequest, RollbackResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -50,6 +50,12 @@ class SnapshotService(Protocol):
     async def checkpoint(self, request: CheckpointRequest, ctx: RequestContext[CheckpointRequest, CheckpointResponse], /) -> CheckpointResponse:
         """
         Checkpoint takes a snapshot that serves only for Rollback, and ends with the sandbox.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def list_checkpoints(self, request: ListCheckpointsRequest, ctx: RequestContext[ListCheckpointsRequest, ListCheckpointsResponse], /) -> ListCheckpointsResponse:
+        """
+        ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -132,6 +138,17 @@ class SnapshotServiceASGIApplication(ConnectASGIApplication[SnapshotService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.checkpoint,
+                ),
+                "/tiffin.v1.SnapshotService/ListCheckpoints": Endpoint.unary(
+                    method=MethodInfo(
+                        name="ListCheckpoints",
+                        service_name="tiffin.v1.SnapshotService",
+                        input=ListCheckpointsRequest,
+                        output=ListCheckpointsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.list_checkpoints,
                 ),
                 "/tiffin.v1.SnapshotService/Rollback": Endpoint.unary(
                     method=MethodInfo(
@@ -270,6 +287,29 @@ class SnapshotServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def list_checkpoints(
+        self,
+        request: ListCheckpointsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ListCheckpointsResponse:
+        """
+        ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="ListCheckpoints",
+                service_name="tiffin.v1.SnapshotService",
+                input=ListCheckpointsRequest,
+                output=ListCheckpointsResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     async def rollback(
         self,
         request: RollbackRequest,
@@ -363,6 +403,12 @@ class SnapshotServiceSync(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def list_checkpoints(self, request: ListCheckpointsRequest, ctx: RequestContext[ListCheckpointsRequest, ListCheckpointsResponse], /) -> ListCheckpointsResponse:
+        """
+        ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     def rollback(self, request: RollbackRequest, ctx: RequestContext[RollbackRequest, RollbackResponse], /) -> RollbackResponse:
         """
         Rollback ends a sandbox's processes, and puts its files back.
@@ -440,6 +486,17 @@ class SnapshotServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.checkpoint,
+                ),
+                "/tiffin.v1.SnapshotService/ListCheckpoints": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="ListCheckpoints",
+                        service_name="tiffin.v1.SnapshotService",
+                        input=ListCheckpointsRequest,
+                        output=ListCheckpointsResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.list_checkpoints,
                 ),
                 "/tiffin.v1.SnapshotService/Rollback": EndpointSync.unary(
                     method=MethodInfo(
@@ -572,6 +629,29 @@ class SnapshotServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.SnapshotService",
                 input=CheckpointRequest,
                 output=CheckpointResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def list_checkpoints(
+        self,
+        request: ListCheckpointsRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ListCheckpointsResponse:
+        """
+        ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="ListCheckpoints",
+                service_name="tiffin.v1.SnapshotService",
+                input=ListCheckpointsRequest,
+                output=ListCheckpointsResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),

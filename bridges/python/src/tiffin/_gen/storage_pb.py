@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
 
 
-_SnapshotFields: TypeAlias = Literal["id", "name", "sandbox_id", "image", "size_bytes", "created_at"]
+_SnapshotFields: TypeAlias = Literal["id", "name", "sandbox_id", "image", "size_bytes", "created_at", "backend", "workdir", "user"]
 
 class Snapshot(Message[_SnapshotFields]):
     """
@@ -53,9 +53,25 @@ class Snapshot(Message[_SnapshotFields]):
             ```proto
             optional google.protobuf.Timestamp created_at = 6;
             ```
+        backend:
+            Where it was taken.
+
+            ```proto
+            string backend = 7;
+            ```
+        workdir:
+            The defaults of a sandbox that starts from it.
+
+            ```proto
+            string workdir = 8;
+            ```
+        user:
+            ```proto
+            string user = 9;
+            ```
     """
 
-    __slots__ = ("id", "name", "sandbox_id", "image", "size_bytes", "created_at")
+    __slots__ = ("id", "name", "sandbox_id", "image", "size_bytes", "created_at", "backend", "workdir", "user")
 
     if TYPE_CHECKING:
 
@@ -68,6 +84,9 @@ class Snapshot(Message[_SnapshotFields]):
             image: str = "",
             size_bytes: int = 0,
             created_at: Timestamp | None = None,
+            backend: str = "",
+            workdir: str = "",
+            user: str = "",
         ) -> None:
             pass
 
@@ -77,6 +96,9 @@ class Snapshot(Message[_SnapshotFields]):
         image: str
         size_bytes: int
         created_at: Timestamp | None
+        backend: str
+        workdir: str
+        user: str
 
 _CreateSnapshotRequestFields: TypeAlias = Literal["sandbox_id", "name"]
 
@@ -292,6 +314,62 @@ class CheckpointResponse(Message[_CheckpointResponseFields]):
 
         snapshot: Snapshot | None
 
+_ListCheckpointsRequestFields: TypeAlias = Literal["sandbox_id"]
+
+class ListCheckpointsRequest(Message[_ListCheckpointsRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.ListCheckpointsRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+    """
+
+    __slots__ = ("sandbox_id",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+
+_ListCheckpointsResponseFields: TypeAlias = Literal["checkpoints"]
+
+class ListCheckpointsResponse(Message[_ListCheckpointsResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.ListCheckpointsResponse
+    ```
+
+    Attributes:
+        checkpoints:
+            ```proto
+            repeated tiffin.v1.Snapshot checkpoints = 1;
+            ```
+    """
+
+    __slots__ = ("checkpoints",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            checkpoints: list[Snapshot] | None = None,
+        ) -> None:
+            pass
+
+        checkpoints: list[Snapshot]
+
 _RollbackRequestFields: TypeAlias = Literal["sandbox_id", "snapshot"]
 
 class RollbackRequest(Message[_RollbackRequestFields]):
@@ -402,7 +480,7 @@ class DiffResponse(Message[_DiffResponseFields]):
 
         changes: list[Change]
 
-_ChangeFields: TypeAlias = Literal["path", "kind", "directory"]
+_ChangeFields: TypeAlias = Literal["path", "kind", "directory", "mode"]
 
 class Change(Message[_ChangeFields]):
     """
@@ -425,9 +503,15 @@ class Change(Message[_ChangeFields]):
             ```proto
             bool directory = 3;
             ```
+        mode:
+            As chmod takes it: as it is, or if deleted as it was.
+
+            ```proto
+            uint32 mode = 4;
+            ```
     """
 
-    __slots__ = ("path", "kind", "directory")
+    __slots__ = ("path", "kind", "directory", "mode")
 
     if TYPE_CHECKING:
 
@@ -437,14 +521,16 @@ class Change(Message[_ChangeFields]):
             path: str = "",
             kind: str = "",
             directory: bool = False,
+            mode: int = 0,
         ) -> None:
             pass
 
         path: str
         kind: str
         directory: bool
+        mode: int
 
-_GetPatchRequestFields: TypeAlias = Literal["sandbox_id"]
+_GetPatchRequestFields: TypeAlias = Literal["sandbox_id", "no_binary"]
 
 class GetPatchRequest(Message[_GetPatchRequestFields]):
     """
@@ -457,9 +543,15 @@ class GetPatchRequest(Message[_GetPatchRequestFields]):
             ```proto
             string sandbox_id = 1;
             ```
+        no_binary:
+            Only names each binary file, for a patch that is to be read.
+
+            ```proto
+            bool no_binary = 2;
+            ```
     """
 
-    __slots__ = ("sandbox_id",)
+    __slots__ = ("sandbox_id", "no_binary")
 
     if TYPE_CHECKING:
 
@@ -467,10 +559,12 @@ class GetPatchRequest(Message[_GetPatchRequestFields]):
             self,
             *,
             sandbox_id: str = "",
+            no_binary: bool = False,
         ) -> None:
             pass
 
         sandbox_id: str
+        no_binary: bool
 
 _GetPatchResponseFields: TypeAlias = Literal["data"]
 
@@ -676,7 +770,7 @@ class RemoveVolumeResponse(Message[_RemoveVolumeResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\xbd\x01\n\x08Snapshot\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n\nsandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x14\n\x05image\x18\x04 \x01(\tR\x05image\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n\ncreated_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt"J\n\x15CreateSnapshotRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"I\n\x16CreateSnapshotResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\x16\n\x14ListSnapshotsRequest"J\n\x15ListSnapshotsResponse\x121\n\tsnapshots\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\tsnapshots"3\n\x15RemoveSnapshotRequest\x12\x1a\n\x08snapshot\x18\x01 \x01(\tR\x08snapshot"\x18\n\x16RemoveSnapshotResponse"2\n\x11CheckpointRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"E\n\x12CheckpointResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"L\n\x0fRollbackRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n\x08snapshot\x18\x02 \x01(\tR\x08snapshot"\x12\n\x10RollbackResponse",\n\x0bDiffRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0cDiffResponse\x12+\n\x07changes\x18\x01 \x03(\x0b2\x11.tiffin.v1.ChangeR\x07changes"N\n\x06Change\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n\tdirectory\x18\x03 \x01(\x08R\tdirectory"0\n\x0fGetPatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"&\n\x10GetPatchResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"W\n\x06Volume\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x129\n\ncreated_at\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt")\n\x13CreateVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14CreateVolumeResponse"\x14\n\x12ListVolumesRequest"B\n\x13ListVolumesResponse\x12+\n\x07volumes\x18\x01 \x03(\x0b2\x11.tiffin.v1.VolumeR\x07volumes")\n\x13RemoveVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14RemoveVolumeResponse2\xa3\x04\n\x0fSnapshotService\x12U\n\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12R\n\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n\nCheckpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12C\n\x08Rollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n\x08GetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n\rVolumeService\x12O\n\x0cCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n\x0bListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n\x0cRemoveVolume\x12\x1e.tiffin.v1.RemoveVolumeRequest\x1a\x1f.tiffin.v1.RemoveVolumeResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\x85\x02\n\x08Snapshot\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n\nsandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x14\n\x05image\x18\x04 \x01(\tR\x05image\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n\ncreated_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n\x07backend\x18\x07 \x01(\tR\x07backend\x12\x18\n\x07workdir\x18\x08 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\t \x01(\tR\x04user"J\n\x15CreateSnapshotRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"I\n\x16CreateSnapshotResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\x16\n\x14ListSnapshotsRequest"J\n\x15ListSnapshotsResponse\x121\n\tsnapshots\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\tsnapshots"3\n\x15RemoveSnapshotRequest\x12\x1a\n\x08snapshot\x18\x01 \x01(\tR\x08snapshot"\x18\n\x16RemoveSnapshotResponse"2\n\x11CheckpointRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"E\n\x12CheckpointResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"7\n\x16ListCheckpointsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"P\n\x17ListCheckpointsResponse\x125\n\x0bcheckpoints\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\x0bcheckpoints"L\n\x0fRollbackRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n\x08snapshot\x18\x02 \x01(\tR\x08snapshot"\x12\n\x10RollbackResponse",\n\x0bDiffRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0cDiffResponse\x12+\n\x07changes\x18\x01 \x03(\x0b2\x11.tiffin.v1.ChangeR\x07changes"b\n\x06Change\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n\tdirectory\x18\x03 \x01(\x08R\tdirectory\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"M\n\x0fGetPatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n\tno_binary\x18\x02 \x01(\x08R\x08noBinary"&\n\x10GetPatchResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"W\n\x06Volume\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x129\n\ncreated_at\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt")\n\x13CreateVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14CreateVolumeResponse"\x14\n\x12ListVolumesRequest"B\n\x13ListVolumesResponse\x12+\n\x07volumes\x18\x01 \x03(\x0b2\x11.tiffin.v1.VolumeR\x07volumes")\n\x13RemoveVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14RemoveVolumeResponse2\xfd\x04\n\x0fSnapshotService\x12U\n\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12R\n\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n\nCheckpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12X\n\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a".tiffin.v1.ListCheckpointsResponse\x12C\n\x08Rollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n\x08GetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n\rVolumeService\x12O\n\x0cCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n\x0bListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n\x0cRemoveVolume\x12\x1e.tiffin.v1.RemoveVolumeRequest\x1a\x1f.tiffin.v1.RemoveVolumeResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         timestamp_pb.desc(),
     ],
@@ -690,6 +784,8 @@ _DESC = file_desc(
         "RemoveSnapshotResponse": RemoveSnapshotResponse,
         "CheckpointRequest": CheckpointRequest,
         "CheckpointResponse": CheckpointResponse,
+        "ListCheckpointsRequest": ListCheckpointsRequest,
+        "ListCheckpointsResponse": ListCheckpointsResponse,
         "RollbackRequest": RollbackRequest,
         "RollbackResponse": RollbackResponse,
         "DiffRequest": DiffRequest,

@@ -126,6 +126,19 @@ class Files:
         """Sets a file's permissions."""
         self._rpc.chmod(pb.ChmodRequest(**self._who, path=path, mode=mode))
 
+    def chown(self, path: str, owner: str) -> None:
+        """Gives a file to a user, by name or number and with an optional ":GROUP". Only root may."""
+        self._rpc.chown(pb.ChownRequest(**self._who, path=path, owner=owner))
+
+    def attrs(self, path: str, *, prefix: str = "") -> dict[str, str]:
+        """Returns the extended attributes named "user.PREFIX...", by the rest of the name. A missing file has none."""
+        reply = self._rpc.get_attrs(pb.GetAttrsRequest(**self._who, path=path, prefix=prefix))
+        return dict(reply.attrs)
+
+    def set_attrs(self, path: str, attrs: Mapping[str, str], *, prefix: str = "") -> None:
+        """Replaces those that `attrs` would return. A later write may drop them."""
+        self._rpc.set_attrs(pb.SetAttrsRequest(**self._who, path=path, prefix=prefix, attrs=dict(attrs)))
+
     def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
         """Replaces text in one step and returns how often, or raises NoMatchError or AmbiguousError."""
         request = pb.EditRequest(**self._who, path=path, old_text=old_text, new_text=new_text, replace_all=replace_all)

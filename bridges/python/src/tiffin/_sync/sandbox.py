@@ -95,6 +95,10 @@ class Sandbox:
         reply = self._api.sandboxes.renew(request)
         return decode(Info, reply.sandbox)
 
+    def set_labels(self, labels: Mapping[str, str]) -> None:
+        """Replaces the labels."""
+        self._api.sandboxes.set_labels(pb.SetLabelsRequest(sandbox_id=self.id, labels=dict(labels)))
+
     def pause(self) -> None:
         """Stops the workload and its command timeouts, but not the TTL."""
         self._api.sandboxes.pause(pb.PauseRequest(sandbox_id=self.id))
@@ -142,6 +146,11 @@ class Sandbox:
         reply = self._api.snapshots.checkpoint(storage_pb.CheckpointRequest(sandbox_id=self.id))
         return decode(Snapshot, reply.snapshot)
 
+    def checkpoints(self) -> builtins.list[Snapshot]:
+        """Returns the checkpoints, oldest first. The last 16 are kept."""
+        reply = self._api.snapshots.list_checkpoints(storage_pb.ListCheckpointsRequest(sandbox_id=self.id))
+        return [decode(Snapshot, checkpoint) for checkpoint in reply.checkpoints]
+
     def rollback(self, snapshot: str) -> None:
         """Ends the sandbox's processes, and puts back the files of a checkpoint or snapshot."""
         self._api.snapshots.rollback(storage_pb.RollbackRequest(sandbox_id=self.id, snapshot=snapshot))
@@ -151,9 +160,9 @@ class Sandbox:
         reply = self._api.snapshots.diff(storage_pb.DiffRequest(sandbox_id=self.id))
         return [decode(Change, change) for change in reply.changes]
 
-    def patch(self) -> bytes:
-        """Returns the changes to the `repo` given to `create`, for `git apply`."""
-        replies = self._api.snapshots.get_patch(storage_pb.GetPatchRequest(sandbox_id=self.id))
+    def patch(self, *, no_binary: bool = False) -> bytes:
+        """Returns the changes to the `repo` given to `create`, for `git apply`. `no_binary` only names binary files."""
+        replies = self._api.snapshots.get_patch(storage_pb.GetPatchRequest(sandbox_id=self.id, no_binary=no_binary))
         return b"".join([reply.data for reply in replies])
 
 

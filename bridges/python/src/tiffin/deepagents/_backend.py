@@ -93,6 +93,8 @@ class TiffinBackend(protocol.SandboxBackendProtocol):
             output += f"\nError: killed after {timeout:g} seconds. Give a longer timeout, or run it in the background."
         if result.out_of_memory:
             output += "\nError: the sandbox ran out of memory, and a process was killed."
+        for refusal in result.refusals[:5]:
+            output += f"\nThe network policy refused {refusal.host}: {refusal.reason}. Only the user can change it."
         return protocol.ExecuteResponse(output, result.exit_code, truncated=result.stdout_dropped + result.missed > 0)
 
     def ls(self, path: str) -> protocol.LsResult:

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/command.proto.
  */
 export const file_tiffin_v1_command: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvY29tbWFuZC5wcm90bxIJdGlmZmluLnYxIscCCgdDb21tYW5kEgoKAmlkGAEgASgJEgwKBGFyZ3MYAiADKAkSDgoGc2NyaXB0GAMgASgJEg8KB3Nlc3Npb24YBCABKAkSCwoDZGlyGAUgASgJEigKA2VudhgGIAMoCzIbLnRpZmZpbi52MS5Db21tYW5kLkVudkVudHJ5EgwKBHVzZXIYByABKAkSKgoHdGltZW91dBgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVzdGRpbhgJIAEoDBISCgpvcGVuX3N0ZGluGAogASgIEhYKDmNvbWJpbmVfb3V0cHV0GAsgASgIEikKCHRlcm1pbmFsGAwgASgLMhcudGlmZmluLnYxLlRlcm1pbmFsU2l6ZRoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIioKDFRlcm1pbmFsU2l6ZRIMCgRjb2xzGAEgASgFEgwKBHJvd3MYAiABKAUilwEKBEV4aXQSEQoJZXhpdF9jb2RlGAEgASgFEg4KBnNpZ25hbBgCIAEoCRIRCgl0aW1lZF9vdXQYAyABKAgSFQoNb3V0X29mX21lbW9yeRgEIAEoCBIVCg1zZXNzaW9uX2VuZGVkGAUgASgIEisKCGR1cmF0aW9uGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIqEBCgdQcm9jZXNzEgoKAmlkGAEgASgJEgsKA3BpZBgCIAEoBRIMCgRhcmdzGAMgAygJEg4KBnNjcmlwdBgEIAEoCRIQCgh0ZXJtaW5hbBgFIAEoCBIuCgpzdGFydGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIdCgRleGl0GAcgASgLMg8udGlmZmluLnYxLkV4aXQigwEKDFByb2Nlc3NFdmVudBIlCgdzdGFydGVkGAEgASgLMhIudGlmZmluLnYxLlByb2Nlc3NIABIiCgZvdXRwdXQYAiABKAsyEC50aWZmaW4udjEuQ2h1bmtIABIfCgRleGl0GAMgASgLMg8udGlmZmluLnYxLkV4aXRIAEIHCgVldmVudCI1CgVDaHVuaxIOCgZvZmZzZXQYASABKAMSDgoGc3RkZXJyGAIgASgIEgwKBGRhdGEYAyABKAwiRQoKUnVuUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCJdCgtSdW5SZXNwb25zZRIdCgRleGl0GAEgASgLMg8udGlmZmluLnYxLkV4aXQSDgoGc3Rkb3V0GAIgASgJEg4KBnN0ZGVychgDIAEoCRIPCgdkcm9wcGVkGAQgASgDIlYKC0V4ZWNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSIwoHY29tbWFuZBgCIAEoCzISLnRpZmZpbi52MS5Db21tYW5kEg4KBm9mZnNldBgDIAEoAyI2CgxFeGVjUmVzcG9uc2USJgoFZXZlbnQYASABKAsyFy50aWZmaW4udjEuUHJvY2Vzc0V2ZW50IkcKDFN0YXJ0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCIwCg1TdGFydFJlc3BvbnNlEhIKCnByb2Nlc3NfaWQYASABKAkSCwoDcGlkGAIgASgFIkcKDUF0dGFjaFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoAyI4Cg5BdHRhY2hSZXNwb25zZRImCgVldmVudBgBIAEoCzIXLnRpZmZpbi52MS5Qcm9jZXNzRXZlbnQiSgoQR2V0T3V0cHV0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDgoGb2Zmc2V0GAMgASgDIncKEUdldE91dHB1dFJlc3BvbnNlEg4KBnN0ZG91dBgBIAEoDBIOCgZzdGRlcnIYAiABKAwSEwoLbmV4dF9vZmZzZXQYAyABKAMSDgoGbWlzc2VkGAQgASgDEh0KBGV4aXQYBSABKAsyDy50aWZmaW4udjEuRXhpdCIqChRMaXN0UHJvY2Vzc2VzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIj4KFUxpc3RQcm9jZXNzZXNSZXNwb25zZRIlCglwcm9jZXNzZXMYASADKAsyEi50aWZmaW4udjEuUHJvY2VzcyJYChFXcml0ZUlucHV0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDAoEZGF0YRgDIAEoDBINCgVjbG9zZRgEIAEoCCIUChJXcml0ZUlucHV0UmVzcG9uc2UiRwoNU2lnbmFsUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDgoGc2lnbmFsGAMgASgJIhAKDlNpZ25hbFJlc3BvbnNlIl4KDVJlc2l6ZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEiUKBHNpemUYAyABKAsyFy50aWZmaW4udjEuVGVybWluYWxTaXplIhAKDlJlc2l6ZVJlc3BvbnNlIjgKEUVuZFNlc3Npb25SZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHc2Vzc2lvbhgCIAEoCSIUChJFbmRTZXNzaW9uUmVzcG9uc2UyrgUKDkNvbW1hbmRTZXJ2aWNlEjQKA1J1bhIVLnRpZmZpbi52MS5SdW5SZXF1ZXN0GhYudGlmZmluLnYxLlJ1blJlc3BvbnNlEjkKBEV4ZWMSFi50aWZmaW4udjEuRXhlY1JlcXVlc3QaFy50aWZmaW4udjEuRXhlY1Jlc3BvbnNlMAESOgoFU3RhcnQSFy50aWZmaW4udjEuU3RhcnRSZXF1ZXN0GhgudGlmZmluLnYxLlN0YXJ0UmVzcG9uc2USPwoGQXR0YWNoEhgudGlmZmluLnYxLkF0dGFjaFJlcXVlc3QaGS50aWZmaW4udjEuQXR0YWNoUmVzcG9uc2UwARJGCglHZXRPdXRwdXQSGy50aWZmaW4udjEuR2V0T3V0cHV0UmVxdWVzdBocLnRpZmZpbi52MS5HZXRPdXRwdXRSZXNwb25zZRJSCg1MaXN0UHJvY2Vzc2VzEh8udGlmZmluLnYxLkxpc3RQcm9jZXNzZXNSZXF1ZXN0GiAudGlmZmluLnYxLkxpc3RQcm9jZXNzZXNSZXNwb25zZRJJCgpXcml0ZUlucHV0EhwudGlmZmluLnYxLldyaXRlSW5wdXRSZXF1ZXN0Gh0udGlmZmluLnYxLldyaXRlSW5wdXRSZXNwb25zZRI9CgZTaWduYWwSGC50aWZmaW4udjEuU2lnbmFsUmVxdWVzdBoZLnRpZmZpbi52MS5TaWduYWxSZXNwb25zZRI9CgZSZXNpemUSGC50aWZmaW4udjEuUmVzaXplUmVxdWVzdBoZLnRpZmZpbi52MS5SZXNpemVSZXNwb25zZRJJCgpFbmRTZXNzaW9uEhwudGlmZmluLnYxLkVuZFNlc3Npb25SZXF1ZXN0Gh0udGlmZmluLnYxLkVuZFNlc3Npb25SZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chd0aWZmaW4vdjEvY29tbWFuZC5wcm90bxIJdGlmZmluLnYxIscCCgdDb21tYW5kEgoKAmlkGAEgASgJEgwKBGFyZ3MYAiADKAkSDgoGc2NyaXB0GAMgASgJEg8KB3Nlc3Npb24YBCABKAkSCwoDZGlyGAUgASgJEigKA2VudhgGIAMoCzIbLnRpZmZpbi52MS5Db21tYW5kLkVudkVudHJ5EgwKBHVzZXIYByABKAkSKgoHdGltZW91dBgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVzdGRpbhgJIAEoDBISCgpvcGVuX3N0ZGluGAogASgIEhYKDmNvbWJpbmVfb3V0cHV0GAsgASgIEikKCHRlcm1pbmFsGAwgASgLMhcudGlmZmluLnYxLlRlcm1pbmFsU2l6ZRoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIioKDFRlcm1pbmFsU2l6ZRIMCgRjb2xzGAEgASgFEgwKBHJvd3MYAiABKAUivQEKBEV4aXQSEQoJZXhpdF9jb2RlGAEgASgFEg4KBnNpZ25hbBgCIAEoCRIRCgl0aW1lZF9vdXQYAyABKAgSFQoNb3V0X29mX21lbW9yeRgEIAEoCBIVCg1zZXNzaW9uX2VuZGVkGAUgASgIEisKCGR1cmF0aW9uGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiQKCHJlZnVzYWxzGAcgAygLMhIudGlmZmluLnYxLlJlZnVzYWwiNQoHUmVmdXNhbBIMCgRob3N0GAEgASgJEg4KBnJlYXNvbhgCIAEoCRIMCgRydWxlGAMgASgJIqEBCgdQcm9jZXNzEgoKAmlkGAEgASgJEgsKA3BpZBgCIAEoBRIMCgRhcmdzGAMgAygJEg4KBnNjcmlwdBgEIAEoCRIQCgh0ZXJtaW5hbBgFIAEoCBIuCgpzdGFydGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIdCgRleGl0GAcgASgLMg8udGlmZmluLnYxLkV4aXQigwEKDFByb2Nlc3NFdmVudBIlCgdzdGFydGVkGAEgASgLMhIudGlmZmluLnYxLlByb2Nlc3NIABIiCgZvdXRwdXQYAiABKAsyEC50aWZmaW4udjEuQ2h1bmtIABIfCgRleGl0GAMgASgLMg8udGlmZmluLnYxLkV4aXRIAEIHCgVldmVudCI1CgVDaHVuaxIOCgZvZmZzZXQYASABKAMSDgoGc3RkZXJyGAIgASgIEgwKBGRhdGEYAyABKAwiRQoKUnVuUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCJdCgtSdW5SZXNwb25zZRIdCgRleGl0GAEgASgLMg8udGlmZmluLnYxLkV4aXQSDgoGc3Rkb3V0GAIgASgJEg4KBnN0ZGVychgDIAEoCRIPCgdkcm9wcGVkGAQgASgDIlYKC0V4ZWNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSIwoHY29tbWFuZBgCIAEoCzISLnRpZmZpbi52MS5Db21tYW5kEg4KBm9mZnNldBgDIAEoAyI2CgxFeGVjUmVzcG9uc2USJgoFZXZlbnQYASABKAsyFy50aWZmaW4udjEuUHJvY2Vzc0V2ZW50IkcKDFN0YXJ0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCIwCg1TdGFydFJlc3BvbnNlEhIKCnByb2Nlc3NfaWQYASABKAkSCwoDcGlkGAIgASgFIkcKDUF0dGFjaFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoAyI4Cg5BdHRhY2hSZXNwb25zZRImCgVldmVudBgBIAEoCzIXLnRpZmZpbi52MS5Qcm9jZXNzRXZlbnQiSgoQR2V0T3V0cHV0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDgoGb2Zmc2V0GAMgASgDIncKEUdldE91dHB1dFJlc3BvbnNlEg4KBnN0ZG91dBgBIAEoDBIOCgZzdGRlcnIYAiABKAwSEwoLbmV4dF9vZmZzZXQYAyABKAMSDgoGbWlzc2VkGAQgASgDEh0KBGV4aXQYBSABKAsyDy50aWZmaW4udjEuRXhpdCIqChRMaXN0UHJvY2Vzc2VzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIj4KFUxpc3RQcm9jZXNzZXNSZXNwb25zZRIlCglwcm9jZXNzZXMYASADKAsyEi50aWZmaW4udjEuUHJvY2VzcyJYChFXcml0ZUlucHV0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDAoEZGF0YRgDIAEoDBINCgVjbG9zZRgEIAEoCCIUChJXcml0ZUlucHV0UmVzcG9uc2UiRwoNU2lnbmFsUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDgoGc2lnbmFsGAMgASgJIhAKDlNpZ25hbFJlc3BvbnNlIl4KDVJlc2l6ZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEiUKBHNpemUYAyABKAsyFy50aWZmaW4udjEuVGVybWluYWxTaXplIhAKDlJlc2l6ZVJlc3BvbnNlIjgKEUVuZFNlc3Npb25SZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHc2Vzc2lvbhgCIAEoCSIUChJFbmRTZXNzaW9uUmVzcG9uc2UyrgUKDkNvbW1hbmRTZXJ2aWNlEjQKA1J1bhIVLnRpZmZpbi52MS5SdW5SZXF1ZXN0GhYudGlmZmluLnYxLlJ1blJlc3BvbnNlEjkKBEV4ZWMSFi50aWZmaW4udjEuRXhlY1JlcXVlc3QaFy50aWZmaW4udjEuRXhlY1Jlc3BvbnNlMAESOgoFU3RhcnQSFy50aWZmaW4udjEuU3RhcnRSZXF1ZXN0GhgudGlmZmluLnYxLlN0YXJ0UmVzcG9uc2USPwoGQXR0YWNoEhgudGlmZmluLnYxLkF0dGFjaFJlcXVlc3QaGS50aWZmaW4udjEuQXR0YWNoUmVzcG9uc2UwARJGCglHZXRPdXRwdXQSGy50aWZmaW4udjEuR2V0T3V0cHV0UmVxdWVzdBocLnRpZmZpbi52MS5HZXRPdXRwdXRSZXNwb25zZRJSCg1MaXN0UHJvY2Vzc2VzEh8udGlmZmluLnYxLkxpc3RQcm9jZXNzZXNSZXF1ZXN0GiAudGlmZmluLnYxLkxpc3RQcm9jZXNzZXNSZXNwb25zZRJJCgpXcml0ZUlucHV0EhwudGlmZmluLnYxLldyaXRlSW5wdXRSZXF1ZXN0Gh0udGlmZmluLnYxLldyaXRlSW5wdXRSZXNwb25zZRI9CgZTaWduYWwSGC50aWZmaW4udjEuU2lnbmFsUmVxdWVzdBoZLnRpZmZpbi52MS5TaWduYWxSZXNwb25zZRI9CgZSZXNpemUSGC50aWZmaW4udjEuUmVzaXplUmVxdWVzdBoZLnRpZmZpbi52MS5SZXNpemVSZXNwb25zZRJJCgpFbmRTZXNzaW9uEhwudGlmZmluLnYxLkVuZFNlc3Npb25SZXF1ZXN0Gh0udGlmZmluLnYxLkVuZFNlc3Npb25SZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * A Command has either args or a script.
@@ -159,6 +159,15 @@ export type Exit = Message<"tiffin.v1.Exit"> & {
    * @generated from field: google.protobuf.Duration duration = 6;
    */
   duration?: Duration | undefined;
+
+  /**
+   * What the sandbox's network policy has refused, to any of its processes, since the
+   * last exit or cell that a client was told of: the first 20, without repeats. It is
+   * empty in ListProcesses and in GetAudit, which has every refusal as an event.
+   *
+   * @generated from field: repeated tiffin.v1.Refusal refusals = 7;
+   */
+  refusals: Refusal[];
 };
 
 /**
@@ -167,6 +176,39 @@ export type Exit = Message<"tiffin.v1.Exit"> & {
  */
 export const ExitSchema: GenMessage<Exit> = /*@__PURE__*/
   messageDesc(file_tiffin_v1_command, 2);
+
+/**
+ * A Refusal is a lookup or a connection that the network policy stopped.
+ *
+ * @generated from message tiffin.v1.Refusal
+ */
+export type Refusal = Message<"tiffin.v1.Refusal"> & {
+  /**
+   * A name or an address, with the port unless only a lookup was tried.
+   *
+   * @generated from field: string host = 1;
+   */
+  host: string;
+
+  /**
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * Added to the policy's allow, it would let this through. Empty if none would.
+   *
+   * @generated from field: string rule = 3;
+   */
+  rule: string;
+};
+
+/**
+ * Describes the message tiffin.v1.Refusal.
+ * Use `create(RefusalSchema)` to create a new message.
+ */
+export const RefusalSchema: GenMessage<Refusal> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_command, 3);
 
 /**
  * @generated from message tiffin.v1.Process
@@ -215,7 +257,7 @@ export type Process = Message<"tiffin.v1.Process"> & {
  * Use `create(ProcessSchema)` to create a new message.
  */
 export const ProcessSchema: GenMessage<Process> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 3);
+  messageDesc(file_tiffin_v1_command, 4);
 
 /**
  * A ProcessEvent with nothing set keeps a quiet stream alive.
@@ -256,7 +298,7 @@ export type ProcessEvent = Message<"tiffin.v1.ProcessEvent"> & {
  * Use `create(ProcessEventSchema)` to create a new message.
  */
 export const ProcessEventSchema: GenMessage<ProcessEvent> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 4);
+  messageDesc(file_tiffin_v1_command, 5);
 
 /**
  * @generated from message tiffin.v1.Chunk
@@ -286,7 +328,7 @@ export type Chunk = Message<"tiffin.v1.Chunk"> & {
  * Use `create(ChunkSchema)` to create a new message.
  */
 export const ChunkSchema: GenMessage<Chunk> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 5);
+  messageDesc(file_tiffin_v1_command, 6);
 
 /**
  * @generated from message tiffin.v1.RunRequest
@@ -308,7 +350,7 @@ export type RunRequest = Message<"tiffin.v1.RunRequest"> & {
  * Use `create(RunRequestSchema)` to create a new message.
  */
 export const RunRequestSchema: GenMessage<RunRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 6);
+  messageDesc(file_tiffin_v1_command, 7);
 
 /**
  * @generated from message tiffin.v1.RunResponse
@@ -344,7 +386,7 @@ export type RunResponse = Message<"tiffin.v1.RunResponse"> & {
  * Use `create(RunResponseSchema)` to create a new message.
  */
 export const RunResponseSchema: GenMessage<RunResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 7);
+  messageDesc(file_tiffin_v1_command, 8);
 
 /**
  * @generated from message tiffin.v1.ExecRequest
@@ -371,7 +413,7 @@ export type ExecRequest = Message<"tiffin.v1.ExecRequest"> & {
  * Use `create(ExecRequestSchema)` to create a new message.
  */
 export const ExecRequestSchema: GenMessage<ExecRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 8);
+  messageDesc(file_tiffin_v1_command, 9);
 
 /**
  * @generated from message tiffin.v1.ExecResponse
@@ -388,7 +430,7 @@ export type ExecResponse = Message<"tiffin.v1.ExecResponse"> & {
  * Use `create(ExecResponseSchema)` to create a new message.
  */
 export const ExecResponseSchema: GenMessage<ExecResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 9);
+  messageDesc(file_tiffin_v1_command, 10);
 
 /**
  * @generated from message tiffin.v1.StartRequest
@@ -410,7 +452,7 @@ export type StartRequest = Message<"tiffin.v1.StartRequest"> & {
  * Use `create(StartRequestSchema)` to create a new message.
  */
 export const StartRequestSchema: GenMessage<StartRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 10);
+  messageDesc(file_tiffin_v1_command, 11);
 
 /**
  * @generated from message tiffin.v1.StartResponse
@@ -432,7 +474,7 @@ export type StartResponse = Message<"tiffin.v1.StartResponse"> & {
  * Use `create(StartResponseSchema)` to create a new message.
  */
 export const StartResponseSchema: GenMessage<StartResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 11);
+  messageDesc(file_tiffin_v1_command, 12);
 
 /**
  * @generated from message tiffin.v1.AttachRequest
@@ -459,7 +501,7 @@ export type AttachRequest = Message<"tiffin.v1.AttachRequest"> & {
  * Use `create(AttachRequestSchema)` to create a new message.
  */
 export const AttachRequestSchema: GenMessage<AttachRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 12);
+  messageDesc(file_tiffin_v1_command, 13);
 
 /**
  * @generated from message tiffin.v1.AttachResponse
@@ -476,7 +518,7 @@ export type AttachResponse = Message<"tiffin.v1.AttachResponse"> & {
  * Use `create(AttachResponseSchema)` to create a new message.
  */
 export const AttachResponseSchema: GenMessage<AttachResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 13);
+  messageDesc(file_tiffin_v1_command, 14);
 
 /**
  * @generated from message tiffin.v1.GetOutputRequest
@@ -503,7 +545,7 @@ export type GetOutputRequest = Message<"tiffin.v1.GetOutputRequest"> & {
  * Use `create(GetOutputRequestSchema)` to create a new message.
  */
 export const GetOutputRequestSchema: GenMessage<GetOutputRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 14);
+  messageDesc(file_tiffin_v1_command, 15);
 
 /**
  * @generated from message tiffin.v1.GetOutputResponse
@@ -544,7 +586,7 @@ export type GetOutputResponse = Message<"tiffin.v1.GetOutputResponse"> & {
  * Use `create(GetOutputResponseSchema)` to create a new message.
  */
 export const GetOutputResponseSchema: GenMessage<GetOutputResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 15);
+  messageDesc(file_tiffin_v1_command, 16);
 
 /**
  * @generated from message tiffin.v1.ListProcessesRequest
@@ -561,7 +603,7 @@ export type ListProcessesRequest = Message<"tiffin.v1.ListProcessesRequest"> & {
  * Use `create(ListProcessesRequestSchema)` to create a new message.
  */
 export const ListProcessesRequestSchema: GenMessage<ListProcessesRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 16);
+  messageDesc(file_tiffin_v1_command, 17);
 
 /**
  * @generated from message tiffin.v1.ListProcessesResponse
@@ -578,7 +620,7 @@ export type ListProcessesResponse = Message<"tiffin.v1.ListProcessesResponse"> &
  * Use `create(ListProcessesResponseSchema)` to create a new message.
  */
 export const ListProcessesResponseSchema: GenMessage<ListProcessesResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 17);
+  messageDesc(file_tiffin_v1_command, 18);
 
 /**
  * @generated from message tiffin.v1.WriteInputRequest
@@ -612,7 +654,7 @@ export type WriteInputRequest = Message<"tiffin.v1.WriteInputRequest"> & {
  * Use `create(WriteInputRequestSchema)` to create a new message.
  */
 export const WriteInputRequestSchema: GenMessage<WriteInputRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 18);
+  messageDesc(file_tiffin_v1_command, 19);
 
 /**
  * @generated from message tiffin.v1.WriteInputResponse
@@ -625,7 +667,7 @@ export type WriteInputResponse = Message<"tiffin.v1.WriteInputResponse"> & {
  * Use `create(WriteInputResponseSchema)` to create a new message.
  */
 export const WriteInputResponseSchema: GenMessage<WriteInputResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 19);
+  messageDesc(file_tiffin_v1_command, 20);
 
 /**
  * @generated from message tiffin.v1.SignalRequest
@@ -654,7 +696,7 @@ export type SignalRequest = Message<"tiffin.v1.SignalRequest"> & {
  * Use `create(SignalRequestSchema)` to create a new message.
  */
 export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 20);
+  messageDesc(file_tiffin_v1_command, 21);
 
 /**
  * @generated from message tiffin.v1.SignalResponse
@@ -667,7 +709,7 @@ export type SignalResponse = Message<"tiffin.v1.SignalResponse"> & {
  * Use `create(SignalResponseSchema)` to create a new message.
  */
 export const SignalResponseSchema: GenMessage<SignalResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 21);
+  messageDesc(file_tiffin_v1_command, 22);
 
 /**
  * @generated from message tiffin.v1.ResizeRequest
@@ -694,7 +736,7 @@ export type ResizeRequest = Message<"tiffin.v1.ResizeRequest"> & {
  * Use `create(ResizeRequestSchema)` to create a new message.
  */
 export const ResizeRequestSchema: GenMessage<ResizeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 22);
+  messageDesc(file_tiffin_v1_command, 23);
 
 /**
  * @generated from message tiffin.v1.ResizeResponse
@@ -707,7 +749,7 @@ export type ResizeResponse = Message<"tiffin.v1.ResizeResponse"> & {
  * Use `create(ResizeResponseSchema)` to create a new message.
  */
 export const ResizeResponseSchema: GenMessage<ResizeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 23);
+  messageDesc(file_tiffin_v1_command, 24);
 
 /**
  * @generated from message tiffin.v1.EndSessionRequest
@@ -729,7 +771,7 @@ export type EndSessionRequest = Message<"tiffin.v1.EndSessionRequest"> & {
  * Use `create(EndSessionRequestSchema)` to create a new message.
  */
 export const EndSessionRequestSchema: GenMessage<EndSessionRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 24);
+  messageDesc(file_tiffin_v1_command, 25);
 
 /**
  * @generated from message tiffin.v1.EndSessionResponse
@@ -742,7 +784,7 @@ export type EndSessionResponse = Message<"tiffin.v1.EndSessionResponse"> & {
  * Use `create(EndSessionResponseSchema)` to create a new message.
  */
 export const EndSessionResponseSchema: GenMessage<EndSessionResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 25);
+  messageDesc(file_tiffin_v1_command, 26);
 
 /**
  * CommandService runs programs in a sandbox. A command that fails is a result, and

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/file.proto.
  */
 export const file_tiffin_v1_file: GenFile = /*@__PURE__*/
-  fileDesc("ChR0aWZmaW4vdjEvZmlsZS5wcm90bxIJdGlmZmluLnYxIrABCghGaWxlSW5mbxIMCgRwYXRoGAEgASgJEiEKBHR5cGUYAiABKA4yEy50aWZmaW4udjEuRmlsZVR5cGUSDAoEc2l6ZRgDIAEoAxIMCgRtb2RlGAQgASgNEi8KC21vZGlmaWVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBILCgN1aWQYBiABKA0SCwoDZ2lkGAcgASgNEgwKBGxpbmsYCCABKAkicQoPUmVhZEZpbGVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEg4KBm9mZnNldBgEIAEoAxITCgZsZW5ndGgYBSABKANIAIgBAUIJCgdfbGVuZ3RoIiAKEFJlYWRGaWxlUmVzcG9uc2USDAoEZGF0YRgBIAEoDCIwCgRGaWxlEgwKBHBhdGgYASABKAkSDAoEZGF0YRgCIAEoDBIMCgRtb2RlGAMgASgNIlUKEVdyaXRlRmlsZXNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIeCgVmaWxlcxgDIAMoCzIPLnRpZmZpbi52MS5GaWxlIhQKEldyaXRlRmlsZXNSZXNwb25zZSJrCg1VcGxvYWRSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEgwKBG1vZGUYBCABKA0SDgoGYXBwZW5kGAUgASgIEgwKBGRhdGEYBiABKAwiEAoOVXBsb2FkUmVzcG9uc2UiRAoSUmVhZEFyY2hpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJIiMKE1JlYWRBcmNoaXZlUmVzcG9uc2USDAoEZGF0YRgBIAEoDCJTChNXcml0ZUFyY2hpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEgwKBGRhdGEYBCABKAwiFgoUV3JpdGVBcmNoaXZlUmVzcG9uc2UiUAoLU3RhdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgR1c2VyGAIgASgJEgwKBHBhdGgYAyABKAkSEQoJbm9fZm9sbG93GAQgASgIIjEKDFN0YXRSZXNwb25zZRIhCgRpbmZvGAEgASgLMhMudGlmZmluLnYxLkZpbGVJbmZvIkAKDkxpc3REaXJSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJIjcKD0xpc3REaXJSZXNwb25zZRIkCgdlbnRyaWVzGAEgAygLMhMudGlmZmluLnYxLkZpbGVJbmZvIj4KDE1rZGlyUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCSIPCg1Na2RpclJlc3BvbnNlIkkKC01vdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEgoKAnRvGAQgASgJIg4KDE1vdmVSZXNwb25zZSJSCg1SZW1vdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEhEKCXJlY3Vyc2l2ZRgEIAEoCCIQCg5SZW1vdmVSZXNwb25zZSJMCgxDaG1vZFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgR1c2VyGAIgASgJEgwKBHBhdGgYAyABKAkSDAoEbW9kZRgEIAEoDSIPCg1DaG1vZFJlc3BvbnNlIl0KC0dsb2JSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEg8KB3BhdHRlcm4YBCABKAkSDQoFbGltaXQYBSABKAUiRQoMR2xvYlJlc3BvbnNlEiIKBWZpbGVzGAEgAygLMhMudGlmZmluLnYxLkZpbGVJbmZvEhEKCXRydW5jYXRlZBgCIAEoCCKWAQoNU2VhcmNoUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCRIPCgdwYXR0ZXJuGAQgASgJEg8KB2xpdGVyYWwYBSABKAgSEwoLaWdub3JlX2Nhc2UYBiABKAgSDwoHaW5jbHVkZRgHIAEoCRINCgVsaW1pdBgIIAEoBSJGCg5TZWFyY2hSZXNwb25zZRIhCgdtYXRjaGVzGAEgAygLMhAudGlmZmluLnYxLk1hdGNoEhEKCXRydW5jYXRlZBgCIAEoCCIxCgVNYXRjaBIMCgRwYXRoGAEgASgJEgwKBGxpbmUYAiABKAUSDAoEdGV4dBgDIAEoCSJ2CgtFZGl0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCRIQCghvbGRfdGV4dBgEIAEoCRIQCghuZXdfdGV4dBgFIAEoCRITCgtyZXBsYWNlX2FsbBgGIAEoCCIdCgxFZGl0UmVzcG9uc2USDQoFY291bnQYASABKAUiUQoMV2F0Y2hSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEhEKCXJlY3Vyc2l2ZRgEIAEoCCIpCg1XYXRjaFJlc3BvbnNlEgoKAm9wGAEgASgJEgwKBHBhdGgYAiABKAkqfgoIRmlsZVR5cGUSGQoVRklMRV9UWVBFX1VOU1BFQ0lGSUVEEAASEgoORklMRV9UWVBFX0ZJTEUQARIXChNGSUxFX1RZUEVfRElSRUNUT1JZEAISFQoRRklMRV9UWVBFX1NZTUxJTksQAxITCg9GSUxFX1RZUEVfT1RIRVIQBDLdBwoLRmlsZVNlcnZpY2USRQoIUmVhZEZpbGUSGi50aWZmaW4udjEuUmVhZEZpbGVSZXF1ZXN0GhsudGlmZmluLnYxLlJlYWRGaWxlUmVzcG9uc2UwARJJCgpXcml0ZUZpbGVzEhwudGlmZmluLnYxLldyaXRlRmlsZXNSZXF1ZXN0Gh0udGlmZmluLnYxLldyaXRlRmlsZXNSZXNwb25zZRI/CgZVcGxvYWQSGC50aWZmaW4udjEuVXBsb2FkUmVxdWVzdBoZLnRpZmZpbi52MS5VcGxvYWRSZXNwb25zZSgBEk4KC1JlYWRBcmNoaXZlEh0udGlmZmluLnYxLlJlYWRBcmNoaXZlUmVxdWVzdBoeLnRpZmZpbi52MS5SZWFkQXJjaGl2ZVJlc3BvbnNlMAESUQoMV3JpdGVBcmNoaXZlEh4udGlmZmluLnYxLldyaXRlQXJjaGl2ZVJlcXVlc3QaHy50aWZmaW4udjEuV3JpdGVBcmNoaXZlUmVzcG9uc2UoARI3CgRTdGF0EhYudGlmZmluLnYxLlN0YXRSZXF1ZXN0GhcudGlmZmluLnYxLlN0YXRSZXNwb25zZRJACgdMaXN0RGlyEhkudGlmZmluLnYxLkxpc3REaXJSZXF1ZXN0GhoudGlmZmluLnYxLkxpc3REaXJSZXNwb25zZRI6CgVNa2RpchIXLnRpZmZpbi52MS5Na2RpclJlcXVlc3QaGC50aWZmaW4udjEuTWtkaXJSZXNwb25zZRI3CgRNb3ZlEhYudGlmZmluLnYxLk1vdmVSZXF1ZXN0GhcudGlmZmluLnYxLk1vdmVSZXNwb25zZRI9CgZSZW1vdmUSGC50aWZmaW4udjEuUmVtb3ZlUmVxdWVzdBoZLnRpZmZpbi52MS5SZW1vdmVSZXNwb25zZRI6CgVDaG1vZBIXLnRpZmZpbi52MS5DaG1vZFJlcXVlc3QaGC50aWZmaW4udjEuQ2htb2RSZXNwb25zZRI3CgRHbG9iEhYudGlmZmluLnYxLkdsb2JSZXF1ZXN0GhcudGlmZmluLnYxLkdsb2JSZXNwb25zZRI9CgZTZWFyY2gSGC50aWZmaW4udjEuU2VhcmNoUmVxdWVzdBoZLnRpZmZpbi52MS5TZWFyY2hSZXNwb25zZRI3CgRFZGl0EhYudGlmZmluLnYxLkVkaXRSZXF1ZXN0GhcudGlmZmluLnYxLkVkaXRSZXNwb25zZRI8CgVXYXRjaBIXLnRpZmZpbi52MS5XYXRjaFJlcXVlc3QaGC50aWZmaW4udjEuV2F0Y2hSZXNwb25zZTABQkNaQWdpdGh1Yi5jb20vdGlmZmluLXNhbmRib3gvdGlmZmluL2JyaWRnZXMvcHJvdG8vdGlmZmluL3YxO3RpZmZpbnYxYgZwcm90bzM", [file_google_protobuf_timestamp]);
+  fileDesc("ChR0aWZmaW4vdjEvZmlsZS5wcm90bxIJdGlmZmluLnYxIrABCghGaWxlSW5mbxIMCgRwYXRoGAEgASgJEiEKBHR5cGUYAiABKA4yEy50aWZmaW4udjEuRmlsZVR5cGUSDAoEc2l6ZRgDIAEoAxIMCgRtb2RlGAQgASgNEi8KC21vZGlmaWVkX2F0GAUgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBILCgN1aWQYBiABKA0SCwoDZ2lkGAcgASgNEgwKBGxpbmsYCCABKAkicQoPUmVhZEZpbGVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEg4KBm9mZnNldBgEIAEoAxITCgZsZW5ndGgYBSABKANIAIgBAUIJCgdfbGVuZ3RoIiAKEFJlYWRGaWxlUmVzcG9uc2USDAoEZGF0YRgBIAEoDCIwCgRGaWxlEgwKBHBhdGgYASABKAkSDAoEZGF0YRgCIAEoDBIMCgRtb2RlGAMgASgNIlUKEVdyaXRlRmlsZXNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIeCgVmaWxlcxgDIAMoCzIPLnRpZmZpbi52MS5GaWxlIhQKEldyaXRlRmlsZXNSZXNwb25zZSJrCg1VcGxvYWRSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEgwKBG1vZGUYBCABKA0SDgoGYXBwZW5kGAUgASgIEgwKBGRhdGEYBiABKAwiEAoOVXBsb2FkUmVzcG9uc2UiRAoSUmVhZEFyY2hpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJIiMKE1JlYWRBcmNoaXZlUmVzcG9uc2USDAoEZGF0YRgBIAEoDCJTChNXcml0ZUFyY2hpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEgwKBGRhdGEYBCABKAwiFgoUV3JpdGVBcmNoaXZlUmVzcG9uc2UiUAoLU3RhdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgR1c2VyGAIgASgJEgwKBHBhdGgYAyABKAkSEQoJbm9fZm9sbG93GAQgASgIIjEKDFN0YXRSZXNwb25zZRIhCgRpbmZvGAEgASgLMhMudGlmZmluLnYxLkZpbGVJbmZvIkAKDkxpc3REaXJSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJIjcKD0xpc3REaXJSZXNwb25zZRIkCgdlbnRyaWVzGAEgAygLMhMudGlmZmluLnYxLkZpbGVJbmZvIj4KDE1rZGlyUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCSIPCg1Na2RpclJlc3BvbnNlIkkKC01vdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEgoKAnRvGAQgASgJIg4KDE1vdmVSZXNwb25zZSJSCg1SZW1vdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEhEKCXJlY3Vyc2l2ZRgEIAEoCCIQCg5SZW1vdmVSZXNwb25zZSJMCgxDaG1vZFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgR1c2VyGAIgASgJEgwKBHBhdGgYAyABKAkSDAoEbW9kZRgEIAEoDSIPCg1DaG1vZFJlc3BvbnNlIk0KDENob3duUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCRINCgVvd25lchgEIAEoCSIPCg1DaG93blJlc3BvbnNlIlEKD0dldEF0dHJzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCRIOCgZwcmVmaXgYBCABKAkidwoQR2V0QXR0cnNSZXNwb25zZRI1CgVhdHRycxgBIAMoCzImLnRpZmZpbi52MS5HZXRBdHRyc1Jlc3BvbnNlLkF0dHJzRW50cnkaLAoKQXR0cnNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIrUBCg9TZXRBdHRyc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgR1c2VyGAIgASgJEgwKBHBhdGgYAyABKAkSDgoGcHJlZml4GAQgASgJEjQKBWF0dHJzGAUgAygLMiUudGlmZmluLnYxLlNldEF0dHJzUmVxdWVzdC5BdHRyc0VudHJ5GiwKCkF0dHJzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASISChBTZXRBdHRyc1Jlc3BvbnNlIl0KC0dsb2JSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEg8KB3BhdHRlcm4YBCABKAkSDQoFbGltaXQYBSABKAUiRQoMR2xvYlJlc3BvbnNlEiIKBWZpbGVzGAEgAygLMhMudGlmZmluLnYxLkZpbGVJbmZvEhEKCXRydW5jYXRlZBgCIAEoCCKWAQoNU2VhcmNoUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCRIPCgdwYXR0ZXJuGAQgASgJEg8KB2xpdGVyYWwYBSABKAgSEwoLaWdub3JlX2Nhc2UYBiABKAgSDwoHaW5jbHVkZRgHIAEoCRINCgVsaW1pdBgIIAEoBSJGCg5TZWFyY2hSZXNwb25zZRIhCgdtYXRjaGVzGAEgAygLMhAudGlmZmluLnYxLk1hdGNoEhEKCXRydW5jYXRlZBgCIAEoCCIxCgVNYXRjaBIMCgRwYXRoGAEgASgJEgwKBGxpbmUYAiABKAUSDAoEdGV4dBgDIAEoCSJ2CgtFZGl0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHVzZXIYAiABKAkSDAoEcGF0aBgDIAEoCRIQCghvbGRfdGV4dBgEIAEoCRIQCghuZXdfdGV4dBgFIAEoCRITCgtyZXBsYWNlX2FsbBgGIAEoCCIdCgxFZGl0UmVzcG9uc2USDQoFY291bnQYASABKAUiUQoMV2F0Y2hSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEdXNlchgCIAEoCRIMCgRwYXRoGAMgASgJEhEKCXJlY3Vyc2l2ZRgEIAEoCCIpCg1XYXRjaFJlc3BvbnNlEgoKAm9wGAEgASgJEgwKBHBhdGgYAiABKAkqfgoIRmlsZVR5cGUSGQoVRklMRV9UWVBFX1VOU1BFQ0lGSUVEEAASEgoORklMRV9UWVBFX0ZJTEUQARIXChNGSUxFX1RZUEVfRElSRUNUT1JZEAISFQoRRklMRV9UWVBFX1NZTUxJTksQAxITCg9GSUxFX1RZUEVfT1RIRVIQBDKjCQoLRmlsZVNlcnZpY2USRQoIUmVhZEZpbGUSGi50aWZmaW4udjEuUmVhZEZpbGVSZXF1ZXN0GhsudGlmZmluLnYxLlJlYWRGaWxlUmVzcG9uc2UwARJJCgpXcml0ZUZpbGVzEhwudGlmZmluLnYxLldyaXRlRmlsZXNSZXF1ZXN0Gh0udGlmZmluLnYxLldyaXRlRmlsZXNSZXNwb25zZRI/CgZVcGxvYWQSGC50aWZmaW4udjEuVXBsb2FkUmVxdWVzdBoZLnRpZmZpbi52MS5VcGxvYWRSZXNwb25zZSgBEk4KC1JlYWRBcmNoaXZlEh0udGlmZmluLnYxLlJlYWRBcmNoaXZlUmVxdWVzdBoeLnRpZmZpbi52MS5SZWFkQXJjaGl2ZVJlc3BvbnNlMAESUQoMV3JpdGVBcmNoaXZlEh4udGlmZmluLnYxLldyaXRlQXJjaGl2ZVJlcXVlc3QaHy50aWZmaW4udjEuV3JpdGVBcmNoaXZlUmVzcG9uc2UoARI3CgRTdGF0EhYudGlmZmluLnYxLlN0YXRSZXF1ZXN0GhcudGlmZmluLnYxLlN0YXRSZXNwb25zZRJACgdMaXN0RGlyEhkudGlmZmluLnYxLkxpc3REaXJSZXF1ZXN0GhoudGlmZmluLnYxLkxpc3REaXJSZXNwb25zZRI6CgVNa2RpchIXLnRpZmZpbi52MS5Na2RpclJlcXVlc3QaGC50aWZmaW4udjEuTWtkaXJSZXNwb25zZRI3CgRNb3ZlEhYudGlmZmluLnYxLk1vdmVSZXF1ZXN0GhcudGlmZmluLnYxLk1vdmVSZXNwb25zZRI9CgZSZW1vdmUSGC50aWZmaW4udjEuUmVtb3ZlUmVxdWVzdBoZLnRpZmZpbi52MS5SZW1vdmVSZXNwb25zZRI6CgVDaG1vZBIXLnRpZmZpbi52MS5DaG1vZFJlcXVlc3QaGC50aWZmaW4udjEuQ2htb2RSZXNwb25zZRI6CgVDaG93bhIXLnRpZmZpbi52MS5DaG93blJlcXVlc3QaGC50aWZmaW4udjEuQ2hvd25SZXNwb25zZRJDCghHZXRBdHRycxIaLnRpZmZpbi52MS5HZXRBdHRyc1JlcXVlc3QaGy50aWZmaW4udjEuR2V0QXR0cnNSZXNwb25zZRJDCghTZXRBdHRycxIaLnRpZmZpbi52MS5TZXRBdHRyc1JlcXVlc3QaGy50aWZmaW4udjEuU2V0QXR0cnNSZXNwb25zZRI3CgRHbG9iEhYudGlmZmluLnYxLkdsb2JSZXF1ZXN0GhcudGlmZmluLnYxLkdsb2JSZXNwb25zZRI9CgZTZWFyY2gSGC50aWZmaW4udjEuU2VhcmNoUmVxdWVzdBoZLnRpZmZpbi52MS5TZWFyY2hSZXNwb25zZRI3CgRFZGl0EhYudGlmZmluLnYxLkVkaXRSZXF1ZXN0GhcudGlmZmluLnYxLkVkaXRSZXNwb25zZRI8CgVXYXRjaBIXLnRpZmZpbi52MS5XYXRjaFJlcXVlc3QaGC50aWZmaW4udjEuV2F0Y2hSZXNwb25zZTABQkNaQWdpdGh1Yi5jb20vdGlmZmluLXNhbmRib3gvdGlmZmluL2JyaWRnZXMvcHJvdG8vdGlmZmluL3YxO3RpZmZpbnYxYgZwcm90bzM", [file_google_protobuf_timestamp]);
 
 /**
  * @generated from message tiffin.v1.FileInfo
@@ -618,6 +618,158 @@ export const ChmodResponseSchema: GenMessage<ChmodResponse> = /*@__PURE__*/
   messageDesc(file_tiffin_v1_file, 23);
 
 /**
+ * @generated from message tiffin.v1.ChownRequest
+ */
+export type ChownRequest = Message<"tiffin.v1.ChownRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: string user = 2;
+   */
+  user: string;
+
+  /**
+   * @generated from field: string path = 3;
+   */
+  path: string;
+
+  /**
+   * A name or a number, and optionally ":" and a group.
+   *
+   * @generated from field: string owner = 4;
+   */
+  owner: string;
+};
+
+/**
+ * Describes the message tiffin.v1.ChownRequest.
+ * Use `create(ChownRequestSchema)` to create a new message.
+ */
+export const ChownRequestSchema: GenMessage<ChownRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_file, 24);
+
+/**
+ * @generated from message tiffin.v1.ChownResponse
+ */
+export type ChownResponse = Message<"tiffin.v1.ChownResponse"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.ChownResponse.
+ * Use `create(ChownResponseSchema)` to create a new message.
+ */
+export const ChownResponseSchema: GenMessage<ChownResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_file, 25);
+
+/**
+ * @generated from message tiffin.v1.GetAttrsRequest
+ */
+export type GetAttrsRequest = Message<"tiffin.v1.GetAttrsRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: string user = 2;
+   */
+  user: string;
+
+  /**
+   * @generated from field: string path = 3;
+   */
+  path: string;
+
+  /**
+   * Selects the attributes whose names start with "user." and then this.
+   *
+   * @generated from field: string prefix = 4;
+   */
+  prefix: string;
+};
+
+/**
+ * Describes the message tiffin.v1.GetAttrsRequest.
+ * Use `create(GetAttrsRequestSchema)` to create a new message.
+ */
+export const GetAttrsRequestSchema: GenMessage<GetAttrsRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_file, 26);
+
+/**
+ * @generated from message tiffin.v1.GetAttrsResponse
+ */
+export type GetAttrsResponse = Message<"tiffin.v1.GetAttrsResponse"> & {
+  /**
+   * By the rest of each name.
+   *
+   * @generated from field: map<string, string> attrs = 1;
+   */
+  attrs: { [key: string]: string };
+};
+
+/**
+ * Describes the message tiffin.v1.GetAttrsResponse.
+ * Use `create(GetAttrsResponseSchema)` to create a new message.
+ */
+export const GetAttrsResponseSchema: GenMessage<GetAttrsResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_file, 27);
+
+/**
+ * @generated from message tiffin.v1.SetAttrsRequest
+ */
+export type SetAttrsRequest = Message<"tiffin.v1.SetAttrsRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: string user = 2;
+   */
+  user: string;
+
+  /**
+   * @generated from field: string path = 3;
+   */
+  path: string;
+
+  /**
+   * These are as for GetAttrs.
+   *
+   * @generated from field: string prefix = 4;
+   */
+  prefix: string;
+
+  /**
+   * @generated from field: map<string, string> attrs = 5;
+   */
+  attrs: { [key: string]: string };
+};
+
+/**
+ * Describes the message tiffin.v1.SetAttrsRequest.
+ * Use `create(SetAttrsRequestSchema)` to create a new message.
+ */
+export const SetAttrsRequestSchema: GenMessage<SetAttrsRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_file, 28);
+
+/**
+ * @generated from message tiffin.v1.SetAttrsResponse
+ */
+export type SetAttrsResponse = Message<"tiffin.v1.SetAttrsResponse"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.SetAttrsResponse.
+ * Use `create(SetAttrsResponseSchema)` to create a new message.
+ */
+export const SetAttrsResponseSchema: GenMessage<SetAttrsResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_file, 29);
+
+/**
  * @generated from message tiffin.v1.GlobRequest
  */
 export type GlobRequest = Message<"tiffin.v1.GlobRequest"> & {
@@ -658,7 +810,7 @@ export type GlobRequest = Message<"tiffin.v1.GlobRequest"> & {
  * Use `create(GlobRequestSchema)` to create a new message.
  */
 export const GlobRequestSchema: GenMessage<GlobRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 24);
+  messageDesc(file_tiffin_v1_file, 30);
 
 /**
  * @generated from message tiffin.v1.GlobResponse
@@ -680,7 +832,7 @@ export type GlobResponse = Message<"tiffin.v1.GlobResponse"> & {
  * Use `create(GlobResponseSchema)` to create a new message.
  */
 export const GlobResponseSchema: GenMessage<GlobResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 25);
+  messageDesc(file_tiffin_v1_file, 31);
 
 /**
  * @generated from message tiffin.v1.SearchRequest
@@ -740,7 +892,7 @@ export type SearchRequest = Message<"tiffin.v1.SearchRequest"> & {
  * Use `create(SearchRequestSchema)` to create a new message.
  */
 export const SearchRequestSchema: GenMessage<SearchRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 26);
+  messageDesc(file_tiffin_v1_file, 32);
 
 /**
  * @generated from message tiffin.v1.SearchResponse
@@ -762,7 +914,7 @@ export type SearchResponse = Message<"tiffin.v1.SearchResponse"> & {
  * Use `create(SearchResponseSchema)` to create a new message.
  */
 export const SearchResponseSchema: GenMessage<SearchResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 27);
+  messageDesc(file_tiffin_v1_file, 33);
 
 /**
  * @generated from message tiffin.v1.Match
@@ -791,7 +943,7 @@ export type Match = Message<"tiffin.v1.Match"> & {
  * Use `create(MatchSchema)` to create a new message.
  */
 export const MatchSchema: GenMessage<Match> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 28);
+  messageDesc(file_tiffin_v1_file, 34);
 
 /**
  * @generated from message tiffin.v1.EditRequest
@@ -833,7 +985,7 @@ export type EditRequest = Message<"tiffin.v1.EditRequest"> & {
  * Use `create(EditRequestSchema)` to create a new message.
  */
 export const EditRequestSchema: GenMessage<EditRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 29);
+  messageDesc(file_tiffin_v1_file, 35);
 
 /**
  * @generated from message tiffin.v1.EditResponse
@@ -850,7 +1002,7 @@ export type EditResponse = Message<"tiffin.v1.EditResponse"> & {
  * Use `create(EditResponseSchema)` to create a new message.
  */
 export const EditResponseSchema: GenMessage<EditResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 30);
+  messageDesc(file_tiffin_v1_file, 36);
 
 /**
  * @generated from message tiffin.v1.WatchRequest
@@ -882,7 +1034,7 @@ export type WatchRequest = Message<"tiffin.v1.WatchRequest"> & {
  * Use `create(WatchRequestSchema)` to create a new message.
  */
 export const WatchRequestSchema: GenMessage<WatchRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 31);
+  messageDesc(file_tiffin_v1_file, 37);
 
 /**
  * @generated from message tiffin.v1.WatchResponse
@@ -907,7 +1059,7 @@ export type WatchResponse = Message<"tiffin.v1.WatchResponse"> & {
  * Use `create(WatchResponseSchema)` to create a new message.
  */
 export const WatchResponseSchema: GenMessage<WatchResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_file, 32);
+  messageDesc(file_tiffin_v1_file, 38);
 
 /**
  * @generated from enum tiffin.v1.FileType
@@ -1057,6 +1209,37 @@ export const FileService: GenService<{
     methodKind: "unary";
     input: typeof ChmodRequestSchema;
     output: typeof ChmodResponseSchema;
+  },
+  /**
+   * Chown gives a file to another owner. Only root may.
+   *
+   * @generated from rpc tiffin.v1.FileService.Chown
+   */
+  chown: {
+    methodKind: "unary";
+    input: typeof ChownRequestSchema;
+    output: typeof ChownResponseSchema;
+  },
+  /**
+   * GetAttrs returns a file's extended attributes. It follows links. A file that is
+   * missing or may not be read has none.
+   *
+   * @generated from rpc tiffin.v1.FileService.GetAttrs
+   */
+  getAttrs: {
+    methodKind: "unary";
+    input: typeof GetAttrsRequestSchema;
+    output: typeof GetAttrsResponseSchema;
+  },
+  /**
+   * SetAttrs replaces those that GetAttrs would return. A later write may drop them.
+   *
+   * @generated from rpc tiffin.v1.FileService.SetAttrs
+   */
+  setAttrs: {
+    methodKind: "unary";
+    input: typeof SetAttrsRequestSchema;
+    output: typeof SetAttrsResponseSchema;
   },
   /**
    * @generated from rpc tiffin.v1.FileService.Glob

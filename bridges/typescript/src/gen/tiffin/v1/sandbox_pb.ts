@@ -6,7 +6,7 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Duration, Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_duration, file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
-import type { Exit } from "./command_pb.js";
+import type { Exit, Refusal } from "./command_pb.js";
 import { file_tiffin_v1_command } from "./command_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/sandbox.proto.
  */
 export const file_tiffin_v1_sandbox: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvc2FuZGJveC5wcm90bxIJdGlmZmluLnYxIk4KBkxpbWl0cxIUCgxtZW1vcnlfYnl0ZXMYASABKAMSDAoEY3B1cxgCIAEoARIMCgRwaWRzGAMgASgFEhIKCmRpc2tfYnl0ZXMYBCABKAMiWgoFTW91bnQSEwoJaG9zdF9wYXRoGAEgASgJSAASEAoGdm9sdW1lGAIgASgJSAASDgoGdGFyZ2V0GAMgASgJEhAKCHdyaXRhYmxlGAQgASgIQggKBnNvdXJjZSI2CgdOZXR3b3JrEg4KBnB1YmxpYxgBIAEoCBINCgVhbGxvdxgCIAMoCRIMCgRkZW55GAMgAygJIiUKBlNlY3JldBIMCgRuYW1lGAEgASgJEg0KBWhvc3RzGAIgAygJIooECgdTYW5kYm94EgoKAmlkGAEgASgJEg8KB2JhY2tlbmQYAiABKAkSDQoFaW1hZ2UYAyABKAkSDgoGcGF1c2VkGAQgASgIEg8KB3dvcmtkaXIYBSABKAkSDAoEdXNlchgGIAEoCRIuCgZsYWJlbHMYByADKAsyHi50aWZmaW4udjEuU2FuZGJveC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYCCADKAsyEC50aWZmaW4udjEuTW91bnQSEQoJaXNvbGF0aW9uGAkgASgJEiEKBmxpbWl0cxgKIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSIwoIZW5mb3JjZWQYCyABKAsyES50aWZmaW4udjEuTGltaXRzEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmF1dG9fcmVuZXcYDiABKAgSLwoMaWRsZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKB25ldHdvcmsYECABKAsyEi50aWZmaW4udjEuTmV0d29yaxotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIr0ECg1DcmVhdGVSZXF1ZXN0Eg0KBWltYWdlGAEgASgJEg0KBXNldHVwGAIgASgJEg8KB3dvcmtkaXIYAyABKAkSDAoEdXNlchgEIAEoCRIuCgNlbnYYBSADKAsyIS50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5FbnZFbnRyeRI0CgZsYWJlbHMYBiADKAsyJC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYByADKAsyEC50aWZmaW4udjEuTW91bnQSIQoGbGltaXRzGAggASgLMhEudGlmZmluLnYxLkxpbWl0cxImCgN0dGwYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEQoJbm9fZXhwaXJ5GAogASgIEi8KDGlkbGVfdGltZW91dBgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjCgduZXR3b3JrGAwgASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIgoHc2VjcmV0cxgNIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSEgoKZW50cnlwb2ludBgOIAMoCRISCgp0b29sY2hhaW5zGA8gASgIEgwKBHJlcG8YECABKAkaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKDkNyZWF0ZVJlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCIgCgpHZXRSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiMgoLR2V0UmVzcG9uc2USIwoHc2FuZGJveBgBIAEoCzISLnRpZmZpbi52MS5TYW5kYm94InAKC0xpc3RSZXF1ZXN0EjIKBmxhYmVscxgBIAMoCzIiLnRpZmZpbi52MS5MaXN0UmVxdWVzdC5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKDExpc3RSZXNwb25zZRIlCglzYW5kYm94ZXMYASADKAsyEi50aWZmaW4udjEuU2FuZGJveCJdCgxSZW5ld1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRImCgN0dGwYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEQoJbm9fZXhwaXJ5GAMgASgIIjQKDVJlbmV3UmVzcG9uc2USIwoHc2FuZGJveBgBIAEoCzISLnRpZmZpbi52MS5TYW5kYm94IiYKEEtlZXBBbGl2ZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI8ChFLZWVwQWxpdmVSZXNwb25zZRInCgRuZXh0GAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uIiIKDFBhdXNlUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIg8KDVBhdXNlUmVzcG9uc2UiIwoNUmVzdW1lUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIhAKDlJlc3VtZVJlc3BvbnNlIiEKC0tpbGxSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDgoMS2lsbFJlc3BvbnNlIqwBCgtGb3JrUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEjIKBmxhYmVscxgCIAMoCzIiLnRpZmZpbi52MS5Gb3JrUmVxdWVzdC5MYWJlbHNFbnRyeRImCgN0dGwYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24aLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASIzCgxGb3JrUmVzcG9uc2USIwoHc2FuZGJveBgBIAEoCzISLnRpZmZpbi52MS5TYW5kYm94IicKEUdldE1ldHJpY3NSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiagoSR2V0TWV0cmljc1Jlc3BvbnNlEisKCGNwdV90aW1lGAEgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDG1lbW9yeV9ieXRlcxgCIAEoAxIRCglwcm9jZXNzZXMYAyABKAUiJQoPR2V0QXVkaXRSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiOQoQR2V0QXVkaXRSZXNwb25zZRIlCgZldmVudHMYASADKAsyFS50aWZmaW4udjEuQXVkaXRFdmVudCLQAQoKQXVkaXRFdmVudBIoCgR0aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRraW5kGAIgASgJEhIKCnByb2Nlc3NfaWQYAyABKAkSDAoEYXJncxgEIAMoCRIOCgZzY3JpcHQYBSABKAkSHQoEZXhpdBgGIAEoCzIPLnRpZmZpbi52MS5FeGl0EgwKBHBhdGgYByABKAkSDAoEdXNlchgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDQoFZXJyb3IYCiABKAkiTAoRU2V0TmV0d29ya1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIjCgduZXR3b3JrGAIgASgLMhIudGlmZmluLnYxLk5ldHdvcmsiFAoSU2V0TmV0d29ya1Jlc3BvbnNlImIKEldhaXRGb3JQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKAUSKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIVChNXYWl0Rm9yUG9ydFJlc3BvbnNlIjUKEUdldFByZXZpZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEcG9ydBgCIAEoBSIwChJHZXRQcmV2aWV3UmVzcG9uc2USCwoDdXJsGAEgASgJEg0KBXRva2VuGAIgASgJMqMHCg5TYW5kYm94U2VydmljZRI9CgZDcmVhdGUSGC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdBoZLnRpZmZpbi52MS5DcmVhdGVSZXNwb25zZRI0CgNHZXQSFS50aWZmaW4udjEuR2V0UmVxdWVzdBoWLnRpZmZpbi52MS5HZXRSZXNwb25zZRI3CgRMaXN0EhYudGlmZmluLnYxLkxpc3RSZXF1ZXN0GhcudGlmZmluLnYxLkxpc3RSZXNwb25zZRI6CgVSZW5ldxIXLnRpZmZpbi52MS5SZW5ld1JlcXVlc3QaGC50aWZmaW4udjEuUmVuZXdSZXNwb25zZRJGCglLZWVwQWxpdmUSGy50aWZmaW4udjEuS2VlcEFsaXZlUmVxdWVzdBocLnRpZmZpbi52MS5LZWVwQWxpdmVSZXNwb25zZRI6CgVQYXVzZRIXLnRpZmZpbi52MS5QYXVzZVJlcXVlc3QaGC50aWZmaW4udjEuUGF1c2VSZXNwb25zZRI9CgZSZXN1bWUSGC50aWZmaW4udjEuUmVzdW1lUmVxdWVzdBoZLnRpZmZpbi52MS5SZXN1bWVSZXNwb25zZRI3CgRLaWxsEhYudGlmZmluLnYxLktpbGxSZXF1ZXN0GhcudGlmZmluLnYxLktpbGxSZXNwb25zZRI3CgRGb3JrEhYudGlmZmluLnYxLkZvcmtSZXF1ZXN0GhcudGlmZmluLnYxLkZvcmtSZXNwb25zZRJJCgpHZXRNZXRyaWNzEhwudGlmZmluLnYxLkdldE1ldHJpY3NSZXF1ZXN0Gh0udGlmZmluLnYxLkdldE1ldHJpY3NSZXNwb25zZRJDCghHZXRBdWRpdBIaLnRpZmZpbi52MS5HZXRBdWRpdFJlcXVlc3QaGy50aWZmaW4udjEuR2V0QXVkaXRSZXNwb25zZRJJCgpTZXROZXR3b3JrEhwudGlmZmluLnYxLlNldE5ldHdvcmtSZXF1ZXN0Gh0udGlmZmluLnYxLlNldE5ldHdvcmtSZXNwb25zZRJMCgtXYWl0Rm9yUG9ydBIdLnRpZmZpbi52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaHi50aWZmaW4udjEuV2FpdEZvclBvcnRSZXNwb25zZRJJCgpHZXRQcmV2aWV3EhwudGlmZmluLnYxLkdldFByZXZpZXdSZXF1ZXN0Gh0udGlmZmluLnYxLkdldFByZXZpZXdSZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tiffin_v1_command]);
+  fileDesc("Chd0aWZmaW4vdjEvc2FuZGJveC5wcm90bxIJdGlmZmluLnYxIk4KBkxpbWl0cxIUCgxtZW1vcnlfYnl0ZXMYASABKAMSDAoEY3B1cxgCIAEoARIMCgRwaWRzGAMgASgFEhIKCmRpc2tfYnl0ZXMYBCABKAMiWgoFTW91bnQSEwoJaG9zdF9wYXRoGAEgASgJSAASEAoGdm9sdW1lGAIgASgJSAASDgoGdGFyZ2V0GAMgASgJEhAKCHdyaXRhYmxlGAQgASgIQggKBnNvdXJjZSI2CgdOZXR3b3JrEg4KBnB1YmxpYxgBIAEoCBINCgVhbGxvdxgCIAMoCRIMCgRkZW55GAMgAygJIiUKBlNlY3JldBIMCgRuYW1lGAEgASgJEg0KBWhvc3RzGAIgAygJIsQECgdTYW5kYm94EgoKAmlkGAEgASgJEg8KB2JhY2tlbmQYAiABKAkSDQoFaW1hZ2UYAyABKAkSDgoGcGF1c2VkGAQgASgIEg8KB3dvcmtkaXIYBSABKAkSDAoEdXNlchgGIAEoCRIuCgZsYWJlbHMYByADKAsyHi50aWZmaW4udjEuU2FuZGJveC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYCCADKAsyEC50aWZmaW4udjEuTW91bnQSEQoJaXNvbGF0aW9uGAkgASgJEiEKBmxpbWl0cxgKIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSIwoIZW5mb3JjZWQYCyABKAsyES50aWZmaW4udjEuTGltaXRzEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmF1dG9fcmVuZXcYDiABKAgSLwoMaWRsZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKB25ldHdvcmsYECABKAsyEi50aWZmaW4udjEuTmV0d29yaxIUCgxuZXR3b3JrX21vZGUYESABKAkSIgoHc2VjcmV0cxgSIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK9BAoNQ3JlYXRlUmVxdWVzdBINCgVpbWFnZRgBIAEoCRINCgVzZXR1cBgCIAEoCRIPCgd3b3JrZGlyGAMgASgJEgwKBHVzZXIYBCABKAkSLgoDZW52GAUgAygLMiEudGlmZmluLnYxLkNyZWF0ZVJlcXVlc3QuRW52RW50cnkSNAoGbGFiZWxzGAYgAygLMiQudGlmZmluLnYxLkNyZWF0ZVJlcXVlc3QuTGFiZWxzRW50cnkSIAoGbW91bnRzGAcgAygLMhAudGlmZmluLnYxLk1vdW50EiEKBmxpbWl0cxgIIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSJgoDdHRsGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCW5vX2V4cGlyeRgKIAEoCBIvCgxpZGxlX3RpbWVvdXQYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIwoHbmV0d29yaxgMIAEoCzISLnRpZmZpbi52MS5OZXR3b3JrEiIKB3NlY3JldHMYDSADKAsyES50aWZmaW4udjEuU2VjcmV0EhIKCmVudHJ5cG9pbnQYDiADKAkSEgoKdG9vbGNoYWlucxgPIAEoCBIMCgRyZXBvGBAgASgJGioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI1Cg5DcmVhdGVSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3giIAoKR2V0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjIKC0dldFJlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCJwCgtMaXN0UmVxdWVzdBIyCgZsYWJlbHMYASADKAsyIi50aWZmaW4udjEuTGlzdFJlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI1CgxMaXN0UmVzcG9uc2USJQoJc2FuZGJveGVzGAEgAygLMhIudGlmZmluLnYxLlNhbmRib3giXQoMUmVuZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSJgoDdHRsGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCW5vX2V4cGlyeRgDIAEoCCI0Cg1SZW5ld1Jlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCImChBLZWVwQWxpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiPAoRS2VlcEFsaXZlUmVzcG9uc2USJwoEbmV4dBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKOAQoQU2V0TGFiZWxzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEjcKBmxhYmVscxgCIAMoCzInLnRpZmZpbi52MS5TZXRMYWJlbHNSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiEwoRU2V0TGFiZWxzUmVzcG9uc2UiIgoMUGF1c2VSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDwoNUGF1c2VSZXNwb25zZSIjCg1SZXN1bWVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiEAoOUmVzdW1lUmVzcG9uc2UiIQoLS2lsbFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxLaWxsUmVzcG9uc2UirAEKC0ZvcmtSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSMgoGbGFiZWxzGAIgAygLMiIudGlmZmluLnYxLkZvcmtSZXF1ZXN0LkxhYmVsc0VudHJ5EiYKA3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjMKDEZvcmtSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3giJwoRR2V0TWV0cmljc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSJqChJHZXRNZXRyaWNzUmVzcG9uc2USKwoIY3B1X3RpbWUYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMbWVtb3J5X2J5dGVzGAIgASgDEhEKCXByb2Nlc3NlcxgDIAEoBSIlCg9HZXRBdWRpdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI5ChBHZXRBdWRpdFJlc3BvbnNlEiUKBmV2ZW50cxgBIAMoCzIVLnRpZmZpbi52MS5BdWRpdEV2ZW50IqgCCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGtpbmQYAiABKAkSEgoKcHJvY2Vzc19pZBgDIAEoCRIMCgRhcmdzGAQgAygJEg4KBnNjcmlwdBgFIAEoCRIdCgRleGl0GAYgASgLMg8udGlmZmluLnYxLkV4aXQSDAoEcGF0aBgHIAEoCRIMCgR1c2VyGAggASgJEg4KBmRldGFpbBgJIAEoCRINCgVlcnJvchgKIAEoCRIMCgRob3N0GAsgASgJEiMKB3JlZnVzYWwYDCABKAsyEi50aWZmaW4udjEuUmVmdXNhbBIjCgduZXR3b3JrGA0gASgLMhIudGlmZmluLnYxLk5ldHdvcmsiTAoRU2V0TmV0d29ya1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIjCgduZXR3b3JrGAIgASgLMhIudGlmZmluLnYxLk5ldHdvcmsiFAoSU2V0TmV0d29ya1Jlc3BvbnNlImIKEldhaXRGb3JQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKAUSKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIVChNXYWl0Rm9yUG9ydFJlc3BvbnNlIjUKEUdldFByZXZpZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEcG9ydBgCIAEoBSIwChJHZXRQcmV2aWV3UmVzcG9uc2USCwoDdXJsGAEgASgJEg0KBXRva2VuGAIgASgJMusHCg5TYW5kYm94U2VydmljZRI9CgZDcmVhdGUSGC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdBoZLnRpZmZpbi52MS5DcmVhdGVSZXNwb25zZRI0CgNHZXQSFS50aWZmaW4udjEuR2V0UmVxdWVzdBoWLnRpZmZpbi52MS5HZXRSZXNwb25zZRI3CgRMaXN0EhYudGlmZmluLnYxLkxpc3RSZXF1ZXN0GhcudGlmZmluLnYxLkxpc3RSZXNwb25zZRI6CgVSZW5ldxIXLnRpZmZpbi52MS5SZW5ld1JlcXVlc3QaGC50aWZmaW4udjEuUmVuZXdSZXNwb25zZRJGCglLZWVwQWxpdmUSGy50aWZmaW4udjEuS2VlcEFsaXZlUmVxdWVzdBocLnRpZmZpbi52MS5LZWVwQWxpdmVSZXNwb25zZRJGCglTZXRMYWJlbHMSGy50aWZmaW4udjEuU2V0TGFiZWxzUmVxdWVzdBocLnRpZmZpbi52MS5TZXRMYWJlbHNSZXNwb25zZRI6CgVQYXVzZRIXLnRpZmZpbi52MS5QYXVzZVJlcXVlc3QaGC50aWZmaW4udjEuUGF1c2VSZXNwb25zZRI9CgZSZXN1bWUSGC50aWZmaW4udjEuUmVzdW1lUmVxdWVzdBoZLnRpZmZpbi52MS5SZXN1bWVSZXNwb25zZRI3CgRLaWxsEhYudGlmZmluLnYxLktpbGxSZXF1ZXN0GhcudGlmZmluLnYxLktpbGxSZXNwb25zZRI3CgRGb3JrEhYudGlmZmluLnYxLkZvcmtSZXF1ZXN0GhcudGlmZmluLnYxLkZvcmtSZXNwb25zZRJJCgpHZXRNZXRyaWNzEhwudGlmZmluLnYxLkdldE1ldHJpY3NSZXF1ZXN0Gh0udGlmZmluLnYxLkdldE1ldHJpY3NSZXNwb25zZRJDCghHZXRBdWRpdBIaLnRpZmZpbi52MS5HZXRBdWRpdFJlcXVlc3QaGy50aWZmaW4udjEuR2V0QXVkaXRSZXNwb25zZRJJCgpTZXROZXR3b3JrEhwudGlmZmluLnYxLlNldE5ldHdvcmtSZXF1ZXN0Gh0udGlmZmluLnYxLlNldE5ldHdvcmtSZXNwb25zZRJMCgtXYWl0Rm9yUG9ydBIdLnRpZmZpbi52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaHi50aWZmaW4udjEuV2FpdEZvclBvcnRSZXNwb25zZRJJCgpHZXRQcmV2aWV3EhwudGlmZmluLnYxLkdldFByZXZpZXdSZXF1ZXN0Gh0udGlmZmluLnYxLkdldFByZXZpZXdSZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tiffin_v1_command]);
 
 /**
  * Limits bound what a workload may use. Zero is the default, or none.
@@ -240,6 +240,18 @@ export type Sandbox = Message<"tiffin.v1.Sandbox"> & {
    * @generated from field: tiffin.v1.Network network = 16;
    */
   network?: Network | undefined;
+
+  /**
+   * "transparent" or "proxy". Empty for a sandbox that has never had a network.
+   *
+   * @generated from field: string network_mode = 17;
+   */
+  networkMode: string;
+
+  /**
+   * @generated from field: repeated tiffin.v1.Secret secrets = 18;
+   */
+  secrets: Secret[];
 };
 
 /**
@@ -523,6 +535,43 @@ export const KeepAliveResponseSchema: GenMessage<KeepAliveResponse> = /*@__PURE_
   messageDesc(file_tiffin_v1_sandbox, 14);
 
 /**
+ * @generated from message tiffin.v1.SetLabelsRequest
+ */
+export type SetLabelsRequest = Message<"tiffin.v1.SetLabelsRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * Keys that start with "tiffin." are the server's.
+   *
+   * @generated from field: map<string, string> labels = 2;
+   */
+  labels: { [key: string]: string };
+};
+
+/**
+ * Describes the message tiffin.v1.SetLabelsRequest.
+ * Use `create(SetLabelsRequestSchema)` to create a new message.
+ */
+export const SetLabelsRequestSchema: GenMessage<SetLabelsRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 15);
+
+/**
+ * @generated from message tiffin.v1.SetLabelsResponse
+ */
+export type SetLabelsResponse = Message<"tiffin.v1.SetLabelsResponse"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.SetLabelsResponse.
+ * Use `create(SetLabelsResponseSchema)` to create a new message.
+ */
+export const SetLabelsResponseSchema: GenMessage<SetLabelsResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 16);
+
+/**
  * @generated from message tiffin.v1.PauseRequest
  */
 export type PauseRequest = Message<"tiffin.v1.PauseRequest"> & {
@@ -537,7 +586,7 @@ export type PauseRequest = Message<"tiffin.v1.PauseRequest"> & {
  * Use `create(PauseRequestSchema)` to create a new message.
  */
 export const PauseRequestSchema: GenMessage<PauseRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 15);
+  messageDesc(file_tiffin_v1_sandbox, 17);
 
 /**
  * @generated from message tiffin.v1.PauseResponse
@@ -550,7 +599,7 @@ export type PauseResponse = Message<"tiffin.v1.PauseResponse"> & {
  * Use `create(PauseResponseSchema)` to create a new message.
  */
 export const PauseResponseSchema: GenMessage<PauseResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 16);
+  messageDesc(file_tiffin_v1_sandbox, 18);
 
 /**
  * @generated from message tiffin.v1.ResumeRequest
@@ -567,7 +616,7 @@ export type ResumeRequest = Message<"tiffin.v1.ResumeRequest"> & {
  * Use `create(ResumeRequestSchema)` to create a new message.
  */
 export const ResumeRequestSchema: GenMessage<ResumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 17);
+  messageDesc(file_tiffin_v1_sandbox, 19);
 
 /**
  * @generated from message tiffin.v1.ResumeResponse
@@ -580,7 +629,7 @@ export type ResumeResponse = Message<"tiffin.v1.ResumeResponse"> & {
  * Use `create(ResumeResponseSchema)` to create a new message.
  */
 export const ResumeResponseSchema: GenMessage<ResumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 18);
+  messageDesc(file_tiffin_v1_sandbox, 20);
 
 /**
  * @generated from message tiffin.v1.KillRequest
@@ -597,7 +646,7 @@ export type KillRequest = Message<"tiffin.v1.KillRequest"> & {
  * Use `create(KillRequestSchema)` to create a new message.
  */
 export const KillRequestSchema: GenMessage<KillRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 19);
+  messageDesc(file_tiffin_v1_sandbox, 21);
 
 /**
  * @generated from message tiffin.v1.KillResponse
@@ -610,7 +659,7 @@ export type KillResponse = Message<"tiffin.v1.KillResponse"> & {
  * Use `create(KillResponseSchema)` to create a new message.
  */
 export const KillResponseSchema: GenMessage<KillResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 20);
+  messageDesc(file_tiffin_v1_sandbox, 22);
 
 /**
  * @generated from message tiffin.v1.ForkRequest
@@ -639,7 +688,7 @@ export type ForkRequest = Message<"tiffin.v1.ForkRequest"> & {
  * Use `create(ForkRequestSchema)` to create a new message.
  */
 export const ForkRequestSchema: GenMessage<ForkRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 21);
+  messageDesc(file_tiffin_v1_sandbox, 23);
 
 /**
  * @generated from message tiffin.v1.ForkResponse
@@ -656,7 +705,7 @@ export type ForkResponse = Message<"tiffin.v1.ForkResponse"> & {
  * Use `create(ForkResponseSchema)` to create a new message.
  */
 export const ForkResponseSchema: GenMessage<ForkResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 22);
+  messageDesc(file_tiffin_v1_sandbox, 24);
 
 /**
  * @generated from message tiffin.v1.GetMetricsRequest
@@ -673,7 +722,7 @@ export type GetMetricsRequest = Message<"tiffin.v1.GetMetricsRequest"> & {
  * Use `create(GetMetricsRequestSchema)` to create a new message.
  */
 export const GetMetricsRequestSchema: GenMessage<GetMetricsRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 23);
+  messageDesc(file_tiffin_v1_sandbox, 25);
 
 /**
  * @generated from message tiffin.v1.GetMetricsResponse
@@ -700,7 +749,7 @@ export type GetMetricsResponse = Message<"tiffin.v1.GetMetricsResponse"> & {
  * Use `create(GetMetricsResponseSchema)` to create a new message.
  */
 export const GetMetricsResponseSchema: GenMessage<GetMetricsResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 24);
+  messageDesc(file_tiffin_v1_sandbox, 26);
 
 /**
  * @generated from message tiffin.v1.GetAuditRequest
@@ -717,7 +766,7 @@ export type GetAuditRequest = Message<"tiffin.v1.GetAuditRequest"> & {
  * Use `create(GetAuditRequestSchema)` to create a new message.
  */
 export const GetAuditRequestSchema: GenMessage<GetAuditRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 25);
+  messageDesc(file_tiffin_v1_sandbox, 27);
 
 /**
  * @generated from message tiffin.v1.GetAuditResponse
@@ -734,7 +783,7 @@ export type GetAuditResponse = Message<"tiffin.v1.GetAuditResponse"> & {
  * Use `create(GetAuditResponseSchema)` to create a new message.
  */
 export const GetAuditResponseSchema: GenMessage<GetAuditResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 26);
+  messageDesc(file_tiffin_v1_sandbox, 28);
 
 /**
  * @generated from message tiffin.v1.AuditEvent
@@ -791,6 +840,27 @@ export type AuditEvent = Message<"tiffin.v1.AuditEvent"> & {
    * @generated from field: string error = 10;
    */
   error: string;
+
+  /**
+   * For "lookup", "connect", "refuse" and "secret": a name or an address, and any port.
+   *
+   * @generated from field: string host = 11;
+   */
+  host: string;
+
+  /**
+   * For "refuse".
+   *
+   * @generated from field: tiffin.v1.Refusal refusal = 12;
+   */
+  refusal?: Refusal | undefined;
+
+  /**
+   * For "network": the policy that was set.
+   *
+   * @generated from field: tiffin.v1.Network network = 13;
+   */
+  network?: Network | undefined;
 };
 
 /**
@@ -798,7 +868,7 @@ export type AuditEvent = Message<"tiffin.v1.AuditEvent"> & {
  * Use `create(AuditEventSchema)` to create a new message.
  */
 export const AuditEventSchema: GenMessage<AuditEvent> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 27);
+  messageDesc(file_tiffin_v1_sandbox, 29);
 
 /**
  * @generated from message tiffin.v1.SetNetworkRequest
@@ -820,7 +890,7 @@ export type SetNetworkRequest = Message<"tiffin.v1.SetNetworkRequest"> & {
  * Use `create(SetNetworkRequestSchema)` to create a new message.
  */
 export const SetNetworkRequestSchema: GenMessage<SetNetworkRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 28);
+  messageDesc(file_tiffin_v1_sandbox, 30);
 
 /**
  * @generated from message tiffin.v1.SetNetworkResponse
@@ -833,7 +903,7 @@ export type SetNetworkResponse = Message<"tiffin.v1.SetNetworkResponse"> & {
  * Use `create(SetNetworkResponseSchema)` to create a new message.
  */
 export const SetNetworkResponseSchema: GenMessage<SetNetworkResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 29);
+  messageDesc(file_tiffin_v1_sandbox, 31);
 
 /**
  * @generated from message tiffin.v1.WaitForPortRequest
@@ -862,7 +932,7 @@ export type WaitForPortRequest = Message<"tiffin.v1.WaitForPortRequest"> & {
  * Use `create(WaitForPortRequestSchema)` to create a new message.
  */
 export const WaitForPortRequestSchema: GenMessage<WaitForPortRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 30);
+  messageDesc(file_tiffin_v1_sandbox, 32);
 
 /**
  * @generated from message tiffin.v1.WaitForPortResponse
@@ -875,7 +945,7 @@ export type WaitForPortResponse = Message<"tiffin.v1.WaitForPortResponse"> & {
  * Use `create(WaitForPortResponseSchema)` to create a new message.
  */
 export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 31);
+  messageDesc(file_tiffin_v1_sandbox, 33);
 
 /**
  * @generated from message tiffin.v1.GetPreviewRequest
@@ -897,7 +967,7 @@ export type GetPreviewRequest = Message<"tiffin.v1.GetPreviewRequest"> & {
  * Use `create(GetPreviewRequestSchema)` to create a new message.
  */
 export const GetPreviewRequestSchema: GenMessage<GetPreviewRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 32);
+  messageDesc(file_tiffin_v1_sandbox, 34);
 
 /**
  * @generated from message tiffin.v1.GetPreviewResponse
@@ -923,7 +993,7 @@ export type GetPreviewResponse = Message<"tiffin.v1.GetPreviewResponse"> & {
  * Use `create(GetPreviewResponseSchema)` to create a new message.
  */
 export const GetPreviewResponseSchema: GenMessage<GetPreviewResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 33);
+  messageDesc(file_tiffin_v1_sandbox, 35);
 
 /**
  * SandboxService makes, finds and ends sandboxes. A key sees only its own.
@@ -980,6 +1050,16 @@ export const SandboxService: GenService<{
     output: typeof KeepAliveResponseSchema;
   },
   /**
+   * SetLabels replaces a sandbox's labels.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.SetLabels
+   */
+  setLabels: {
+    methodKind: "unary";
+    input: typeof SetLabelsRequestSchema;
+    output: typeof SetLabelsResponseSchema;
+  },
+  /**
    * @generated from rpc tiffin.v1.SandboxService.Pause
    */
   pause: {
@@ -1022,7 +1102,7 @@ export const SandboxService: GenService<{
     output: typeof GetMetricsResponseSchema;
   },
   /**
-   * GetAudit returns the audit trail of a live sandbox, oldest event first.
+   * GetAudit returns the audit trail of a sandbox, oldest event first.
    *
    * @generated from rpc tiffin.v1.SandboxService.GetAudit
    */

@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/storage.proto.
  */
 export const file_tiffin_v1_storage: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvc3RvcmFnZS5wcm90bxIJdGlmZmluLnYxIosBCghTbmFwc2hvdBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCnNhbmRib3hfaWQYAyABKAkSDQoFaW1hZ2UYBCABKAkSEgoKc2l6ZV9ieXRlcxgFIAEoAxIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCI5ChVDcmVhdGVTbmFwc2hvdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIj8KFkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3QiFgoUTGlzdFNuYXBzaG90c1JlcXVlc3QiPwoVTGlzdFNuYXBzaG90c1Jlc3BvbnNlEiYKCXNuYXBzaG90cxgBIAMoCzITLnRpZmZpbi52MS5TbmFwc2hvdCIpChVSZW1vdmVTbmFwc2hvdFJlcXVlc3QSEAoIc25hcHNob3QYASABKAkiGAoWUmVtb3ZlU25hcHNob3RSZXNwb25zZSInChFDaGVja3BvaW50UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjsKEkNoZWNrcG9pbnRSZXNwb25zZRIlCghzbmFwc2hvdBgBIAEoCzITLnRpZmZpbi52MS5TbmFwc2hvdCI3Cg9Sb2xsYmFja1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIQCghzbmFwc2hvdBgCIAEoCSISChBSb2xsYmFja1Jlc3BvbnNlIiEKC0RpZmZSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiMgoMRGlmZlJlc3BvbnNlEiIKB2NoYW5nZXMYASADKAsyES50aWZmaW4udjEuQ2hhbmdlIjcKBkNoYW5nZRIMCgRwYXRoGAEgASgJEgwKBGtpbmQYAiABKAkSEQoJZGlyZWN0b3J5GAMgASgIIiUKD0dldFBhdGNoUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIiAKEEdldFBhdGNoUmVzcG9uc2USDAoEZGF0YRgBIAEoDCJGCgZWb2x1bWUSDAoEbmFtZRgBIAEoCRIuCgpjcmVhdGVkX2F0GAIgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcCIjChNDcmVhdGVWb2x1bWVSZXF1ZXN0EgwKBG5hbWUYASABKAkiFgoUQ3JlYXRlVm9sdW1lUmVzcG9uc2UiFAoSTGlzdFZvbHVtZXNSZXF1ZXN0IjkKE0xpc3RWb2x1bWVzUmVzcG9uc2USIgoHdm9sdW1lcxgBIAMoCzIRLnRpZmZpbi52MS5Wb2x1bWUiIwoTUmVtb3ZlVm9sdW1lUmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFFJlbW92ZVZvbHVtZVJlc3BvbnNlMqMECg9TbmFwc2hvdFNlcnZpY2USVQoOQ3JlYXRlU25hcHNob3QSIC50aWZmaW4udjEuQ3JlYXRlU25hcHNob3RSZXF1ZXN0GiEudGlmZmluLnYxLkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USUgoNTGlzdFNuYXBzaG90cxIfLnRpZmZpbi52MS5MaXN0U25hcHNob3RzUmVxdWVzdBogLnRpZmZpbi52MS5MaXN0U25hcHNob3RzUmVzcG9uc2USVQoOUmVtb3ZlU25hcHNob3QSIC50aWZmaW4udjEuUmVtb3ZlU25hcHNob3RSZXF1ZXN0GiEudGlmZmluLnYxLlJlbW92ZVNuYXBzaG90UmVzcG9uc2USSQoKQ2hlY2twb2ludBIcLnRpZmZpbi52MS5DaGVja3BvaW50UmVxdWVzdBodLnRpZmZpbi52MS5DaGVja3BvaW50UmVzcG9uc2USQwoIUm9sbGJhY2sSGi50aWZmaW4udjEuUm9sbGJhY2tSZXF1ZXN0GhsudGlmZmluLnYxLlJvbGxiYWNrUmVzcG9uc2USNwoERGlmZhIWLnRpZmZpbi52MS5EaWZmUmVxdWVzdBoXLnRpZmZpbi52MS5EaWZmUmVzcG9uc2USRQoIR2V0UGF0Y2gSGi50aWZmaW4udjEuR2V0UGF0Y2hSZXF1ZXN0GhsudGlmZmluLnYxLkdldFBhdGNoUmVzcG9uc2UwATL/AQoNVm9sdW1lU2VydmljZRJPCgxDcmVhdGVWb2x1bWUSHi50aWZmaW4udjEuQ3JlYXRlVm9sdW1lUmVxdWVzdBofLnRpZmZpbi52MS5DcmVhdGVWb2x1bWVSZXNwb25zZRJMCgtMaXN0Vm9sdW1lcxIdLnRpZmZpbi52MS5MaXN0Vm9sdW1lc1JlcXVlc3QaHi50aWZmaW4udjEuTGlzdFZvbHVtZXNSZXNwb25zZRJPCgxSZW1vdmVWb2x1bWUSHi50aWZmaW4udjEuUmVtb3ZlVm9sdW1lUmVxdWVzdBofLnRpZmZpbi52MS5SZW1vdmVWb2x1bWVSZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_timestamp]);
+  fileDesc("Chd0aWZmaW4vdjEvc3RvcmFnZS5wcm90bxIJdGlmZmluLnYxIrsBCghTbmFwc2hvdBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCnNhbmRib3hfaWQYAyABKAkSDQoFaW1hZ2UYBCABKAkSEgoKc2l6ZV9ieXRlcxgFIAEoAxIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdiYWNrZW5kGAcgASgJEg8KB3dvcmtkaXIYCCABKAkSDAoEdXNlchgJIAEoCSI5ChVDcmVhdGVTbmFwc2hvdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIj8KFkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3QiFgoUTGlzdFNuYXBzaG90c1JlcXVlc3QiPwoVTGlzdFNuYXBzaG90c1Jlc3BvbnNlEiYKCXNuYXBzaG90cxgBIAMoCzITLnRpZmZpbi52MS5TbmFwc2hvdCIpChVSZW1vdmVTbmFwc2hvdFJlcXVlc3QSEAoIc25hcHNob3QYASABKAkiGAoWUmVtb3ZlU25hcHNob3RSZXNwb25zZSInChFDaGVja3BvaW50UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjsKEkNoZWNrcG9pbnRSZXNwb25zZRIlCghzbmFwc2hvdBgBIAEoCzITLnRpZmZpbi52MS5TbmFwc2hvdCIsChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiQwoXTGlzdENoZWNrcG9pbnRzUmVzcG9uc2USKAoLY2hlY2twb2ludHMYASADKAsyEy50aWZmaW4udjEuU25hcHNob3QiNwoPUm9sbGJhY2tSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSEAoIc25hcHNob3QYAiABKAkiEgoQUm9sbGJhY2tSZXNwb25zZSIhCgtEaWZmUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjIKDERpZmZSZXNwb25zZRIiCgdjaGFuZ2VzGAEgAygLMhEudGlmZmluLnYxLkNoYW5nZSJFCgZDaGFuZ2USDAoEcGF0aBgBIAEoCRIMCgRraW5kGAIgASgJEhEKCWRpcmVjdG9yeRgDIAEoCBIMCgRtb2RlGAQgASgNIjgKD0dldFBhdGNoUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhEKCW5vX2JpbmFyeRgCIAEoCCIgChBHZXRQYXRjaFJlc3BvbnNlEgwKBGRhdGEYASABKAwiRgoGVm9sdW1lEgwKBG5hbWUYASABKAkSLgoKY3JlYXRlZF9hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIwoTQ3JlYXRlVm9sdW1lUmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFENyZWF0ZVZvbHVtZVJlc3BvbnNlIhQKEkxpc3RWb2x1bWVzUmVxdWVzdCI5ChNMaXN0Vm9sdW1lc1Jlc3BvbnNlEiIKB3ZvbHVtZXMYASADKAsyES50aWZmaW4udjEuVm9sdW1lIiMKE1JlbW92ZVZvbHVtZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIWChRSZW1vdmVWb2x1bWVSZXNwb25zZTL9BAoPU25hcHNob3RTZXJ2aWNlElUKDkNyZWF0ZVNuYXBzaG90EiAudGlmZmluLnYxLkNyZWF0ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5DcmVhdGVTbmFwc2hvdFJlc3BvbnNlElIKDUxpc3RTbmFwc2hvdHMSHy50aWZmaW4udjEuTGlzdFNuYXBzaG90c1JlcXVlc3QaIC50aWZmaW4udjEuTGlzdFNuYXBzaG90c1Jlc3BvbnNlElUKDlJlbW92ZVNuYXBzaG90EiAudGlmZmluLnYxLlJlbW92ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5SZW1vdmVTbmFwc2hvdFJlc3BvbnNlEkkKCkNoZWNrcG9pbnQSHC50aWZmaW4udjEuQ2hlY2twb2ludFJlcXVlc3QaHS50aWZmaW4udjEuQ2hlY2twb2ludFJlc3BvbnNlElgKD0xpc3RDaGVja3BvaW50cxIhLnRpZmZpbi52MS5MaXN0Q2hlY2twb2ludHNSZXF1ZXN0GiIudGlmZmluLnYxLkxpc3RDaGVja3BvaW50c1Jlc3BvbnNlEkMKCFJvbGxiYWNrEhoudGlmZmluLnYxLlJvbGxiYWNrUmVxdWVzdBobLnRpZmZpbi52MS5Sb2xsYmFja1Jlc3BvbnNlEjcKBERpZmYSFi50aWZmaW4udjEuRGlmZlJlcXVlc3QaFy50aWZmaW4udjEuRGlmZlJlc3BvbnNlEkUKCEdldFBhdGNoEhoudGlmZmluLnYxLkdldFBhdGNoUmVxdWVzdBobLnRpZmZpbi52MS5HZXRQYXRjaFJlc3BvbnNlMAEy/wEKDVZvbHVtZVNlcnZpY2USTwoMQ3JlYXRlVm9sdW1lEh4udGlmZmluLnYxLkNyZWF0ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuQ3JlYXRlVm9sdW1lUmVzcG9uc2USTAoLTGlzdFZvbHVtZXMSHS50aWZmaW4udjEuTGlzdFZvbHVtZXNSZXF1ZXN0Gh4udGlmZmluLnYxLkxpc3RWb2x1bWVzUmVzcG9uc2USTwoMUmVtb3ZlVm9sdW1lEh4udGlmZmluLnYxLlJlbW92ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuUmVtb3ZlVm9sdW1lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_timestamp]);
 
 /**
  * @generated from message tiffin.v1.Snapshot
@@ -47,6 +47,25 @@ export type Snapshot = Message<"tiffin.v1.Snapshot"> & {
    * @generated from field: google.protobuf.Timestamp created_at = 6;
    */
   createdAt?: Timestamp | undefined;
+
+  /**
+   * Where it was taken.
+   *
+   * @generated from field: string backend = 7;
+   */
+  backend: string;
+
+  /**
+   * The defaults of a sandbox that starts from it.
+   *
+   * @generated from field: string workdir = 8;
+   */
+  workdir: string;
+
+  /**
+   * @generated from field: string user = 9;
+   */
+  user: string;
 };
 
 /**
@@ -194,6 +213,40 @@ export const CheckpointResponseSchema: GenMessage<CheckpointResponse> = /*@__PUR
   messageDesc(file_tiffin_v1_storage, 8);
 
 /**
+ * @generated from message tiffin.v1.ListCheckpointsRequest
+ */
+export type ListCheckpointsRequest = Message<"tiffin.v1.ListCheckpointsRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+};
+
+/**
+ * Describes the message tiffin.v1.ListCheckpointsRequest.
+ * Use `create(ListCheckpointsRequestSchema)` to create a new message.
+ */
+export const ListCheckpointsRequestSchema: GenMessage<ListCheckpointsRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 9);
+
+/**
+ * @generated from message tiffin.v1.ListCheckpointsResponse
+ */
+export type ListCheckpointsResponse = Message<"tiffin.v1.ListCheckpointsResponse"> & {
+  /**
+   * @generated from field: repeated tiffin.v1.Snapshot checkpoints = 1;
+   */
+  checkpoints: Snapshot[];
+};
+
+/**
+ * Describes the message tiffin.v1.ListCheckpointsResponse.
+ * Use `create(ListCheckpointsResponseSchema)` to create a new message.
+ */
+export const ListCheckpointsResponseSchema: GenMessage<ListCheckpointsResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 10);
+
+/**
  * @generated from message tiffin.v1.RollbackRequest
  */
 export type RollbackRequest = Message<"tiffin.v1.RollbackRequest"> & {
@@ -215,7 +268,7 @@ export type RollbackRequest = Message<"tiffin.v1.RollbackRequest"> & {
  * Use `create(RollbackRequestSchema)` to create a new message.
  */
 export const RollbackRequestSchema: GenMessage<RollbackRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 9);
+  messageDesc(file_tiffin_v1_storage, 11);
 
 /**
  * @generated from message tiffin.v1.RollbackResponse
@@ -228,7 +281,7 @@ export type RollbackResponse = Message<"tiffin.v1.RollbackResponse"> & {
  * Use `create(RollbackResponseSchema)` to create a new message.
  */
 export const RollbackResponseSchema: GenMessage<RollbackResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 10);
+  messageDesc(file_tiffin_v1_storage, 12);
 
 /**
  * @generated from message tiffin.v1.DiffRequest
@@ -245,7 +298,7 @@ export type DiffRequest = Message<"tiffin.v1.DiffRequest"> & {
  * Use `create(DiffRequestSchema)` to create a new message.
  */
 export const DiffRequestSchema: GenMessage<DiffRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 11);
+  messageDesc(file_tiffin_v1_storage, 13);
 
 /**
  * @generated from message tiffin.v1.DiffResponse
@@ -262,7 +315,7 @@ export type DiffResponse = Message<"tiffin.v1.DiffResponse"> & {
  * Use `create(DiffResponseSchema)` to create a new message.
  */
 export const DiffResponseSchema: GenMessage<DiffResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 12);
+  messageDesc(file_tiffin_v1_storage, 14);
 
 /**
  * @generated from message tiffin.v1.Change
@@ -284,6 +337,13 @@ export type Change = Message<"tiffin.v1.Change"> & {
    * @generated from field: bool directory = 3;
    */
   directory: boolean;
+
+  /**
+   * As chmod takes it: as it is, or if deleted as it was.
+   *
+   * @generated from field: uint32 mode = 4;
+   */
+  mode: number;
 };
 
 /**
@@ -291,7 +351,7 @@ export type Change = Message<"tiffin.v1.Change"> & {
  * Use `create(ChangeSchema)` to create a new message.
  */
 export const ChangeSchema: GenMessage<Change> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 13);
+  messageDesc(file_tiffin_v1_storage, 15);
 
 /**
  * @generated from message tiffin.v1.GetPatchRequest
@@ -301,6 +361,13 @@ export type GetPatchRequest = Message<"tiffin.v1.GetPatchRequest"> & {
    * @generated from field: string sandbox_id = 1;
    */
   sandboxId: string;
+
+  /**
+   * Only names each binary file, for a patch that is to be read.
+   *
+   * @generated from field: bool no_binary = 2;
+   */
+  noBinary: boolean;
 };
 
 /**
@@ -308,7 +375,7 @@ export type GetPatchRequest = Message<"tiffin.v1.GetPatchRequest"> & {
  * Use `create(GetPatchRequestSchema)` to create a new message.
  */
 export const GetPatchRequestSchema: GenMessage<GetPatchRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 14);
+  messageDesc(file_tiffin_v1_storage, 16);
 
 /**
  * @generated from message tiffin.v1.GetPatchResponse
@@ -325,7 +392,7 @@ export type GetPatchResponse = Message<"tiffin.v1.GetPatchResponse"> & {
  * Use `create(GetPatchResponseSchema)` to create a new message.
  */
 export const GetPatchResponseSchema: GenMessage<GetPatchResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 15);
+  messageDesc(file_tiffin_v1_storage, 17);
 
 /**
  * @generated from message tiffin.v1.Volume
@@ -347,7 +414,7 @@ export type Volume = Message<"tiffin.v1.Volume"> & {
  * Use `create(VolumeSchema)` to create a new message.
  */
 export const VolumeSchema: GenMessage<Volume> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 16);
+  messageDesc(file_tiffin_v1_storage, 18);
 
 /**
  * @generated from message tiffin.v1.CreateVolumeRequest
@@ -366,7 +433,7 @@ export type CreateVolumeRequest = Message<"tiffin.v1.CreateVolumeRequest"> & {
  * Use `create(CreateVolumeRequestSchema)` to create a new message.
  */
 export const CreateVolumeRequestSchema: GenMessage<CreateVolumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 17);
+  messageDesc(file_tiffin_v1_storage, 19);
 
 /**
  * @generated from message tiffin.v1.CreateVolumeResponse
@@ -379,7 +446,7 @@ export type CreateVolumeResponse = Message<"tiffin.v1.CreateVolumeResponse"> & {
  * Use `create(CreateVolumeResponseSchema)` to create a new message.
  */
 export const CreateVolumeResponseSchema: GenMessage<CreateVolumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 18);
+  messageDesc(file_tiffin_v1_storage, 20);
 
 /**
  * @generated from message tiffin.v1.ListVolumesRequest
@@ -392,7 +459,7 @@ export type ListVolumesRequest = Message<"tiffin.v1.ListVolumesRequest"> & {
  * Use `create(ListVolumesRequestSchema)` to create a new message.
  */
 export const ListVolumesRequestSchema: GenMessage<ListVolumesRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 19);
+  messageDesc(file_tiffin_v1_storage, 21);
 
 /**
  * @generated from message tiffin.v1.ListVolumesResponse
@@ -409,7 +476,7 @@ export type ListVolumesResponse = Message<"tiffin.v1.ListVolumesResponse"> & {
  * Use `create(ListVolumesResponseSchema)` to create a new message.
  */
 export const ListVolumesResponseSchema: GenMessage<ListVolumesResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 20);
+  messageDesc(file_tiffin_v1_storage, 22);
 
 /**
  * @generated from message tiffin.v1.RemoveVolumeRequest
@@ -426,7 +493,7 @@ export type RemoveVolumeRequest = Message<"tiffin.v1.RemoveVolumeRequest"> & {
  * Use `create(RemoveVolumeRequestSchema)` to create a new message.
  */
 export const RemoveVolumeRequestSchema: GenMessage<RemoveVolumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 21);
+  messageDesc(file_tiffin_v1_storage, 23);
 
 /**
  * @generated from message tiffin.v1.RemoveVolumeResponse
@@ -439,7 +506,7 @@ export type RemoveVolumeResponse = Message<"tiffin.v1.RemoveVolumeResponse"> & {
  * Use `create(RemoveVolumeResponseSchema)` to create a new message.
  */
 export const RemoveVolumeResponseSchema: GenMessage<RemoveVolumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 22);
+  messageDesc(file_tiffin_v1_storage, 24);
 
 /**
  * SnapshotService saves, compares and restores sandboxes' files. A key sees only
@@ -483,6 +550,16 @@ export const SnapshotService: GenService<{
     methodKind: "unary";
     input: typeof CheckpointRequestSchema;
     output: typeof CheckpointResponseSchema;
+  },
+  /**
+   * ListCheckpoints returns a sandbox's checkpoints, oldest first. The last 16 are kept.
+   *
+   * @generated from rpc tiffin.v1.SnapshotService.ListCheckpoints
+   */
+  listCheckpoints: {
+    methodKind: "unary";
+    input: typeof ListCheckpointsRequestSchema;
+    output: typeof ListCheckpointsResponseSchema;
   },
   /**
    * Rollback ends a sandbox's processes, and puts its files back.
