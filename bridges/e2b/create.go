@@ -10,6 +10,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -17,7 +18,7 @@ import (
 // What the protocol knows of a sandbox, and core does not, is in its labels. The
 // others are its metadata.
 const (
-	ownLabels     = "tiffin-e2b."
+	ownLabels     = fleet.ReservedLabels + "e2b."
 	versionLabel  = ownLabels + "version"
 	templateLabel = ownLabels + "template"
 	portsLabel    = ownLabels + "ports"   // publicPorts, or absent
@@ -26,6 +27,9 @@ const (
 	labelsVersion = "1"
 	publicPorts   = "public"
 )
+
+// keeper returns the call's tenant, with the right to those labels.
+func (c *call) keeper() *fleet.Tenant { return c.key.Tenant.Keeping(ownLabels) }
 
 const (
 	// daemonVersion is the release of E2B's daemon whose features are served here. The
@@ -117,12 +121,10 @@ func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 		Labels: map[string]string{versionLabel: labelsVersion, templateLabel: req.Template},
 		Limits: core.Limits{CPUs: float64(req.CPUs), Memory: int64(req.MemoryMB) << 20},
 	}
-	for key, value := range req.Metadata {
-		if strings.HasPrefix(key, ownLabels) {
-			return spec, fault.Invalid.Errorf("the metadata key %.80q is the server's: use one that does not start with %q", key, ownLabels)
-		}
-		spec.Labels[key] = value
+	if err := fleet.CheckLabels(req.Metadata); err != nil {
+		return spec, err
 	}
+	maps.Copy(spec.Labels, req.Metadata)
 	switch n := req.Network; {
 	case len(req.MCP) > 0:
 		return spec, fault.Unsupported.Errorf(`Tiffin does not support E2B's "mcp": leave it out, and start the servers as commands`)
@@ -159,7 +161,7 @@ func (h *Handler) imageOf(c *call, template string) (string, error) {
 
 // launch makes a sandbox that is ready for the SDKs, or none.
 func launch(c *call, spec core.Spec) (string, error) {
-	sb, err := c.key.Tenant.Create(c.ctx, spec)
+	sb, err := c.keeper().Create(c.ctx, spec)
 	if err != nil {
 		return "", err
 	}
@@ -173,7 +175,7 @@ func launch(c *call, spec core.Spec) (string, error) {
 func (h *Handler) launchOnce(c *call, spec core.Spec) (string, error) {
 	digest := spec.Labels[requestLabel]
 	id, err, _ := h.creating.Do(digest, func() (any, error) {
-		switch made, err := c.key.Tenant.List(c.ctx, map[string]string{requestLabel: digest}); {
+		switch made, err := c.keeper().List(c.ctx, map[string]string{requestLabel: digest}); {
 		case err != nil:
 			return "", err
 		case len(made) > 0:
@@ -211,7 +213,7 @@ func (h *Handler) fork(c *call) error {
 		Error   *failure `json:"error,omitempty"`
 	}, req.Count)
 	for i := range results {
-		sb, err := c.key.Tenant.Fork(c.ctx, c.id, core.ForkOptions{TTL: ttl, Labels: map[string]string{requestLabel: ""}})
+		sb, err := c.keeper().Fork(c.ctx, c.id, core.ForkOptions{TTL: ttl, Labels: map[string]string{requestLabel: ""}})
 		if err != nil {
 			results[i].Error = &failure{controlStatus(err), err.Error()}
 		} else {

@@ -224,7 +224,7 @@ func (c *call) open() (*core.Sandbox, core.Info, error) {
 	if err != nil {
 		return nil, core.Info{}, err
 	}
-	info, err := c.key.Tenant.Info(c.ctx, sb)
+	info, err := c.keeper().Info(c.ctx, sb)
 	if err == nil && info.Labels[versionLabel] != labelsVersion {
 		err = errForeign
 	}

@@ -76,7 +76,7 @@ func TestBounds(t *testing.T) {
 		`"network": {"allowOut": ["0.0.0.0/0"]}`:     {http.StatusForbidden, "allow.public_network"},
 		`"network": {"allowPublicTraffic": true}`:    {http.StatusForbidden, "e2b.public_ports"},
 		`"metadata": {"tiffin.tenant": "second"}`:    {http.StatusBadRequest, "the server's"},
-		`"metadata": {"tiffin-e2b.ports": "public"}`: {http.StatusBadRequest, "the server's"},
+		`"metadata": {"tiffin.e2b.ports": "public"}`: {http.StatusBadRequest, "the server's"},
 		`"envVars": {"LARGE": "` + large + `"}`:      {http.StatusRequestEntityTooLarge, "limits.request"},
 	} {
 		r.control("POST /sandboxes", `{"templateID": "base", `+fields+`}`).refused(want.status, want.text)
@@ -128,7 +128,7 @@ func TestRefusals(t *testing.T) {
 		r.control(route, "").refused(http.StatusNotImplemented, "does not support")
 	}
 	r.control("POST /sandboxes", `{"templateID": "host"}`).refused(http.StatusNotFound, "e2b.templates")
-	if left := must(r.host.List(t.Context(), nil))(t); len(left) > 0 {
+	if left := must(r.Host.List(t.Context(), nil))(t); len(left) > 0 {
 		t.Errorf("refused requests left %v", left)
 	}
 
@@ -170,8 +170,8 @@ func TestSignedURLOutlivesTheServer(t *testing.T) {
 	sb.sh("echo '<script>' >page.html")
 	sum := sha256.Sum256([]byte("page.html:read::" + sb.Token))
 	route := "GET /files?path=page.html&signature=" + url.QueryEscape("v1_"+base64.RawStdEncoding.EncodeToString(sum[:]))
-	r.stop()
-	r.start()
+	r.Stop()
+	r.Start()
 
 	header := r.send(route, "").is(http.StatusOK, "<script>").header
 	for name, want := range map[string]string{
@@ -224,9 +224,9 @@ os.fork() or server.serve_forever()' 2>/dev/null`
 		t.Errorf("through a preview, the sandbox saw the key in %q", seen)
 	}
 
-	r.stop()
-	r.cfg.E2B.PublicPorts = false
-	r.start()
+	r.Stop()
+	r.Config.E2B.PublicPorts = false
+	r.Start()
 	visit(open).refused(http.StatusForbidden, "trafficAccessToken")
 	r.control("DELETE /sandboxes/"+open.ID, "").is(http.StatusNoContent)
 	visit(open).refused(http.StatusBadGateway, "was not found")
@@ -238,7 +238,7 @@ func TestTemplates(t *testing.T) {
 	r := newRig(t, func(cfg *server.Config) {
 		cfg.E2B.Templates = map[string]string{"no-bash": "dir:" + busybox, "no-etc": "dir:" + testrig.SingleProgramRoot(t), "login": "operators"}
 	})
-	source := must(r.host.Create(t.Context(), core.Spec{}))(t)
+	source := must(r.Host.Create(t.Context(), core.Spec{}))(t)
 	must(0, source.Files.Write(t.Context(), "/etc/profile", []byte("PATH=/usr/bin:/bin\nfor f in /etc/profile.d/*.sh; do . $f; done\nLOGIN=yes\n")))(t)
 	must(source.Snapshot(t.Context(), core.SnapshotOptions{Name: "operators"}))(t)
 

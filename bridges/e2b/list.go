@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/internal/compat"
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -50,7 +51,7 @@ func (h *Handler) describe(info core.Info) detail {
 		CPUs: cpuCount(info), MemoryMB: info.Limits.Memory >> 20, DiskMB: info.Limits.Disk >> 20,
 		Metadata: maps.Clone(info.Labels), Internet: info.Network.Public,
 	}
-	maps.DeleteFunc(d.Metadata, func(key, _ string) bool { return strings.HasPrefix(key, ownLabels) })
+	maps.DeleteFunc(d.Metadata, func(key, _ string) bool { return fleet.IsReserved(key) })
 	d.Network.egress, d.Network.PublicPorts, d.Lifecycle.OnTimeout = egressOf(info.Network), h.isPublic(info), "kill"
 	switch {
 	case info.ExpiresAt.IsZero():
@@ -76,12 +77,15 @@ func (c *call) sandboxes(labels map[string]string) ([]core.Info, error) {
 	all := map[string]string{}
 	maps.Copy(all, labels)
 	all[versionLabel] = labelsVersion
-	return c.key.Tenant.List(c.ctx, all)
+	return c.keeper().List(c.ctx, all)
 }
 
 func (h *Handler) list(c *call) error {
 	query := c.r.URL.Query()
 	labels, err := parseMetadata(query.Get("metadata"))
+	if err == nil {
+		err = fleet.CheckLabels(labels)
+	}
 	if err != nil {
 		return err
 	}

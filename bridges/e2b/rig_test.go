@@ -2,72 +2,27 @@ package e2b_test
 
 import (
 	"bytes"
-	"context"
 	"encoding/binary"
 	"encoding/json"
-	"errors"
 	"io"
-	"log/slog"
-	"net"
 	"net/http"
-	"net/netip"
 	"strings"
-	"sync"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server"
-	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+	"github.com/tiffin-sandbox/tiffin/internal/serverrig"
 )
 
 const (
-	firstKey  = "e2b_00000001"
-	secondKey = "e2b_00000002"
+	firstKey  = serverrig.FirstKey
+	secondKey = serverrig.SecondKey
 )
 
-// A rig is a real server on the local backend, with two tenants. Its sandboxes reach
-// nothing, whatever their policy.
-type rig struct {
-	*testing.T
-	cfg  server.Config
-	host *core.Client // of the same state folder
-	url  string
-	stop func()
-}
+type rig struct{ *serverrig.Rig }
 
 func newRig(t *testing.T, configure ...func(*server.Config)) *rig {
 	t.Helper()
-	r := &rig{T: t, cfg: server.DefaultConfig(), host: testrig.Client(t)}
-	r.cfg.Listen, r.cfg.Keys = "127.0.0.1:0", []server.Key{{Name: "first", Value: firstKey}, {Name: "second", Value: secondKey}}
-	for _, fn := range configure {
-		fn(&r.cfg)
-	}
-	r.start()
-	return r
-}
-
-func (r *rig) start() {
-	r.Helper()
-	errOffline := errors.New("the tests have no network")
-	offline := core.Egress{
-		Lookup: func(context.Context, string) ([]netip.Addr, error) { return nil, errOffline },
-		Dial:   func(context.Context, string, string) (net.Conn, error) { return nil, errOffline },
-	}
-	opts := core.Options{Backend: "local", Home: r.host.Home(), Egress: offline, Logger: slog.New(slog.DiscardHandler)}
-	srv := must(server.New(r.Context(), r.cfg, opts))(r.T)
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() {
-		if err := srv.Serve(ctx); err != nil {
-			r.Error(err)
-		}
-	})
-	r.url, r.stop = srv.URL(), func() {
-		http.DefaultClient.CloseIdleConnections()
-		cancel()
-		serving.Wait()
-	}
-	r.Cleanup(r.stop)
+	return &rig{serverrig.New(t, configure...)}
 }
 
 type response struct {
@@ -82,7 +37,7 @@ type response struct {
 func (r *rig) send(route, body string, headers ...string) response {
 	r.Helper()
 	method, target, _ := strings.Cut(route, " ")
-	req := must(http.NewRequestWithContext(r.Context(), method, r.url+target, strings.NewReader(body)))(r.T)
+	req := must(http.NewRequestWithContext(r.Context(), method, r.URL+target, strings.NewReader(body)))(r.T)
 	req.Header.Set("Content-Type", "application/json")
 	for i := 0; i < len(headers); i += 2 {
 		req.Header.Set(headers[i], headers[i+1])

@@ -29,7 +29,7 @@ func TestSDKs(t *testing.T) {
 	if !testrig.Offline(t) {
 		return
 	}
-	url := newRig(t).url
+	url := newRig(t).URL
 	for name, args := range suites {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

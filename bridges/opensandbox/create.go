@@ -130,17 +130,17 @@ func (h *Handler) create(c *call) error {
 // can, and their memory is core's own default.
 func (h *Handler) launch(c *call, spec core.Spec) (*core.Sandbox, error) {
 	if spec.Limits != sdkLimits {
-		return c.key.Tenant.Create(c.ctx, spec)
+		return c.keeper().Create(c.ctx, spec)
 	}
 	if !h.noCPULimit.Load() {
 		spec.Limits = core.Limits{CPUs: sdkLimits.CPUs}
-		sb, err := c.key.Tenant.Create(c.ctx, spec)
+		sb, err := c.keeper().Create(c.ctx, spec)
 		if !errors.Is(err, core.ErrUnsupported) && !errors.Is(err, core.ErrPermission) {
 			return sb, err
 		}
 	}
 	spec.Limits = core.Limits{}
-	sb, err := c.key.Tenant.Create(c.ctx, spec)
+	sb, err := c.keeper().Create(c.ctx, spec)
 	if err == nil {
 		h.noCPULimit.Store(true)
 	}

@@ -39,7 +39,8 @@ func TestTenants(t *testing.T) {
 	r.refuses(http.StatusBadRequest, "the server's", "PATCH "+b.path+"/metadata", `{"tiffin.tenant": "second"}`)
 	r.refuses(http.StatusBadRequest, "the server's", "POST /v1/sandboxes", createWith(`"metadata": {"tiffin.tenant": "second"}`))
 
-	r.equal("metadata", r.call("PATCH "+b.path+"/metadata", `{"tiffin.tenant": null, "a": "b"}`).Metadata, map[string]string{"a": "b"})
+	r.refuses(http.StatusBadRequest, "the server's", "PATCH "+b.path+"/metadata", `{"tiffin.tenant": null}`)
+	r.equal("metadata", r.call("PATCH "+b.path+"/metadata", `{"absent": null, "a": "b"}`).Metadata, map[string]string{"a": "b"})
 	for _, list := range []string{"GET /v1/sandboxes", "GET /v1/snapshots"} {
 		r.equal(list, []int{len(r.call(list, "").Items), len(r.call(list, "", other...).Items)}, []int{1, 0})
 	}
@@ -168,9 +169,9 @@ func TestListsAndRestarts(t *testing.T) {
 	}
 	patches.Wait()
 
-	r.cfg.Listen = strings.TrimPrefix(r.url, "http://")
-	r.stop()
-	r.start()
+	r.Config.Listen = strings.TrimPrefix(r.URL, "http://")
+	r.Stop()
+	r.Start()
 	r.call("GET "+first.execd+"/ping", "")
 	r.equal("keys patched at once", len(r.call("GET /v1/sandboxes/"+first.Extensions["tiffin.id"], "").Metadata), 8)
 	r.equal("the entrypoint", r.call("GET "+second.path, "").Entrypoint, []string{"tail", "-f", "/dev/null"})

@@ -5,6 +5,7 @@ import (
 	"maps"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 )
@@ -12,8 +13,9 @@ import (
 const (
 	// reservedMetadata starts the keys that the protocol keeps for the server.
 	reservedMetadata = "opensandbox.io/"
+	ownLabels        = fleet.ReservedLabels + "opensandbox."
 	// notesLabel ends with the version of its format.
-	notesLabel = reservedMetadata + "request.v1"
+	notesLabel = ownLabels + "request.v1"
 	// maxNotes leaves room for the key in core's limit on a label.
 	maxNotes = 990
 )
@@ -26,6 +28,9 @@ type notes struct {
 	Snapshot   string   `json:"snapshot,omitempty"`
 	Secure     bool     `json:"secure,omitempty"`
 }
+
+// keeper returns the call's tenant, with the right to that label.
+func (c *call) keeper() *fleet.Tenant { return c.key.Tenant.Keeping(ownLabels) }
 
 // labels drops the last arguments of an entrypoint that is too long.
 func (n notes) labels() map[string]string {
@@ -46,7 +51,7 @@ func notesOf(info core.Info) (n notes) {
 func metadataOf(info core.Info) map[string]string {
 	metadata := map[string]string{}
 	maps.Copy(metadata, info.Labels)
-	maps.DeleteFunc(metadata, func(key, _ string) bool { return strings.HasPrefix(key, reservedMetadata) })
+	maps.DeleteFunc(metadata, func(key, _ string) bool { return fleet.IsReserved(key) })
 	return metadata
 }
 
@@ -56,5 +61,5 @@ func checkMetadata[V any](metadata map[string]V) error {
 			return fault.Invalid.Errorf("metadata: %.80q is the server's: use a key that does not start with %q", key, reservedMetadata)
 		}
 	}
-	return nil
+	return fleet.CheckLabels(metadata)
 }

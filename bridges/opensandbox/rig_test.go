@@ -5,58 +5,31 @@ import (
 	"context"
 	"encoding/json"
 	"io"
-	"log/slog"
 	"net/http"
 	"reflect"
+	"slices"
 	"strings"
-	"sync"
 	"testing"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server"
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+	"github.com/tiffin-sandbox/tiffin/internal/serverrig"
 )
 
 const (
 	keyHeader = "OPEN-SANDBOX-API-KEY"
-	firstKey  = "first-tenant-key"
-	secondKey = "second-tenant-key"
+	firstKey  = serverrig.FirstKey
+	secondKey = serverrig.SecondKey
 )
 
-// A rig is a real server on the local backend, with two tenants and only the host's image.
-type rig struct {
-	*testing.T
-	cfg  server.Config
-	host *core.Client // of the same state folder
-	url  string
-	stop func()
-}
+type rig struct{ *serverrig.Rig }
 
+// newRig starts a server that allows only the host's image.
 func newRig(t *testing.T, configure ...func(*server.Config)) *rig {
 	t.Helper()
-	r := &rig{T: t, cfg: server.DefaultConfig(), host: testrig.Client(t)}
-	r.cfg.Listen, r.cfg.Allow.Images = "127.0.0.1:0", []string{"host"}
-	r.cfg.Keys = []server.Key{{Name: "first", Value: firstKey}, {Name: "second", Value: secondKey}}
-	for _, fn := range configure {
-		fn(&r.cfg)
-	}
-	r.start()
-	return r
-}
-
-func (r *rig) start() {
-	srv, err := server.New(r.Context(), r.cfg, core.Options{Backend: "local", Home: r.host.Home(), Logger: slog.New(slog.DiscardHandler)})
-	r.ok(err)
-	ctx, cancel := context.WithCancel(context.Background())
-	var serving sync.WaitGroup
-	serving.Go(func() { r.equal("Serve", srv.Serve(ctx), nil) })
-	r.url, r.stop = srv.URL(), func() {
-		http.DefaultClient.CloseIdleConnections()
-		cancel()
-		serving.Wait()
-	}
-	r.Cleanup(r.stop)
+	onlyHost := func(cfg *server.Config) { cfg.Allow.Images = []string{"host"} }
+	return &rig{serverrig.New(t, slices.Insert(configure, 0, onlyHost)...)}
 }
 
 type reply struct {
@@ -80,7 +53,7 @@ func (r *rig) open(ctx context.Context, request, body string, headers ...string)
 	r.Helper()
 	method, target, _ := strings.Cut(request, " ")
 	if strings.HasPrefix(target, "/") {
-		target, headers = r.url+target, append([]string{keyHeader, firstKey}, headers...)
+		target, headers = r.URL+target, append([]string{keyHeader, firstKey}, headers...)
 	} else {
 		target = "http://" + target
 	}
@@ -150,7 +123,7 @@ func (r *rig) create(fields ...string) box {
 // handle returns a sandbox as the operator sees it.
 func (r *rig) handle(b box) *core.Sandbox {
 	r.Helper()
-	sb, err := r.host.Connect(r.Context(), b.Extensions["tiffin.id"])
+	sb, err := r.Host.Connect(r.Context(), b.Extensions["tiffin.id"])
 	r.ok(err)
 	return sb
 }

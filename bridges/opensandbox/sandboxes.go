@@ -2,7 +2,6 @@ package opensandbox
 
 import (
 	"cmp"
-	"maps"
 	"net/http"
 	"net/url"
 	"slices"
@@ -49,7 +48,7 @@ func sandboxOf(info core.Info) sandbox {
 // stamp returns a time in a form that every SDK parses.
 func stamp(t time.Time) time.Time { return t.UTC().Truncate(time.Microsecond) }
 
-func (c *call) info() (core.Info, error) { return c.key.Tenant.Info(c.ctx, c.sb) }
+func (c *call) info() (core.Info, error) { return c.keeper().Info(c.ctx, c.sb) }
 
 func (c *call) replySandbox(status int) error {
 	info, err := c.info()
@@ -82,7 +81,7 @@ func listSandboxes(c *call) error {
 	if err != nil {
 		return fault.Invalid.Errorf("metadata: %w", err)
 	}
-	infos, err := c.key.Tenant.List(c.ctx, nil)
+	infos, err := c.keeper().List(c.ctx, nil)
 	if err != nil {
 		return err
 	}
@@ -143,8 +142,7 @@ func (h *Handler) patchMetadata(c *call) error {
 		if err != nil {
 			return err
 		}
-		labels := map[string]string{}
-		maps.Copy(labels, info.Labels)
+		labels := metadataOf(info)
 		for key, value := range patch {
 			if delete(labels, key); value != nil {
 				labels[key] = *value
@@ -153,8 +151,9 @@ func (h *Handler) patchMetadata(c *call) error {
 		if err := c.key.Tenant.SetLabels(c.ctx, info.ID, labels); err != nil {
 			return err
 		}
-		info.Labels = labels
-		return c.reply(http.StatusOK, sandboxOf(info))
+		patched := sandboxOf(info)
+		patched.Metadata = labels
+		return c.reply(http.StatusOK, patched)
 	})
 }
 

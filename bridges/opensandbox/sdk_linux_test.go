@@ -26,7 +26,7 @@ func TestSDKs(t *testing.T) {
 	if !testrig.Offline(t) {
 		return
 	}
-	env := append(os.Environ(), "OPEN_SANDBOX_DOMAIN="+strings.TrimPrefix(newRig(t).url, "http://"), "OPEN_SANDBOX_API_KEY="+firstKey,
+	env := append(os.Environ(), "OPEN_SANDBOX_DOMAIN="+strings.TrimPrefix(newRig(t).URL, "http://"), "OPEN_SANDBOX_API_KEY="+firstKey,
 		"GOWORK=off", "GOPROXY=off", "CGO_ENABLED=0", "PYTHONPATH="+filepath.Join(sdks, "python"))
 	for language, args := range map[string][]string{
 		"Go":         {"go", "-C", "go", "test", "-count=1", "-vet=off", "-trimpath", "-v"}, // compiled as tiffin is, for its cache

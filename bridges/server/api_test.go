@@ -38,10 +38,14 @@ func TestLifecycle(t *testing.T) {
 	equal(t, "in the fork", c.sh(fork, "cat f"), "kept\n")
 
 	checkpoint := must(c.Checkpoint(ctx, &v1.CheckpointRequest{SandboxId: id}))(t).Snapshot.Id
+	if listed := must(c.ListCheckpoints(ctx, &v1.ListCheckpointsRequest{SandboxId: id}))(t).Checkpoints; len(listed) != 1 ||
+		listed[0].Id != checkpoint || listed[0].Backend != "local" || listed[0].Workdir != "/workspace" {
+		t.Errorf("checkpoints: %v", listed)
+	}
 	c.sh(id, "rm f; touch g")
 	must(c.Rollback(ctx, &v1.RollbackRequest{SandboxId: id, Snapshot: checkpoint}))(t)
 	changes := must(c.Diff(ctx, &v1.DiffRequest{SandboxId: id}))(t).Changes
-	if len(changes) != 1 || changes[0].Path != "/workspace/f" || changes[0].Kind != "added" {
+	if len(changes) != 1 || changes[0].Path != "/workspace/f" || changes[0].Kind != "added" || changes[0].Mode != 0o644 {
 		t.Errorf("changes after a rollback: %v", changes)
 	}
 	equal(t, "the first event", must(c.GetAudit(ctx, &v1.GetAuditRequest{SandboxId: id}))(t).Events[0].Kind, "create")
@@ -89,8 +93,8 @@ func TestCommandRunsOnceAcrossDropsAndRestarts(t *testing.T) {
 	first, _ := c.exec(id, cmd, 0, 4)
 	equal(t, "before the drop", string(first), "one\n")
 
-	r.stop()
-	r.start()
+	r.Stop()
+	r.Start()
 	c = r.as(firstKey)
 	c.sh(id, "touch go")
 	rest, exit := c.exec(id, cmd, len(first), 1<<20)
@@ -171,6 +175,22 @@ func TestFiles(t *testing.T) {
 	c.sh(id, "diff -r d copy")
 }
 
+func TestPatch(t *testing.T) {
+	repo := t.TempDir()
+	c := newRig(t, func(cfg *server.Config) { cfg.Allow.HostPaths = []server.HostPath{{Path: repo}} }).as(firstKey)
+	id := c.create(&v1.CreateRequest{Repo: repo})
+	c.sh(id, `printf '\0' >blob`)
+	for noBinary, want := range map[bool]string{false: "GIT binary patch", true: "Binary files"} {
+		var patch []byte
+		for stream := must(c.GetPatch(t.Context(), &v1.GetPatchRequest{SandboxId: id, NoBinary: noBinary}))(t); stream.Receive(); {
+			patch = append(patch, stream.Msg().Data...)
+		}
+		if !bytes.Contains(patch, []byte(want)) {
+			t.Errorf("got %q, want %q in it", patch, want)
+		}
+	}
+}
+
 func TestCode(t *testing.T) {
 	c, ctx := newRig(t).as(firstKey), t.Context()
 	id := c.create(&v1.CreateRequest{})
@@ -195,7 +215,7 @@ func TestCode(t *testing.T) {
 func TestPool(t *testing.T) {
 	r := newRig(t, func(cfg *server.Config) { cfg.Pools = []server.Pool{{Size: 1}} })
 	c, ctx := r.as(firstKey), t.Context()
-	waiting := must(r.host.List(ctx, nil))(t)[0].ID
+	waiting := must(r.Host.List(ctx, nil))(t)[0].ID
 	wantClass(t, "one that waits", errOf(c.Get(ctx, &v1.GetRequest{SandboxId: waiting})), "not_found")
 	if c.create(&v1.CreateRequest{Env: map[string]string{"A": "b"}}) == waiting {
 		t.Error("the pool served a request with settings of its own")
@@ -204,6 +224,6 @@ func TestPool(t *testing.T) {
 	if taken.Id != waiting || taken.Labels["a"] != "b" || taken.AutoRenew {
 		t.Errorf("got %v, want %s with a label and a TTL", taken, waiting)
 	}
-	r.stop()
-	equal(t, "sandboxes after the server", len(must(r.host.List(ctx, nil))(t)), 2)
+	r.Stop()
+	equal(t, "sandboxes after the server", len(must(r.Host.List(ctx, nil))(t)), 2)
 }

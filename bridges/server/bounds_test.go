@@ -24,7 +24,7 @@ func TestTenantsSeeNothingOfEachOther(t *testing.T) {
 	first.sh(id, "touch private /data/private")
 	snapshot := must(first.CreateSnapshot(ctx, &v1.CreateSnapshotRequest{SandboxId: id, Name: "base"}))(t).Snapshot
 	checkpoint := must(first.Checkpoint(ctx, &v1.CheckpointRequest{SandboxId: id}))(t).Snapshot
-	stored := must(r.host.Snapshot(ctx, snapshot.Id))(t).Name
+	stored := must(r.Host.Snapshot(ctx, snapshot.Id))(t).Name
 
 	equal(t, "sandboxes", len(must(second.List(ctx, &v1.ListRequest{}))(t).Sandboxes), 0)
 	equal(t, "snapshots", len(must(second.ListSnapshots(ctx, &v1.ListSnapshotsRequest{}))(t).Snapshots), 0)
@@ -35,6 +35,8 @@ func TestTenantsSeeNothingOfEachOther(t *testing.T) {
 		"Get":                       errOf(second.Get(ctx, &v1.GetRequest{SandboxId: id})),
 		"Kill":                      errOf(second.Kill(ctx, &v1.KillRequest{SandboxId: id})),
 		"Fork":                      errOf(second.Fork(ctx, &v1.ForkRequest{SandboxId: id})),
+		"SetLabels":                 errOf(second.SetLabels(ctx, &v1.SetLabelsRequest{SandboxId: id})),
+		"ListCheckpoints":           errOf(second.ListCheckpoints(ctx, &v1.ListCheckpointsRequest{SandboxId: id})),
 		"Stat":                      errOf(second.Stat(ctx, &v1.StatRequest{SandboxId: id, Path: "."})),
 		"GetPreview":                errOf(second.GetPreview(ctx, &v1.GetPreviewRequest{SandboxId: id, Port: 80})),
 		"Create from its id":        errOf(second.Create(ctx, &v1.CreateRequest{Image: snapshot.Id})),
@@ -131,9 +133,9 @@ func TestASnapshotDoesNotBringBackTheHostImage(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	c := r.as(firstKey)
 	must(c.CreateSnapshot(ctx, &v1.CreateSnapshotRequest{SandboxId: c.create(&v1.CreateRequest{}), Name: "old"}))(t)
-	r.stop()
-	r.cfg.Allow.Images = []string{"python:*"}
-	r.start()
+	r.Stop()
+	r.Config.Allow.Images = []string{"python:*"}
+	r.Start()
 	wantClass(t, "Create", errOf(r.as(firstKey).Create(ctx, &v1.CreateRequest{Image: "old"})), "permission")
 }
 
@@ -142,5 +144,6 @@ func TestAPolicyCanBeSetAsItWasShown(t *testing.T) {
 	c := newRig(t, func(cfg *server.Config) { cfg.Allow.Public, cfg.Allow.Secrets = false, []string{"LENT@api.example"} }).as(firstKey)
 	sb := must(c.Create(t.Context(), &v1.CreateRequest{Secrets: []*v1.Secret{{Name: "LENT", Hosts: []string{"api.example"}}}}))(t).Sandbox
 	equal(t, "rules", len(sb.Network.Allow), 1)
+	equal(t, "the secret", sb.Secrets[0].Name, "LENT")
 	must(c.SetNetwork(t.Context(), &v1.SetNetworkRequest{SandboxId: sb.Id, Network: sb.Network}))(t)
 }

@@ -29,7 +29,7 @@ import (
 // request makes a plain request to the server. headers are names and values by turns.
 func (r *rig) request(method, path, body string, headers ...string) (res *http.Response, text string) {
 	r.Helper()
-	req := must(http.NewRequestWithContext(r.Context(), method, r.url+path, strings.NewReader(body)))(r.T)
+	req := must(http.NewRequestWithContext(r.Context(), method, r.URL+path, strings.NewReader(body)))(r.T)
 	for pair := range slices.Chunk(headers, 2) {
 		if req.Header.Set(pair[0], pair[1]); pair[0] == "Host" {
 			req.Host = pair[1]
@@ -67,19 +67,19 @@ func TestEveryRouteButHealthNeedsAKey(t *testing.T) {
 func TestOwnKeyIsMadeOnceAndPrivately(t *testing.T) {
 	t.Setenv("TIFFIN_API_KEY", "")
 	r := newRig(t, func(cfg *server.Config) { cfg.Keys = nil })
-	file := filepath.Join(r.host.Home(), "server", "api-key")
+	file := filepath.Join(r.Host.Home(), "server", "api-key")
 	equal(t, "its mode", must(os.Stat(file))(t).Mode(), 0o600)
 	key := strings.TrimSpace(string(must(os.ReadFile(file))(t)))
 	id := r.as(key).create(&v1.CreateRequest{})
-	r.stop()
-	r.start()
+	r.Stop()
+	r.Start()
 	equal(t, "after a restart", r.as(key).sh(id, "echo ok"), "ok\n")
 }
 
 func TestGRPCOnAUnixSocket(t *testing.T) {
 	socket := filepath.Join(t.TempDir(), "s")
 	r := newRig(t, func(cfg *server.Config) { cfg.Listen = "unix:" + socket })
-	equal(t, "the URL", r.url, "unix:"+socket)
+	equal(t, "the URL", r.URL, "unix:"+socket)
 	transport := &http.Transport{Protocols: new(http.Protocols), DialContext: func(context.Context, string, string) (net.Conn, error) {
 		return net.Dial("unix", socket)
 	}}
@@ -104,10 +104,10 @@ func TestTLS(t *testing.T) {
 		pem.EncodeToMemory(&pem.Block{Type: "PRIVATE KEY", Bytes: must(x509.MarshalPKCS8PrivateKey(other.TLS.Certificates[0].PrivateKey))(t)}),
 	), 0o600))(t)
 	r := newRig(t, func(cfg *server.Config) { cfg.TLS = server.TLS{CertFile: file, KeyFile: file} })
-	if !strings.HasPrefix(r.url, "https://") {
-		t.Fatalf("the URL is %s", r.url)
+	if !strings.HasPrefix(r.URL, "https://") {
+		t.Fatalf("the URL is %s", r.URL)
 	}
-	connectAs(t, keyed{firstKey, other.Client()}, r.url).create(&v1.CreateRequest{})
+	connectAs(t, keyed{firstKey, other.Client()}, r.URL).create(&v1.CreateRequest{})
 }
 
 // echoServer answers with the request that it got, and after an upgrade with a line.
@@ -157,7 +157,7 @@ func TestPreview(t *testing.T) {
 		equal(t, what, r.status("GET", "/healthz", "", append(headers, "Host", link.Host)...), http.StatusUnauthorized)
 	}
 
-	conn := must(net.Dial("tcp", strings.TrimPrefix(r.url, "http://")))(t)
+	conn := must(net.Dial("tcp", strings.TrimPrefix(r.URL, "http://")))(t)
 	defer conn.Close()
 	fmt.Fprintf(conn, "GET / HTTP/1.1\r\nHost: %s\r\nCookie: %s\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n", link.Host, cookie)
 	reader := bufio.NewReader(conn)
@@ -170,7 +170,7 @@ func TestAPreviewsPageDoesNotGetTheToken(t *testing.T) {
 	r := newRig(t)
 	c := r.as(firstKey)
 	link := must(url.Parse(must(c.GetPreview(t.Context(), &v1.GetPreviewRequest{SandboxId: c.create(&v1.CreateRequest{}), Port: 3000}))(t).Url))(t)
-	req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, r.url+"//page?q=1&"+link.RawQuery, nil))(t)
+	req := must(http.NewRequestWithContext(t.Context(), http.MethodGet, r.URL+"//page?q=1&"+link.RawQuery, nil))(t)
 	req.Host = link.Host
 	req.Header.Set("Sec-Fetch-Dest", "document")
 	res, err := http.DefaultTransport.RoundTrip(req)

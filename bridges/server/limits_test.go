@@ -45,7 +45,7 @@ func TestARefusedCreateMakesNoVolume(t *testing.T) {
 
 func TestAPoolRefusesNoTTL(t *testing.T) {
 	r := newRig(t, func(cfg *server.Config) { cfg.Pools = []server.Pool{{Size: 1}} })
-	r.as(firstKey).create(&v1.CreateRequest{Ttl: durationpb.New(r.cfg.Limits.Lifetime.Duration)})
+	r.as(firstKey).create(&v1.CreateRequest{Ttl: durationpb.New(r.Config.Limits.Lifetime.Duration)})
 }
 
 func TestSetUpOutlastsTheDefaultTTL(t *testing.T) {
@@ -64,7 +64,7 @@ func TestSetUpsAreBounded(t *testing.T) {
 	used, unused := run("used"), run("unused")
 	run("used")
 	run("new")
-	equal(t, "snapshots, with the tenant's own", len(must(r.host.Snapshots(t.Context()))(t)), 3)
+	equal(t, "snapshots, with the tenant's own", len(must(r.Host.Snapshots(t.Context()))(t)), 3)
 	equal(t, "the one in use is kept", run("used"), used)
 	equal(t, "the other is kept", run("unused") == unused, false)
 }

@@ -22,7 +22,7 @@ func (r *rig) initialize(key string) (headers []string, reply string) {
 // command in it. It returns the session's headers once that runs.
 func (r *rig) busySession(script string) []string {
 	headers, _ := r.initialize(firstKey)
-	call := must(http.NewRequestWithContext(r.Context(), http.MethodPost, r.url+"/mcp", strings.NewReader(
+	call := must(http.NewRequestWithContext(r.Context(), http.MethodPost, r.URL+"/mcp", strings.NewReader(
 		`{"jsonrpc": "2.0", "id": 2, "method": "tools/call", "params": {"name": "run_command", "arguments": {"command": "`+script+`", "timeout_seconds": 600}}}`)))(r.T)
 	for i := 0; i < len(headers); i += 2 {
 		call.Header.Set(headers[i], headers[i+1])
@@ -46,7 +46,7 @@ func (r *rig) busySession(script string) []string {
 
 func TestMCPSandboxesEndWithTheirSession(t *testing.T) {
 	r := newRig(t)
-	left := func() int { return len(must(r.host.List(t.Context(), nil))(t)) }
+	left := func() int { return len(must(r.Host.List(t.Context(), nil))(t)) }
 
 	headers := r.busySession("touch began; sleep 600")
 	equal(t, "DELETE by another tenant", r.status("DELETE", "/mcp", "", append(headers, "Authorization", "Bearer "+secondKey)...), http.StatusNotFound)
@@ -55,7 +55,7 @@ func TestMCPSandboxesEndWithTheirSession(t *testing.T) {
 	equal(t, "sandboxes after DELETE", left(), 0)
 
 	r.busySession("touch began")
-	r.stop()
+	r.Stop()
 	equal(t, "sandboxes after a shutdown", left(), 0)
 }
 

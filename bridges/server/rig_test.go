@@ -1,11 +1,8 @@
 package server_test
 
 import (
-	"context"
 	"errors"
-	"log/slog"
 	"net/http"
-	"sync"
 	"testing"
 
 	"connectrpc.com/connect"
@@ -13,53 +10,19 @@ import (
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	api "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1/tiffinv1connect"
 	"github.com/tiffin-sandbox/tiffin/bridges/server"
-	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/testrig"
+	"github.com/tiffin-sandbox/tiffin/internal/serverrig"
 )
 
 const (
-	firstKey  = "first-tenant-key"
-	secondKey = "second-tenant-key"
+	firstKey  = serverrig.FirstKey
+	secondKey = serverrig.SecondKey
 )
 
-// A rig is a real server on the local backend, with two tenants.
-type rig struct {
-	*testing.T
-	cfg  server.Config
-	host *core.Client // of the same state folder
-	url  string
-	stop func()
-}
+type rig struct{ *serverrig.Rig }
 
 func newRig(t *testing.T, configure ...func(*server.Config)) *rig {
 	t.Helper()
-	r := &rig{T: t, cfg: server.DefaultConfig(), host: testrig.Client(t)}
-	r.cfg.Listen = "127.0.0.1:0"
-	r.cfg.Keys = []server.Key{{Name: "first", Value: firstKey}, {Name: "second", Value: secondKey}}
-	for _, fn := range configure {
-		fn(&r.cfg)
-	}
-	r.start()
-	return r
-}
-
-func (r *rig) start() {
-	r.Helper()
-	srv, err := server.New(r.Context(), r.cfg, core.Options{Backend: "local", Home: r.host.Home(), Logger: slog.New(slog.DiscardHandler)})
-	if err != nil {
-		r.Fatal(err)
-	}
-	ctx, cancel := context.WithCancel(context.Background())
-	served := make(chan error, 1)
-	go func() { served <- srv.Serve(ctx) }()
-	r.url, r.stop = srv.URL(), sync.OnceFunc(func() {
-		http.DefaultClient.CloseIdleConnections()
-		cancel()
-		if err := <-served; err != nil {
-			r.Error(err)
-		}
-	})
-	r.Cleanup(r.stop)
+	return &rig{serverrig.New(t, configure...)}
 }
 
 // A tenant is a client of every service.
@@ -83,7 +46,7 @@ func (k keyed) Do(req *http.Request) (*http.Response, error) {
 	return k.next.Do(req)
 }
 
-func (r *rig) as(key string) tenant { return connectAs(r.T, keyed{key, http.DefaultClient}, r.url) }
+func (r *rig) as(key string) tenant { return connectAs(r.T, keyed{key, http.DefaultClient}, r.URL) }
 
 func connectAs(t *testing.T, c connect.HTTPClient, url string, opts ...connect.ClientOption) tenant {
 	return tenant{

@@ -15,10 +15,6 @@ import (
 )
 
 const (
-	// reservedLabels starts the keys that tenants can neither set nor see.
-	reservedLabels = "tiffin."
-	tenantLabel    = reservedLabels + "tenant"
-
 	reconcileInterval = 15 * time.Second
 	// remembered is how long a tenant is still told why its sandbox ended.
 	remembered    = time.Hour

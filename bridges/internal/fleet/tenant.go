@@ -19,6 +19,8 @@ type Tenant struct {
 	name  string
 	// prefix starts the real names of its snapshots and volumes.
 	prefix string
+	// kept starts the reserved labels that it may set and see. It is empty for none.
+	kept string
 }
 
 // Tenant returns the tenant with a name, which is not empty.
@@ -60,7 +62,7 @@ func (t *Tenant) Create(ctx context.Context, spec core.Spec) (*core.Sandbox, err
 func (t *Tenant) Fork(ctx context.Context, id string, opts core.ForkOptions) (*core.Sandbox, error) {
 	source, err := t.Use(ctx, id)
 	if err == nil {
-		err = checkLabels(opts.Labels)
+		err = t.checkLabels(opts.Labels)
 	}
 	if err != nil {
 		return nil, err
@@ -208,25 +210,9 @@ func (t *Tenant) List(ctx context.Context, labels map[string]string) ([]core.Inf
 }
 
 func (t *Tenant) present(info core.Info) core.Info {
-	maps.DeleteFunc(info.Labels, func(key, _ string) bool { return strings.HasPrefix(key, reservedLabels) })
+	maps.DeleteFunc(info.Labels, func(key, _ string) bool { return !t.sees(key) })
 	for i, m := range info.Mounts {
 		info.Mounts[i].Volume = strings.TrimPrefix(m.Volume, t.prefix)
 	}
 	return info
-}
-
-// label returns a tenant's labels with the one that makes a sandbox theirs.
-func (t *Tenant) label(labels map[string]string) (map[string]string, error) {
-	all := map[string]string{tenantLabel: t.name}
-	maps.Copy(all, labels)
-	return all, checkLabels(labels)
-}
-
-func checkLabels(labels map[string]string) error {
-	for key := range labels {
-		if strings.HasPrefix(key, reservedLabels) {
-			return fault.Invalid.Errorf("the label %.80q is the server's: use a key that does not start with %q", key, reservedLabels)
-		}
-	}
-	return nil
 }
