@@ -189,7 +189,10 @@ func (h *Handler) answer(pattern string, status func(error) int, serve route) ht
 		if c.r, c.maxBody = r, h.opts.MaxRequest; c.id == "" {
 			c.id = r.PathValue("id")
 		}
-		err := serve(c)
+		err := checkQuery(pattern, r.URL.RawQuery)
+		if err == nil {
+			err = serve(c)
+		}
 		h.opts.Observe(c.ctx, "e2b "+pattern, time.Since(began), c.connectError(err))
 		switch late, isLate := errors.AsType[*lateError](err); {
 		case isLate && late.abort:

@@ -124,7 +124,7 @@ func TestRefusals(t *testing.T) {
 	for _, query := range []string{"limit=0", "order=up", "state=asleep", "startedAfter=noon", "metadata=a%3D%2525"} {
 		r.control("GET /v2/sandboxes?"+query, "").refused(http.StatusBadRequest, query[:5])
 	}
-	for _, route := range []string{"POST /v3/templates", "GET /volumes", "GET /secrets", "GET /sandboxes/any/logs"} {
+	for _, route := range []string{"POST /v3/templates", "GET /volumes", "GET /secrets?limit=1", "GET /sandboxes/any/logs"} {
 		r.control(route, "").refused(http.StatusNotImplemented, "does not support")
 	}
 	r.control("POST /sandboxes", `{"templateID": "host"}`).refused(http.StatusNotFound, "e2b.templates")
@@ -137,6 +137,17 @@ func TestRefusals(t *testing.T) {
 	r.control(own+"/pause", `{"memory": false}`).refused(http.StatusNotImplemented, "snapshot")
 	r.control(own+"/snapshots", `{"memory": true}`).refused(http.StatusNotImplemented, "no memory")
 	r.control(own+"/connect", `{"cpuCount": 4}`).refused(http.StatusNotImplemented, "cpuCount")
+	for _, route := range []string{"GET /v2/sandboxes", "GET /snapshots", "DELETE /sandboxes/" + sb.ID, own + "/pause"} {
+		r.control(route+"?inventedLater=1", "").refused(http.StatusNotImplemented, `parameter "inventedLater"`)
+	}
+	for _, route := range []string{"GET /files?path=a&", "POST /files?path=a&", "GET /contexts?", "POST /process.Process/List?"} {
+		sb.inner(route+"limit=1", "{}").refused(http.StatusNotImplemented, `parameter "limit"`)
+	}
+	r.control("GET /v2/sandboxes?state=paused;limit=1", "").refused(http.StatusBadRequest, "the query")
+	const page = "&limit=1&nextToken=9"
+	r.control("GET /v2/sandboxes?metadata=&state=running&template=base&startedAfter=2000-01-01T00:00:00Z&order=desc"+page, "").is(http.StatusOK, sb.ID)
+	r.control("GET /snapshots?sandboxID=a&name=b"+page, "").is(http.StatusOK)
+	r.control("GET /sandboxes/"+sb.ID+"/metrics?start=1&end=2", "").is(http.StatusOK)
 	sb.inner("GET /", "", "E2b-Sandbox-Port", "3000").refused(http.StatusBadRequest, "getHost")
 	sb.inner("POST /filesystem.Filesystem/Remove", `{}`).is(http.StatusBadRequest, "empty")
 
