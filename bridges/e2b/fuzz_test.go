@@ -26,12 +26,12 @@ import (
 
 // fuzzedRoutes each have a request that works, for the fuzzer to spoil.
 var fuzzedRoutes = []struct{ route, kind, query, body string }{
-	{route: "POST /v2/sandboxes", body: `{"templateID":"base","timeout":9,"metadata":{"a":"b"},"envVars":{"A":"b"},"network":{"denyOut":["192.0.2.0/24"]}}`},
+	{route: "POST /v2/sandboxes", body: `{"templateID":"base","timeout":99,"metadata":{"a":"b"},"envVars":{"A":"b"},"network":{"denyOut":["192.0.2.0/24"]}}`},
 	{route: "GET /v2/sandboxes", query: "metadata=a%3Db&state=running,paused&limit=1&order=asc&nextToken=1&startedAfter=2026-01-01T00:00:00Z"},
 	{route: "GET /snapshots", query: "name=a&sandboxID=b"},
 	{route: "POST /sandboxes/ID/connect", body: `{"timeout":99,"memory":true}`},
 	{route: "POST /sandboxes/ID/timeout", body: `{"timeout":99}`},
-	{route: "POST /sandboxes/ID/fork", body: `{"count":1,"timeout":9}`},
+	{route: "POST /sandboxes/ID/fork", body: `{"count":1,"timeout":99}`},
 	{route: "POST /sandboxes/ID/snapshots", body: `{"name":"a"}`},
 	{route: "PUT /sandboxes/ID/network", body: `{"allowOut":[],"denyOut":["0.0.0.0/0"],"allow_internet_access":false}`},
 	{route: "GET /sandboxes/ID/metrics", query: "start=1&end=2"},

@@ -1,6 +1,7 @@
 package opensandbox_test
 
 import (
+	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/url"
@@ -32,16 +33,17 @@ func TestTokens(t *testing.T) {
 	denied(secure.Endpoint)
 	r.call("GET "+secure.Endpoint+"/ping", "", "X-EXECD-ACCESS-TOKEN", secure.Headers["X-EXECD-ACCESS-TOKEN"])
 
-	sign := func(after int64) (endpoint, expiry string) {
-		expiry = fmt.Sprint(time.Now().Unix() + after)
-		return r.call("GET "+other.path+"/endpoints/44772?expires="+expiry, "").Endpoint, expiry
-	}
-	signed, expiry := sign(3600)
+	sign, expiry := "GET "+other.path+"/endpoints/44772?expires=", fmt.Sprint(time.Now().Unix()+3600)
+	signed := r.call(sign+expiry, "").Endpoint
 	r.call("GET "+signed+"/ping", "")
 	denied(strings.Replace(signed, expiry+"-", expiry+"0-", 1))
 	denied(strings.Replace(signed, expiry+"-", "", 1))
-	signed, _ = sign(4)
-	r.until("a signed endpoint has expired", func() bool { return r.send("GET "+signed+"/ping", "").status == http.StatusUnauthorized })
+	var brief answer
+	r.until("an expiry has reached the server before it passed", func() bool {
+		r.ok(json.Unmarshal([]byte(r.send(fmt.Sprint(sign, time.Now().Unix()+2), "").body), &brief))
+		return brief.Endpoint != ""
+	})
+	r.until("a signed endpoint has expired", func() bool { return r.send("GET "+brief.Endpoint+"/ping", "").status == http.StatusUnauthorized })
 	r.refuses(http.StatusBadRequest, "expires", "GET "+b.path+"/endpoints/80?expires=1", "")
 	r.refuses(http.StatusBadRequest, "not a port", "GET "+b.path+"/endpoints/65536", "")
 

@@ -3,6 +3,8 @@ package server_test
 import (
 	"bytes"
 	"context"
+	"errors"
+	"fmt"
 	"strings"
 	"testing"
 	"time"
@@ -55,18 +57,44 @@ func TestLifecycle(t *testing.T) {
 	wantClass(t, "Get after Kill", errOf(c.Get(ctx, &v1.GetRequest{SandboxId: id})), "lost")
 }
 
+// withShortTTL gives try a server whose sandboxes soon expire, and a script that outlasts
+// them. No sandbox can be renewed during a stall as long as its TTL, so a failure
+// means another try, with a TTL that is at last longer than any stall.
+func withShortTTL(t *testing.T, try func(c tenant, ttl time.Duration, outlast string) error) {
+	t.Helper()
+	var err error
+	for _, ttl := range []time.Duration{2 * time.Second, 8 * time.Second, 40 * time.Second} {
+		r := newRig(t, func(cfg *server.Config) { cfg.Limits.DefaultTTL.Duration = ttl })
+		if err = try(r.as(firstKey), ttl, fmt.Sprint("sleep ", ttl.Seconds()+1)); err == nil {
+			return
+		}
+		t.Logf("with a TTL of %s: %v", ttl, err)
+	}
+	t.Fatal(err)
+}
+
 func TestUseKeepsASandboxAlive(t *testing.T) {
-	const ttl = 3 * time.Second
-	c, ctx := newRig(t, func(cfg *server.Config) { cfg.Limits.DefaultTTL.Duration = ttl }).as(firstKey), t.Context()
-	used, abandoned := c.create(&v1.CreateRequest{}), c.create(&v1.CreateRequest{})
-	equal(t, "a command longer than the TTL", c.sh(used, "sleep 4; echo ok"), "ok\n")
-	if next := must(c.KeepAlive(ctx, &v1.KeepAliveRequest{SandboxId: used}))(t).Next.AsDuration(); next <= 0 || next > ttl/2 {
-		t.Errorf("KeepAlive is next due in %s", next)
-	}
-	err := errOf(c.Get(ctx, &v1.GetRequest{SandboxId: abandoned}))
-	if classOf(err) != "lost" || !strings.Contains(err.Error(), "expired") {
-		t.Errorf("a sandbox that nobody used: %v", err)
-	}
+	ctx := t.Context()
+	withShortTTL(t, func(c tenant, ttl time.Duration, outlast string) error {
+		abandoned, abandonedErr := c.Create(ctx, &v1.CreateRequest{})
+		used, usedErr := c.Create(ctx, &v1.CreateRequest{})
+		if err := errors.Join(abandonedErr, usedErr); err != nil {
+			return err
+		}
+		res, err := c.Run(ctx, &v1.RunRequest{SandboxId: used.Sandbox.Id, Command: &v1.Command{Script: outlast + "; echo ok"}})
+		if err != nil || res.Stdout != "ok\n" {
+			return errors.Join(fmt.Errorf("a command longer than the TTL gave %v", res), err)
+		}
+		kept, err := c.KeepAlive(ctx, &v1.KeepAliveRequest{SandboxId: used.Sandbox.Id})
+		if next := kept.GetNext().AsDuration(); next <= 0 || next > ttl/2 {
+			return errors.Join(fmt.Errorf("KeepAlive is next due in %s", next), err)
+		}
+		err = errOf(c.Get(ctx, &v1.GetRequest{SandboxId: abandoned.Sandbox.Id}))
+		if classOf(err) != "lost" || !strings.Contains(err.Error(), "expired") {
+			return errors.Join(errors.New("a sandbox that nobody used has not expired"), err)
+		}
+		return nil
+	})
 }
 
 // exec reads a command's output from offset, until it has at least limit bytes or the exit.

@@ -49,8 +49,9 @@ func TestAPoolRefusesNoTTL(t *testing.T) {
 }
 
 func TestSetUpOutlastsTheDefaultTTL(t *testing.T) {
-	c := newRig(t, func(cfg *server.Config) { cfg.Limits.DefaultTTL.Duration = 3 * time.Second }).as(firstKey)
-	c.create(&v1.CreateRequest{Setup: "sleep 4"})
+	withShortTTL(t, func(c tenant, _ time.Duration, outlast string) error {
+		return errOf(c.Create(t.Context(), &v1.CreateRequest{Setup: outlast}))
+	})
 }
 
 func TestSetUpsAreBounded(t *testing.T) {

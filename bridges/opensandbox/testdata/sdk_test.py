@@ -78,7 +78,7 @@ class Sync(unittest.TestCase):
         renewed = sandbox.renew(timedelta(hours=2))
         self.assertGreater(renewed.expires_at, datetime.now(timezone.utc) + timedelta(hours=1))
         signed = sandbox.get_signed_endpoint(44772, int(time.time()) + 600)
-        self.assertEqual(httpx.get(f"http://{signed.endpoint}/ping").status_code, 200)
+        self.assertEqual(httpx.get(f"http://{signed.endpoint}/ping", timeout=120).status_code, 200)
 
         manager = SandboxManagerSync.create()
         (listed,) = manager.list_sandbox_infos(SandboxFilter(metadata=metadata)).sandbox_infos

@@ -30,15 +30,16 @@ def sb() -> Iterator[Sandbox]:
 
 
 class Server:
-    """A `tiffin serve` on a unix socket, whose sandboxes expire four seconds after their last use."""
+    """A `tiffin serve` on a unix socket."""
 
     def __init__(self, folder: Path) -> None:
         self.socket, self._folder = folder / "socket", folder
-        config = f'version = 1\nlisten = "unix:{self.socket}"\n[limits]\ndefault_ttl = "4s"\n[log]\nlevel = "error"\n'
-        (folder / "tiffin.toml").write_text(config)
         self.client = Client(f"unix:{self.socket}", KEY)
 
-    def start(self) -> None:
+    def start(self, default_ttl: int = 900) -> None:
+        limits = f'[limits]\ndefault_ttl = "{default_ttl}s"'
+        config = f'version = 1\nlisten = "unix:{self.socket}"\n{limits}\n[log]\nlevel = "error"\n'
+        (self._folder / "tiffin.toml").write_text(config)
         self._process = subprocess.Popen(
             [os.environ.get("TIFFIN_BIN", "tiffin"), "serve", "--config", self._folder / "tiffin.toml"],
             env=os.environ | {"TIFFIN_API_KEY": KEY, "TIFFIN_HOME": str(self._folder / "home")},

@@ -71,11 +71,20 @@ def test_bad_settings_name_the_fix(server: Server, monkeypatch: pytest.MonkeyPat
 
 
 def test_only_a_held_sandbox_outlives_its_ttl(server: Server) -> None:
-    held = Sandbox.create(client=server.client).commands
-    closed, dropped = Sandbox.create(client=server.client), Sandbox.create(client=server.client).id
-    closed.close()
-    eventually(lambda: not {closed.id, dropped} & {info.id for info in Sandbox.list(client=server.client)})
-    assert held.run("echo alive").stdout == "alive\n"
+    def attempt(ttl: int) -> None:
+        server.kill()
+        server.start(default_ttl=ttl)
+        held = Sandbox.create(client=server.client).commands
+        closed, dropped = Sandbox.create(client=server.client), Sandbox.create(client=server.client).id
+        closed.close()
+        eventually(lambda: not {closed.id, dropped} & {info.id for info in Sandbox.list(client=server.client)})
+        assert held.run("echo alive").stdout == "alive\n"
+
+    # Nothing can be renewed during a stall as long as its TTL. The last TTL is longer than any stall.
+    for ttl in (3, 9):
+        with contextlib.suppress(tiffin.TiffinError):
+            return attempt(ttl)
+    attempt(40)
 
 
 def test_a_command_outlives_the_server(server: Server) -> None:

@@ -41,8 +41,10 @@ test("a command runs once and loses no output, however its replies break", async
     if (!reply.request.endsWith("/Exec")) return false;
     if (faults.length > 0) return (faults.shift()(reply), true);
     if ((passed += reply.data.length) < 200_000 || cuts === 2) return false;
+    // A stall makes for large reads, so the cut is at a count of bytes and not at the end of one.
+    reply.near.end(reply.data.subarray(0, reply.data.length - (passed - 200_000)));
     [passed, cuts] = [0, cuts + 1];
-    return (reply.near.end(reply.data.subarray(0, reply.data.length >> 1)), true);
+    return true;
   };
   await throughProxy(onReply, async ({ commands, files }) => {
     const { stdout, missed } = await commands.run("echo x >> n; seq 100000");

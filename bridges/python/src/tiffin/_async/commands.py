@@ -70,5 +70,5 @@ class AsyncCommands:
             for pause in (0, 0.05, 0.2, 0.75):
                 await asleep(pause)
                 with contextlib.suppress(NotFoundError):
-                    await self._rpc.signal(request, timeout_ms=5000)
+                    await self._rpc.signal(request, timeout_ms=30_000)
                     return

@@ -71,5 +71,5 @@ class Commands:
             for pause in (0, 0.05, 0.2, 0.75):
                 sleep(pause)
                 with contextlib.suppress(NotFoundError):
-                    self._rpc.signal(request, timeout_ms=5000)
+                    self._rpc.signal(request, timeout_ms=30_000)
                     return
