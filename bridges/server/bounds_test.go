@@ -1,6 +1,7 @@
 package server_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -118,7 +119,7 @@ func TestHostImageIsOptIn(t *testing.T) {
 }
 
 func TestTenantsShareNoSetUp(t *testing.T) {
-	r := newRig(t)
+	r := newRig(t, func(cfg *server.Config) { cfg.Allow.Images = []string{"host"} })
 	result := func(c tenant) string {
 		return c.sh(c.create(&v1.CreateRequest{Setup: "#!/bin/sh\ncat /proc/sys/kernel/random/uuid >made"}), "cat made")
 	}
@@ -126,6 +127,21 @@ func TestTenantsShareNoSetUp(t *testing.T) {
 	equal(t, "the same tenant's again", result(r.as(firstKey)), first)
 	if result(r.as(secondKey)) == first {
 		t.Error("one tenant got what another's script left")
+	}
+
+	// A guess at what another has stored gets one answer, whether it is right or wrong.
+	c := r.as(firstKey)
+	must(c.CreateSnapshot(t.Context(), &v1.CreateSnapshotRequest{SandboxId: c.create(&v1.CreateRequest{}), Name: "base"}))(t)
+	stored := must(r.Host.Snapshots(t.Context()))(t)
+	equal(t, "snapshots", len(stored), 3)
+	for _, snapshot := range stored {
+		guess := func() error {
+			return errOf(r.as(secondKey).Create(t.Context(), &v1.CreateRequest{Image: snapshot.Name}))
+		}
+		right := guess()
+		wantClass(t, snapshot.Name, right, "not_found")
+		must(0, r.Host.RemoveSnapshot(t.Context(), snapshot.ID))(t)
+		equal(t, "once it has gone", fmt.Sprint(guess()), fmt.Sprint(right))
 	}
 }
 

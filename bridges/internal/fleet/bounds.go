@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -13,6 +14,10 @@ import (
 
 // hostImage shows the server's own system folders.
 const hostImage = "host"
+
+// storedNames matches the real names of tenants' snapshots, and those that core gives
+// the results of set-up scripts. Another tenant can work both out.
+var storedNames = regexp.MustCompile(`^(t[0-9a-f]{12}-[nu]\..+|setup-[0-9a-f]{16})$`)
 
 // Bounds are what tenants may ask for. A zero number is no limit. Errors name the
 // keys of the server's configuration.
@@ -106,8 +111,8 @@ func (t *Tenant) image(ctx context.Context, ref string) (string, error) {
 	if b.names(ref) {
 		return ref, nil
 	}
-	// No pattern may reach another tenant's snapshot.
-	if _, err := client.Snapshot(ctx, ref); err == nil {
+	// No pattern may reach another tenant's snapshot, and no answer may tell of one.
+	if _, err := client.Snapshot(ctx, ref); err == nil || storedNames.MatchString(ref) {
 		return "", errNoSnapshot(ref)
 	}
 	if !slices.ContainsFunc(b.Images, func(pattern string) bool { return matchImage(pattern, ref) }) {
