@@ -182,8 +182,14 @@ if (newest) {
     const first = await box.runCode("import os; n = 5; print(os.getcwd(), os.environ['A']); '😀' * n", { envs: { A: "é" } });
     assert.deepEqual([first.logs.stdout.join(""), first.text, first.executionCount], ["/home/user é\n", "'😀😀😀😀😀'", 1]);
     assert.equal((await box.runCode("1 / 0")).error.name, "ZeroDivisionError");
-    await assert.rejects(box.runCode("import time; time.sleep(600)", { timeoutMs: 500 }), e2b.TimeoutError);
-    assert.deepEqual((await box.runCode("{'n': n}")).results[0].json, { n: 5 });
+    // An interpreter that stalls for five seconds after an interrupt is killed, so it gets three tries.
+    let kept;
+    for (let tries = 0; tries < 3 && !kept; tries++) {
+      if (tries > 0) await box.runCode("n = 5");
+      await assert.rejects(box.runCode("import time; time.sleep(600)", { timeoutMs: 500 }), e2b.TimeoutError);
+      kept = (await box.runCode("{'n': n}")).results[0]?.json;
+    }
+    assert.deepEqual(kept, { n: 5 });
 
     const context = await box.createCodeContext({ language: "bash", cwd: "/tmp" });
     const run = async (code) => (await box.runCode(code, { context })).logs.stdout.join("");

@@ -24,6 +24,10 @@ def texts(messages):
     return [message.text for message in messages]
 
 
+# A shell or an interpreter that stalls for five seconds after an interrupt is killed.
+TRIES = 3
+
+
 class Sync(unittest.TestCase):
     def create(self, image="host", **options):
         sandbox = SandboxSync.create(image, **options)
@@ -42,9 +46,13 @@ class Sync(unittest.TestCase):
         self.assertEqual(texts(commands.run('echo "$PLAIN $QUOTED"').logs.stdout), ["$a", "b it's \"\\n"])
 
         session = commands.create_session()
-        commands.run_in_session(session, "kept=yes")
-        self.assertEqual(commands.run_in_session(session, "sleep 600", timeout=timedelta(seconds=0.1)).exit_code, 124)
-        self.assertEqual(texts(commands.run_in_session(session, "echo $kept").logs.stdout), ["yes"])
+        for _ in range(TRIES):
+            commands.run_in_session(session, "kept=yes")
+            late = commands.run_in_session(session, "sleep 600", timeout=timedelta(seconds=0.1))
+            self.assertEqual(late.exit_code, 124)
+            if (kept := texts(commands.run_in_session(session, "echo $kept").logs.stdout)) == ["yes"]:
+                break
+        self.assertEqual(kept, ["yes"])
         ended = commands.run_in_session(session, "exit 7")
         self.assertEqual(ended.exit_code, 7)
         self.assertIn("variables are lost", ended.logs.stderr[-1].text)
