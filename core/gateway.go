@@ -184,7 +184,7 @@ func (s *Sandbox) reattach(ctx context.Context, g *gateway.Gateway) (*gateway.At
 	if _, err := s.client.store.Read(s.id); errors.Is(err, ErrNotFound) && s.backend.keeper() == nil {
 		return nil, s.lost(ctx, err)
 	}
-	unlock, err := s.client.store.Lock(ctx, s.id)
+	unlock, err := s.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -125,10 +125,12 @@ func (c *Client) List(ctx context.Context, labels map[string]string) ([]Info, er
 		if err != nil {
 			c.opts.Logger.Warn("cannot check which sandboxes still run", "error", err)
 		} else if b.keeper() != nil {
-			records = c.keptRecords(b, running)
+			between := slices.DeleteFunc(records, func(r *store.Record) bool { return len(running[r.ID].Record) > 0 || !c.rollingBack(r.ID) })
+			records = append(between, c.keptRecords(b, running)...)
 		}
 		for _, record := range records {
-			if (err != nil || running[record.ID].Running) && !record.Expired(time.Now()) && hasLabels(record.Labels, labels) {
+			live := err != nil || running[record.ID].Running || c.rollingBack(record.ID)
+			if live && !record.Expired(time.Now()) && hasLabels(record.Labels, labels) {
 				infos = append(infos, infoOf(record))
 			}
 		}

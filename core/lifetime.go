@@ -151,7 +151,7 @@ func (s *Sandbox) reschedule(ctx context.Context, change func(*store.Record) err
 // acting on the old one meanwhile. If another machine changes the record first,
 // change is called again with the new one.
 func (s *Sandbox) update(ctx context.Context, change func(*store.Record) error) (*store.Record, error) {
-	unlock, err := s.client.store.Lock(ctx, s.id)
+	unlock, err := s.lock(ctx)
 	if err != nil {
 		return nil, err
 	}

@@ -12,7 +12,7 @@ import (
 
 // A record is in the state folder, unless the backend is a RecordKeeper. Then the
 // folder has at most a copy, which may be stale. It serves to tell a client of
-// another backend where to ask.
+// another backend where to ask, and stands in while a rollback replaces the machine.
 
 // errOvertaken reports that another machine changed a record after it was read.
 var errOvertaken = fault.Unavailable.Errorf("another client changed its record at the same moment: try again")
@@ -44,6 +44,9 @@ func (c *Client) readRecord(ctx context.Context, b *backend, id string) (*store.
 		return c.store.Read(id)
 	}
 	data, err := b.keeper().ReadRecord(ctx, id)
+	if errors.Is(err, ErrNotFound) && c.store.HasRollback(id) {
+		return c.store.Read(id)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -111,8 +114,8 @@ func (c *Client) keptRecords(b *backend, found map[string]driver.Status) []*stor
 // condemn makes sure that no other machine can still renew a sandbox that has
 // expired, and reports false if one just has.
 func (c *Client) condemn(ctx context.Context, b *backend, record *store.Record) (bool, error) {
-	if b.keeper() == nil {
-		return true, nil // the lock is enough
+	if record.Kept == nil {
+		return true, nil // no other machine has it, so the lock is enough
 	}
 	record.Condemned = true
 	err := c.writeRecord(ctx, b, record)

@@ -54,8 +54,9 @@ func (s *Sandbox) Checkpoints(ctx context.Context) ([]Snapshot, error) {
 // sandbox can be rolled back only through the handle that owns it.
 //
 // The machine is replaced, and once that has begun ctx no longer stops it. If the
-// new one does not start, the error is of class ErrLost. Then, or if this process
-// dies meanwhile, a checkpoint becomes a snapshot with the same id.
+// new one does not start, the error is of class ErrLost. Then a checkpoint becomes
+// a snapshot with the same id. If this process dies meanwhile, the rollback either
+// has not happened or is finished by the next [Client.Connect].
 func (s *Sandbox) Rollback(ctx context.Context, ref string) error {
 	awaitNetwork := s.keepNetwork(ctx)
 	if err := s.rollback(ctx, ref); err != nil {
@@ -67,7 +68,7 @@ func (s *Sandbox) Rollback(ctx context.Context, ref string) error {
 
 func (s *Sandbox) rollback(ctx context.Context, ref string) error {
 	c := s.client
-	unlock, err := c.store.Lock(ctx, s.id)
+	unlock, err := s.lock(ctx)
 	if err != nil {
 		return err
 	}
@@ -97,31 +98,44 @@ func (s *Sandbox) rollback(ctx context.Context, ref string) error {
 	if ctx.Err() != nil {
 		return context.Cause(ctx)
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
-	defer cancel()
-	// A checkpoint goes with its sandbox, which is lost if this fails or this process
-	// dies. So it is a snapshot until the new machine runs.
-	_, err = c.findSnapshot(m.ID)
-	insured := errors.Is(err, ErrNotFound)
-	if insured {
-		if err := pin.Publish(m, c.shelf().Saved()); err != nil {
-			return fault.DiskFull(err)
-		}
+	ctx, stop := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+	defer stop()
+	if err := s.beginRollback(record, settings, pin, m); err != nil {
+		return errors.Join(fault.DiskFull(err), c.endRollback(s.id))
 	}
-	err = s.replace(ctx, spec, record, seed{snapshot: m, resume: true})
-	if insured && (err == nil || c.lastWords(s.id) != "") {
-		insured = c.shelf().Remove(m.Dir) != nil
-	}
-	if err != nil {
+	// So that callers hear how their commands ended. Destroy ends them in any case.
+	haltCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
+	_, _ = link.Do(haltCtx, s.link, wire.Halt, wire.None{})
+	cancel()
+	if err := s.replace(ctx, spec, record, m); err != nil {
 		reason := "its rollback failed: " + err.Error()
-		if insured {
+		if _, err := c.findSnapshot(m.ID); errors.Is(err, ErrNotFound) && c.lastWords(s.id) == "" && c.shelf().Save(m) == nil {
 			reason += "; the checkpoint is kept as snapshot " + m.ID
 		}
 		c.noteEnd(s.id, reason)
 		return errors.Join(errLost(s.id, reason), s.backend.Destroy(ctx, s.id), c.forget(s.id))
 	}
+	_ = c.endRollback(s.id) // or else the lock's next holder does
 	s.note(nil, Event{Kind: EventRollback, Detail: m.ID})
 	return nil
+}
+
+// beginRollback stores all that another process would need to finish a rollback.
+func (s *Sandbox) beginRollback(record *store.Record, settings wire.InitRequest, pin *shelf.Draft, m *shelf.Manifest) error {
+	c := s.client
+	if err := c.endRollback(s.id); err != nil { // one that died here left its layers
+		return err
+	}
+	m.Name = ""
+	if err := pin.Publish(m, c.shelf().Target(s.id)); err != nil || s.ephemeral { // which would end with this process
+		return err
+	}
+	if s.backend.keeper() != nil { // whose record goes with the machine
+		if err := c.store.Write(record); err != nil {
+			return err
+		}
+	}
+	return c.store.WriteRollback(s.id, store.Rollback{Snapshot: m.ID, Env: settings.Env, Previous: record.RolledBackAt})
 }
 
 // pinSnapshot finds a snapshot that the sandbox can go back to, checks it, and
@@ -155,19 +169,18 @@ func (s *Sandbox) pinSnapshot(ref string, record *store.Record) (*shelf.Draft, *
 }
 
 // replace puts a new machine behind the sandbox's id. The caller holds its lock.
-func (s *Sandbox) replace(ctx context.Context, spec Spec, record *store.Record, from seed) error {
+func (s *Sandbox) replace(ctx context.Context, spec Spec, record *store.Record, m *shelf.Manifest) error {
 	request, err := spec.forDriver(s.id)
 	if err != nil {
 		return err
 	}
-	// So that callers hear how their commands ended. Destroy ends them in any case.
-	haltCtx, cancel := context.WithTimeout(ctx, 10*time.Second)
-	_, _ = link.Do(haltCtx, s.link, wire.Halt, wire.None{})
-	cancel()
-
 	resume := sync.OnceFunc(s.link.Suspend())
 	defer resume()
 	if err := s.backend.Destroy(ctx, s.id); err != nil {
+		return err
+	}
+	record.Replacing = true
+	if err := s.client.store.Write(record); err != nil {
 		return err
 	}
 	machine, err := s.backend.Create(ctx, request)
@@ -182,13 +195,16 @@ func (s *Sandbox) replace(ctx context.Context, spec Spec, record *store.Record, 
 		return errors.New(reason)
 	}
 	record.Enforced, record.Paused, record.Kept, record.RolledBackAt = machine.Enforced, false, nil, time.Now()
+	from := seed{snapshot: m, resume: true}
 	if err := cmp.Or(checkEnforced(spec.Limits, machine.Enforced), from.restore(ctx, builder, machine, record)); err != nil {
 		return err
 	}
-	if _, err := link.Do(ctx, builder.link, wire.Init, initRequest(spec, machine, record)); err != nil {
+	// The record comes first, since other handles can use a guest that has been set up.
+	record.Replacing = false
+	if err := s.client.writeRecord(ctx, s.backend, record); err != nil {
 		return err
 	}
-	if err := s.client.writeRecord(ctx, s.backend, record); err != nil {
+	if _, err := link.Do(ctx, builder.link, wire.Init, initRequest(spec, machine, record)); err != nil {
 		return err
 	}
 	resume()

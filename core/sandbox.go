@@ -42,7 +42,8 @@ type Sandbox struct {
 }
 
 // Connect returns a handle on a sandbox that this or another process created.
-// The caller must close it or kill the sandbox.
+// The caller must close it or kill the sandbox. Connect waits for a rollback, and
+// finishes one whose process has died.
 func (c *Client) Connect(ctx context.Context, id string) (*Sandbox, error) {
 	record, b, err := c.find(ctx, id)
 	if err != nil {
@@ -54,7 +55,10 @@ func (c *Client) Connect(ctx context.Context, id string) (*Sandbox, error) {
 	}
 	if record.Expired(time.Now()) {
 		err = errExpired(record)
-	} else {
+	} else if c.rollingBack(id) {
+		record, err = sb.awaitRollback(ctx)
+	}
+	if err == nil {
 		err = sb.link.Ping(ctx)
 	}
 	if err == nil && !c.opts.ManualKeepAlive && renewalDue(record) <= 0 {
@@ -177,6 +181,9 @@ func (s *Sandbox) lost(ctx context.Context, cause error) error {
 		return errExpired(record)
 	}
 	reason := s.client.lastWords(s.id)
+	if reason == "" && s.client.store.HasRollback(s.id) {
+		return fault.Lost.Errorf("sandbox %s is in the middle of a rollback: connect to it again", s.id)
+	}
 	if reason == "" && errors.Is(cause, ErrNotFound) {
 		reason = "it was removed"
 	} else if reason == "" {

@@ -88,6 +88,9 @@ func (c *Client) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 	recorded := map[string]map[string]bool{c.primary.name: {}} // by backend, then id
 	var unrecorded []string
 	for _, id := range ids {
+		if c.store.HasRollback(id) {
+			c.sweepRollback(ctx, id)
+		}
 		var name string
 		record, err := c.store.Read(id)
 		if err == nil {
@@ -188,7 +191,7 @@ func (c *Client) reap(ctx context.Context, b *backend, id string, dead bool) (bo
 			return false, err
 		}
 		c.noteEnd(id, expiredReason(record))
-	case dead && !c.revived(ctx, record):
+	case dead && !c.rollingBack(id) && !c.revived(ctx, record):
 		c.noteEnd(id, causeOfDeath(ctx, b, id))
 	default:
 		return false, nil

@@ -50,7 +50,7 @@ func workOnce(ctx context.Context, client *core.Client, ephemeral bool) error {
 	if err != nil {
 		return err
 	}
-	checkpoint := core.Snapshot{ID: "none"}
+	var checkpoint core.Snapshot
 	for step, do := range []func() error{
 		created: func() error { return nil },
 		wrote:   func() error { return sb.Files.Write(ctx, "note", []byte(sb.ID())) },
@@ -66,16 +66,16 @@ func workOnce(ctx context.Context, client *core.Client, ephemeral bool) error {
 		if err := do(); err != nil {
 			return err
 		}
-		fmt.Println(sb.ID(), ephemeral, step, checkpoint.ID)
+		fmt.Println(sb.ID(), ephemeral, step)
 	}
 	return nil
 }
 
 // An account is how far a killed program said that it had got with a sandbox.
 type account struct {
-	id, checkpoint string
-	ephemeral      bool
-	step           int
+	id        string
+	ephemeral bool
+	step      int
 }
 
 func TestKilledClient(t *testing.T) {
@@ -87,7 +87,7 @@ func TestKilledClient(t *testing.T) {
 		hear := func(steps int) {
 			for ; steps > 0 && client.lines.Scan(); steps-- {
 				var a account
-				get(fmt.Sscan(client.lines.Text(), &a.id, &a.ephemeral, &a.step, &a.checkpoint))(t)
+				get(fmt.Sscan(client.lines.Text(), &a.id, &a.ephemeral, &a.step))(t)
 				accounts[a.id] = a
 			}
 		}
@@ -135,8 +135,6 @@ func (s *site) verify(a account) error {
 	switch gone := errors.Is(err, core.ErrNotFound) || errors.Is(err, core.ErrLost); {
 	case !gone && a.step == killed:
 		return errors.New("it outlived its kill")
-	case gone && a.step == checkpointed: // a rollback that is cut short keeps only this
-		return errOf(s.host.Snapshot(s.ctx, a.checkpoint))
 	case gone && a.step >= rolledBack:
 		return nil
 	}

@@ -3,6 +3,7 @@
 //	saved/NAME/          a snapshot, under its name or else its id
 //	held/SANDBOX/        the layers that a sandbox started from
 //	held/SANDBOX/ID/     one of its checkpoints
+//	held/SANDBOX/target/ the snapshot that it is being rolled back to
 //	drafts/X/, X.lock    work in progress, for as long as the lock is held
 //
 // A snapshot's folder holds snapshot.json and each layer as DIGEST.tar. It appears
@@ -85,6 +86,9 @@ func (s Shelf) Saved() string { return filepath.Join(string(s), "saved") }
 
 // Held is the folder of what goes with a sandbox. The caller has validated the id.
 func (s Shelf) Held(sandbox string) string { return filepath.Join(string(s), "held", sandbox) }
+
+// Target is the folder for the snapshot of a sandbox's rollback.
+func (s Shelf) Target(sandbox string) string { return filepath.Join(s.Held(sandbox), "target") }
 
 // IsID reports whether ref has the form of a snapshot's id.
 func IsID(ref string) bool {
@@ -170,6 +174,14 @@ func (s Shelf) Remove(dir string) error {
 		return err
 	}
 	return fault.NotFound
+}
+
+// Save moves a snapshot that has no name to [Shelf.Saved].
+func (s Shelf) Save(m *Manifest) error {
+	if err := os.MkdirAll(s.Saved(), 0o700); err != nil {
+		return err
+	}
+	return os.Rename(m.Dir, filepath.Join(s.Saved(), m.ID))
 }
 
 // Holders returns the ids of the sandboxes that have a folder.

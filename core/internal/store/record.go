@@ -6,6 +6,7 @@
 //	sandboxes/ID.backend where it is made, written before anything is
 //	sandboxes/ID.gateway where its secrets come from, if it has a network
 //	sandboxes/ID.grant  the network rules set here, if a driver keeps the record
+//	sandboxes/ID.rollback what it takes to finish one, while that is under way
 //	audit/ID.jsonl      the trail, one event a line, only ever appended to
 package store
 
@@ -45,6 +46,7 @@ type Record struct {
 	Required     driver.Limits `json:"required,omitzero"`
 	Origin       shelf.Origin  `json:"origin,omitzero"`
 	RolledBackAt time.Time     `json:"rolled_back_at,omitzero"`
+	Replacing    bool          `json:"replacing,omitempty"` // the old machine is gone, and the new one lacks its files
 
 	CreatedAt   time.Time     `json:"created_at"`
 	ExpiresAt   time.Time     `json:"expires_at,omitzero"`

@@ -105,7 +105,7 @@ func (s *Store) Write(r *Record) error {
 // Delete removes a record. The caller holds the sandbox's lock.
 func (s *Store) Delete(id string) error {
 	var errs []error
-	for _, ext := range []string{sourcesExt, grantExt, backendExt, ".json"} {
+	for _, ext := range []string{rollbackExt, sourcesExt, grantExt, backendExt, ".json"} {
 		errs = append(errs, removeIfThere(s.path(id, ext)))
 	}
 	return errors.Join(errs...)
