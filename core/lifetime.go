@@ -143,6 +143,9 @@ func (s *Sandbox) reschedule(ctx context.Context, change func(*store.Record) err
 		}
 		r.ExpiresAt = deadline(r, time.Now())
 		_, err := link.Do(ctx, s.link, wire.Renew, wire.RenewRequest{TTL: remaining(r)})
+		if errors.Is(err, ErrLost) && s.link.Err() == nil && r.Expired(time.Now()) {
+			return nil // the new deadline came before the guest's answer
+		}
 		return err
 	})
 }
