@@ -11,14 +11,13 @@ import (
 	"sync"
 	"testing"
 
-	"go.uber.org/goleak"
-
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 // A fake is an adapter and its driver, with a guest that follows a script. It is
 // for what no real runtime does on demand; package drivertest covers the rest.

@@ -18,6 +18,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
 	"github.com/tiffin-sandbox/tiffin/internal/guest"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/standin"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
@@ -28,7 +29,7 @@ func busyBox(t *testing.T) string {
 }
 
 func TestConformance(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	defer leaks.Check(t, goleak.IgnoreCurrent())
 	const variable = "TIFFIN_TEST_CONTAINER" // for the suite's second process
 	if os.Getenv(variable) == "" {
 		t.Setenv(variable, string(standin.Container(t)))

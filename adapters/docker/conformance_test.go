@@ -8,6 +8,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
@@ -18,7 +19,7 @@ func TestConformance(t *testing.T) {
 		required = drivertest.AllFeatures &^ drivertest.DiskLimit // which takes XFS
 	}
 	run := func(t *testing.T, image func(testing.TB) v1.Image) {
-		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+		defer leaks.Check(t, goleak.IgnoreCurrent())
 		const variable = "TIFFIN_TEST_IMAGE" // spares the suite's second process from making it again
 		if os.Getenv(variable) == "" {
 			t.Setenv(variable, archive(t, image(t)))

@@ -9,6 +9,7 @@ import (
 	"go.uber.org/goleak"
 
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
@@ -24,7 +25,7 @@ func genuine(t *testing.T) Adapter {
 }
 
 func conform(t *testing.T, adapter Adapter) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	defer leaks.Check(t, goleak.IgnoreCurrent())
 	drivertest.Run(t, adapter, drivertest.Options{
 		Image: busyBox(t), ImageEnv: testrig.ImageEnv, Parallel: 2,
 		Require: drivertest.AllFeatures &^ (drivertest.Mounts | drivertest.WritableMounts | drivertest.Volumes),

@@ -13,14 +13,14 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"github.com/google/go-containerregistry/pkg/v1/validate"
-	"go.uber.org/goleak"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/images"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 // imageOf returns an image with one layer for each word.
 func imageOf(t *testing.T, words ...string) v1.Image {

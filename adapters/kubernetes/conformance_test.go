@@ -5,13 +5,13 @@ import (
 	"crypto/sha256"
 	"fmt"
 	"testing"
-	"time"
 
 	"go.uber.org/goleak"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/kubernetes"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
@@ -30,7 +30,7 @@ var heartbeat = goleak.IgnoreAnyFunction("k8s.io/client-go/tools/remotecommand.(
 func TestConformance(t *testing.T) {
 	testrig.Kubernetes(t)
 	run := func(t *testing.T, image string) {
-		defer noLeaks(t, goleak.IgnoreCurrent(), heartbeat)
+		defer leaks.Check(t, goleak.IgnoreCurrent(), heartbeat)
 		drivertest.Run(t, perHome{}, drivertest.Options{
 			Image: image, ImageEnv: testrig.ImageEnv,
 			Require: drivertest.AllFeatures &^ (drivertest.PIDLimit | drivertest.DiskLimit | drivertest.Mounts | drivertest.WritableMounts),
@@ -38,13 +38,4 @@ func TestConformance(t *testing.T) {
 	}
 	t.Run("busybox", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.BusyBoxImage(t))) })
 	t.Run("debian", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.DebianImage(t))) })
-}
-
-// noLeaks gives closed streams longer to wind down than goleak does.
-func noLeaks(t *testing.T, ignored ...goleak.Option) {
-	deadline := time.Now().Add(30 * time.Second)
-	for goleak.Find(ignored...) != nil && time.Now().Before(deadline) {
-		time.Sleep(100 * time.Millisecond)
-	}
-	goleak.VerifyNone(t, ignored...)
 }

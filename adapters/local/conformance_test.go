@@ -22,6 +22,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
@@ -32,7 +33,7 @@ func TestConformance(t *testing.T) {
 		required = drivertest.AllFeatures
 	}
 	run := func(t *testing.T, image string, env map[string]string) {
-		defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+		defer leaks.Check(t, goleak.IgnoreCurrent())
 		adapter, before := &recorder{ids: make(map[string]bool)}, children()
 		drivertest.Run(t, adapter, drivertest.Options{Image: image, ImageEnv: env, Require: required})
 

@@ -8,13 +8,12 @@ import (
 	"testing"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/program"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 var sh = program.Program{Path: "/bin/sh", Timeout: time.Minute}
 

@@ -20,14 +20,13 @@ import (
 	"testing/synctest"
 	"time"
 
-	"go.uber.org/goleak"
-
 	"github.com/tiffin-sandbox/tiffin/core/internal/policy"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 )
 
 const value = "the-real-value"
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+func TestMain(m *testing.M) { leaks.Main(m) }
 
 // A rig is a public gateway whose every dial ends at one server on loopback.
 type rig struct {
