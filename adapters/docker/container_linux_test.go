@@ -1,6 +1,7 @@
 package docker_test
 
 import (
+	"errors"
 	"fmt"
 	"testing"
 	"time"
@@ -131,9 +132,18 @@ func TestCauseOfDeath(t *testing.T) {
 		fails(t, errOf(sb.Commands.Run(t.Context(), core.Exec("true"))), core.ErrLost, "container was stopped")
 	})
 	t.Run("last words", func(t *testing.T) {
-		sb := create(t, client, core.Spec{IdleTimeout: time.Second})
+		// On a busy machine it can idle out before Create has had its answer.
+		spec := core.Spec{Image: archive(t, testrig.BusyBoxImage(t)), IdleTimeout: time.Second}
+		sb, err := client.Create(t.Context(), spec)
+		for errors.Is(err, core.ErrLost) && spec.IdleTimeout < time.Minute {
+			spec.IdleTimeout *= 4
+			sb, err = client.Create(t.Context(), spec)
+		}
+		if err != nil {
+			t.Fatal(err)
+		}
 		cli(t, "wait", "tiffin-"+sb.ID())
-		fails(t, errOf(sb.Commands.Run(t.Context(), core.Exec("true"))), core.ErrLost, "it was idle for 1s")
+		fails(t, errOf(sb.Commands.Run(t.Context(), core.Exec("true"))), core.ErrLost, "it was idle for "+spec.IdleTimeout.String())
 	})
 	t.Run("memory", func(t *testing.T) {
 		sb := create(t, client, core.Spec{Limits: core.Limits{Memory: 32 << 20}})

@@ -124,7 +124,7 @@ func testSwap(t *testing.T, image string) {
 func reachRegistry(t *testing.T) string {
 	host, port, err := net.SplitHostPort(testrig.KubernetesSetting(t, "TIFFIN_TEST_KUBERNETES_REGISTRY"))
 	ok(t, err)
-	return "nc -w 5 " + host + " " + port + " </dev/null 2>/dev/null && echo reached"
+	return "nc -w 60 " + host + " " + port + " </dev/null 2>/dev/null && echo reached"
 }
 
 // testNoNetAdmin is the control: it shows that an ordinary pod gets through.

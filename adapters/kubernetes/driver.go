@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	probeTimeout = 10 * time.Second
+	probeTimeout = 30 * time.Second
 	// statusLag is how long a pod's status may take to show that its guest ended.
 	statusLag = 5 * time.Second
 )

@@ -3,6 +3,7 @@ package wsl_test
 import (
 	"context"
 	"errors"
+	"fmt"
 	"log/slog"
 	"os"
 	"path/filepath"
@@ -19,6 +20,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
 	"github.com/tiffin-sandbox/tiffin/internal/guest"
+	"github.com/tiffin-sandbox/tiffin/internal/leaks"
 	"github.com/tiffin-sandbox/tiffin/internal/standin"
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
@@ -34,7 +36,7 @@ func adapterFor(program standin.Program) wsl.Adapter {
 }
 
 func TestConformance(t *testing.T) {
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
+	defer leaks.Check(t, goleak.IgnoreCurrent())
 	const variable = "TIFFIN_TEST_WSL" // for the suite's second process
 	if os.Getenv(variable) == "" {
 		t.Setenv(variable, string(standin.WSL(t)))
@@ -89,6 +91,15 @@ func (r *rig) count(pattern string) int {
 	return len(names)
 }
 
+func (r *rig) eventually(complaint string, done func() bool) {
+	r.Helper()
+	for deadline := time.Now().Add(time.Minute); !done(); time.Sleep(100 * time.Millisecond) {
+		if time.Now().After(deadline) {
+			r.Fatal(complaint)
+		}
+	}
+}
+
 func (r *rig) ok(err error) {
 	r.Helper()
 	if err != nil {
@@ -132,11 +143,17 @@ func TestServiceFails(t *testing.T) {
 	r.program.Fail(t, "")
 	sb := r.create()
 	hurried := adapterFor(r.program)
-	hurried.Timeout = 3 * time.Second
-	r.options.Adapter = hurried
-	client := r.open()
+	var client *core.Client
+	for limit := time.Second; client == nil; limit *= 4 { // on a busy machine Open itself can take longer
+		hurried.Timeout = limit
+		r.options.Adapter = hurried
+		if client, err = core.Open(ctx, r.options); limit > time.Minute || !strings.Contains(fmt.Sprint(err), "no answer") {
+			r.ok(err)
+		}
+	}
+	defer client.Close()
 	r.program.Fail(t, "hang")
-	r.fails(errOf(client.Sweep(ctx)), core.ErrUnavailable, "no answer in 3s")
+	r.fails(errOf(client.Sweep(ctx)), core.ErrUnavailable, "no answer in "+hurried.Timeout.String())
 
 	r.program.Fail(t, "")
 	r.program.Run(t, "--terminate", "tiffin")
@@ -230,15 +247,13 @@ func TestIdleShutdown(t *testing.T) {
 	r, ctx := newRig(t), t.Context()
 	sb := r.create()
 	r.ok(errors.Join(sb.Files.Write(ctx, "note", []byte("kept")), sb.Close()))
-	time.Sleep(4 * time.Second) // with no client, for longer than the stand-in waits
+	r.eventually("no keeper has started", func() bool { return r.count("tiffin/keeper") == 1 })
+	r.program.Fail(t, "impatient")
+	time.Sleep(time.Second) // with no client, for longer than the stand-in now waits
 	sb, err := r.client.Connect(ctx, sb.ID())
 	r.ok(err)
 	r.ok(errOf(sb.Files.Read(ctx, "note")))
 
 	r.ok(sb.Kill(ctx))
-	for deadline := time.Now().Add(time.Minute); r.program.Run(t, "--list", "--quiet", "--running") != ""; time.Sleep(200 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("the distribution keeps running with no sandbox")
-		}
-	}
+	r.eventually("the distribution keeps running with no sandbox", func() bool { return r.program.Run(t, "--list", "--quiet", "--running") == "" })
 }

@@ -1,11 +1,14 @@
 package review_test
 
 import (
+	"context"
 	"net/http"
 	"slices"
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/tmc/langchaingo/llms"
 
 	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
 	"github.com/tiffin-sandbox/tiffin/agents/review"
@@ -107,6 +110,14 @@ func TestAModelThatFailsIsNoPass(t *testing.T) {
 	expect(t, run(t, broken(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, refuse)}), review.Block, "new b", "doubt ask the model")
 }
 
+// An unhurried model replies even after the deadline, so that a busy machine cannot
+// make it one that never did.
+type unhurried struct{ llms.Model }
+
+func (m unhurried) GenerateContent(ctx context.Context, messages []llms.MessageContent, options ...llms.CallOption) (*llms.ContentResponse, error) {
+	return m.Model.GenerateContent(context.WithoutCancel(ctx), messages, options...)
+}
+
 func TestBudgets(t *testing.T) {
 	t.Parallel()
 	idle := shell("true")
@@ -116,11 +127,11 @@ func TestBudgets(t *testing.T) {
 	}{
 		"2 steps":    {review.Budget{Steps: 2}, []modelrig.Reply{idle, idle}},
 		"250 tokens": {review.Budget{Tokens: 250}, []modelrig.Reply{idle, idle, idle}},
-		"10s":        {review.Budget{Time: 10 * time.Second}, []modelrig.Reply{shell("sleep 600")}},
+		"1s":         {review.Budget{Time: time.Second}, []modelrig.Reply{shell("sleep 600")}},
 	} {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
-			report := run(t, library(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, c.script...), Budget: c.budget})
+			report := run(t, library(t), review.Options{Commands: tap, Model: unhurried{modelrig.OpenAI.Start(t, c.script...)}, Budget: c.budget})
 			if expect(t, report, review.Pass); !hasNote(report, "stopped at its budget of "+want) {
 				t.Errorf("the notes are %q", report.Notes)
 			}

@@ -108,7 +108,15 @@ func TestCreateKeepsItsNetwork(t *testing.T) {
 
 func TestGatewayDoesNotKeepASandboxAlive(t *testing.T) {
 	c := newCLI(t)
-	id := c.create("--net", "public", "--idle-timeout", "3s")
+	var made outcome
+	// On a busy machine it can idle out before its gateway has started.
+	for idle := time.Second; made.stdout == ""; idle *= 4 {
+		made = c.run("create", "--net", "public", "--idle-timeout", idle.String())
+		if made.code != 0 && (idle > patience || !strings.Contains(made.stderr, "has ended")) {
+			t.Fatalf("create: %+v", made)
+		}
+	}
+	id := strings.TrimSpace(made.stdout)
 	c.eventually("the gateway has ended", func() bool { return gateways(id) == 0 })
 	c.prints("", "ls", "-q")
 }

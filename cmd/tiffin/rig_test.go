@@ -25,7 +25,7 @@ import (
 )
 
 // patience bounds every wait. No passing test comes near it.
-const patience = time.Minute
+const patience = 3 * time.Minute
 
 // binary is the tiffin that the end-to-end tests run.
 var binary string

@@ -5,6 +5,7 @@ package main
 import (
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -118,7 +119,7 @@ func TestRunForwardsSignals(t *testing.T) {
 func TestSignalWaitsForAPausedSandbox(t *testing.T) {
 	c := newCLI(t)
 	id := c.create()
-	cmd, _ := c.background("exec", id, "--timeout", "30s", "--", "sh", "-c", "echo ready; exec sleep 600")
+	cmd, _ := c.background("exec", id, "--", "sh", "-c", "echo ready; exec sleep 600")
 	c.ok("pause", id)
 	c.check(cmd.Process.Signal(syscall.SIGTERM))
 	c.eventually("the signal has been tried", func() bool { return strings.Contains(c.ok("logs", id), "SIGTERM") })
@@ -131,15 +132,16 @@ func TestSignalWaitsForAPausedSandbox(t *testing.T) {
 func TestRunYieldsToRepeatedInterrupts(t *testing.T) {
 	c := newCLI(t)
 	cmd, _ := c.background("run", "--", "sh", "-c", "trap '' INT; echo ready; sleep 600")
-	c.eventually("the sandbox is gone", func() bool {
-		_ = cmd.Process.Signal(syscall.SIGINT)
-		time.Sleep(100 * time.Millisecond)
-		return c.ok("ls", "-q") == ""
-	})
+	go func() { // by itself, since the interrupts must come closer together than a slow ls does
+		for cmd.Process.Signal(syscall.SIGINT) == nil {
+			time.Sleep(100 * time.Millisecond)
+		}
+	}()
 	// An interrupt during the clean-up may end tiffin itself.
 	if code := c.wait(cmd); code != 130 && cmd.ProcessState.Sys().(syscall.WaitStatus).Signal() != syscall.SIGINT {
 		t.Errorf("it ended with %s", cmd.ProcessState)
 	}
+	c.eventually("the sandbox is gone", func() bool { return c.ok("ls", "-q") == "" })
 }
 
 func TestRunTakesItsSandboxUnderSIGKILL(t *testing.T) {
@@ -167,13 +169,11 @@ func TestClosedOutputEndsTheCommandQuietly(t *testing.T) {
 	}
 	sb, err := c.client.Connect(t.Context(), id)
 	c.check(err)
-	processes, err := sb.Commands.List(t.Context())
-	c.check(err)
-	for _, p := range processes {
-		if p.Exit == nil {
-			t.Errorf("%q still runs", p.Args)
-		}
-	}
+	c.eventually("no command runs", func() bool {
+		processes, err := sb.Commands.List(t.Context())
+		c.check(err)
+		return !slices.ContainsFunc(processes, func(p core.ProcessInfo) bool { return p.Exit == nil })
+	})
 	c.ok("kill", id)
 	c.leftNothing()
 }

@@ -93,6 +93,7 @@ func TestServeAfterSIGKILL(t *testing.T) {
 	id := s.post("SandboxService/Create", `{}`).Sandbox.ID
 	s.post("CommandService/Run", `{"sandboxId": "`+id+`", "command": {"script": "echo kept >f"}}`)
 	c.check(s.Process.Kill())
+	c.wait(s.Cmd)
 
 	s = c.serve(args...)
 	if got := s.post("CommandService/Run", `{"sandboxId": "`+id+`", "command": {"args": ["cat", "f"]}}`).Stdout; got != "kept\n" {

@@ -101,10 +101,18 @@ func TestRestartedDockerd(t *testing.T) {
 	// While containers outlive the daemon, a restart is only a dropped stream.
 	witness := get(s.host.Create(s.ctx, core.Spec{Image: image}))(t)
 	lasting := get(witness.Commands.Start(s.ctx, core.Command{Script: "echo before; cat", OpenStdin: true}))(t)
-	s.endure(s.serve(), 2, func() {
+	c := s.serve()
+	s.endure(c, 2, func() {
 		for i := 0; i < size(1, 10) && !t.Failed(); i++ {
 			time.Sleep(upTo(random, 3*time.Second))
+			repeats := c.repeats.Load()
 			d.stop()
+			eventually(t, func() error { // or a restart could fit between two calls
+				if c.repeats.Load() == repeats {
+					return errors.New("no call has missed the daemon")
+				}
+				return nil
+			})
 			d.start(true)
 		}
 		must(t, errors.Join(lasting.Write(s.ctx, []byte("after")), lasting.CloseStdin(s.ctx)))

@@ -119,7 +119,7 @@ func upTo(random *rand.Rand, limit time.Duration) time.Duration {
 func eventually(t *testing.T, check func() error) {
 	t.Helper()
 	err := check()
-	for deadline := time.Now().Add(time.Minute); err != nil && time.Now().Before(deadline); err = check() {
+	for deadline := time.Now().Add(3 * time.Minute); err != nil && time.Now().Before(deadline); err = check() {
 		time.Sleep(50 * time.Millisecond)
 	}
 	must(t, err)

@@ -22,7 +22,7 @@ type Program string
 func Container(tb testing.TB) Program { return install(tb, "container") }
 
 // WSL returns a stand-in for wsl.exe 2.7.11, with no distributions. One that has no
-// client stops within three seconds, where a real one takes fifteen.
+// client stops after 15 seconds, or almost at once with the fault "impatient".
 func WSL(tb testing.TB) Program { return install(tb, "wsl.exe") }
 
 // Fail makes later calls fail in a way that the program's source describes, or

@@ -13,7 +13,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const idleTimeout = 2 * time.Second
+// A distribution with no client stops after idleTimeout, as a real one does, or with
+// the fault "impatient" after shortIdleTimeout.
+const idleTimeout, shortIdleTimeout = 15 * time.Second, 200 * time.Millisecond
 
 // wslMain follows WSL 2.7.11. Besides the faults of both programs it has "inbox",
 // the wsl.exe of Windows 10 that knows neither --version nor WSL_UTF8, and
@@ -156,6 +158,8 @@ func launch(args []string) {
 func initDistribution(m machine) {
 	dir, err := os.OpenRoot(string(m))
 	must(err)
+	home, err := os.OpenRoot(state) // which the new root hides
+	must(err)
 	clients := lock(m.path("clients"), unix.LOCK_UN)
 	m.prepareRoot()
 	m.bind("/sys/fs/cgroup", "/sys/fs/cgroup", false)
@@ -165,10 +169,10 @@ func initDistribution(m machine) {
 		for pid := 1; pid > 0; {
 			pid, _ = unix.Wait4(-1, nil, unix.WNOHANG, nil)
 		}
-		switch {
+		switch fault, _ := home.ReadFile("fault"); {
 		case unix.Flock(int(clients.Fd()), unix.LOCK_EX|unix.LOCK_NB) != nil:
 			attached = time.Now()
-		case time.Since(attached) > idleTimeout:
+		case time.Since(attached) > idleTimeout, string(fault) == "impatient" && time.Since(attached) > shortIdleTimeout:
 			must(dir.Remove("pid"))
 			return
 		default:
