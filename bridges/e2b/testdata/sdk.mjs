@@ -198,7 +198,8 @@ if (newest) {
     assert.equal(await run("echo [$x]"), "[]\n");
     assert.deepEqual((await box.listCodeContexts()).map((each) => each.language), ["python", "bash"]);
     await box.removeCodeContext(context);
-    await assert.rejects(run("true"), e2b.NotFoundError);
-    await assert.rejects(box.runCode("1", { language: "cobol" }), /cobol/);
+    // After a refusal the SDK leaves the request's timer running, which would hold Node for a minute.
+    await assert.rejects(box.runCode("true", { context, requestTimeoutMs: 0 }), e2b.NotFoundError);
+    await assert.rejects(box.runCode("1", { language: "cobol", requestTimeoutMs: 0 }), /cobol/);
   });
 }
