@@ -126,7 +126,7 @@ func (c *Client) List(ctx context.Context, labels map[string]string) ([]Info, er
 			c.opts.Logger.Warn("cannot check which sandboxes still run", "error", err)
 		} else if b.keeper() != nil {
 			between := slices.DeleteFunc(records, func(r *store.Record) bool { return len(running[r.ID].Record) > 0 || !c.rollingBack(r.ID) })
-			records = append(between, c.keptRecords(b, running)...)
+			records = slices.Concat(between, c.keptRecords(b, running))
 		}
 		for _, record := range records {
 			live := err != nil || running[record.ID].Running || c.rollingBack(record.ID)
