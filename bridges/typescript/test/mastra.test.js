@@ -18,6 +18,12 @@ test("commands start the sandbox, and take a script or arguments", async () => {
   assert.equal((await sandbox.getInfo()).metadata.sandboxId, sandbox.sandboxId);
 });
 
+test("a command's result names what the network policy refused", async (t) => {
+  const fenced = new TiffinSandbox({ spec: { network: { allow: ["allowed.test"] } } });
+  t.after(() => fenced[Symbol.asyncDispose]());
+  assert.match((await fenced.executeCommand("getent hosts other.test")).stderr, /network policy refused other\.test/);
+});
+
 test("a later request finds the sandbox and its processes", async () => {
   const spawned = await sandbox.processes.spawn("cat");
   await spawned.sendStdin("early ");

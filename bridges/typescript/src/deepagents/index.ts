@@ -16,6 +16,7 @@ import { Client } from "../client.js";
 import { TiffinError, hasCode } from "../errors.js";
 import type { FileInfo } from "../files.js";
 import { findOrCreate } from "../find.js";
+import { remarks } from "../remarks.js";
 import type { Sandbox } from "../sandbox.js";
 import type { Spec } from "../spec.js";
 import { checkOptions } from "../values.js";
@@ -78,10 +79,7 @@ export class TiffinSandbox extends deepagents.BaseSandbox implements AsyncDispos
     });
     let output = text.toString();
     if (result.timedOut) output += `\n[Killed after ${this.#timeoutMs / 1000} s. Run long work in the background.]`;
-    if (result.outOfMemory) output += "\n[The sandbox ran out of memory.]";
-    for (const { host, reason } of result.refusals.slice(0, 5)) {
-      output += `\n[The network policy refused ${host}: ${reason}. Only the user can change it.]`;
-    }
+    output += remarks(result);
     return { output, exitCode: result.exitCode, truncated: text.truncated || result.missed > 0 };
   }
 

@@ -10,6 +10,7 @@ import {
 import { hasCode } from "../errors.js";
 import type { Exit } from "../events.js";
 import type { Process } from "../process.js";
+import { remarks } from "../remarks.js";
 import type { TiffinSandbox } from "./sandbox.js";
 
 /** Runs Mastra's commands. It also finds those that an earlier request left running. */
@@ -104,12 +105,13 @@ class Handle extends ProcessHandle {
   }
 
   override async wait(): Promise<CommandResult> {
-    const { exitCode, timedOut, outOfMemory, durationMs } = await this.#ended;
+    const exit = await this.#ended;
+    const { exitCode, timedOut, durationMs } = exit;
     return {
       success: exitCode === 0,
       exitCode,
       stdout: this.stdout,
-      stderr: outOfMemory ? `${this.stderr}\n[The sandbox ran out of memory.]` : this.stderr,
+      stderr: this.stderr + remarks(exit),
       executionTimeMs: Math.round(durationMs),
       timedOut,
       killed: timedOut || this.#killed,
