@@ -41,7 +41,7 @@ func BenchmarkDocker(b *testing.B) {
 	b.Run("local-life", race{rounds: 20, against: "docker-run", baseline: run, tiffin: local}.run)
 	b.Run("local-100", race{rounds: 3, against: "docker-run", baseline: burst(run), tiffin: burst(local)}.run)
 	b.Run("life", race{rounds: 10, against: "docker-run", baseline: run, tiffin: wholeLife(b, client, core.Spec{Image: image})}.run)
-	b.Run("command", race{rounds: 50, against: "docker-exec", baseline: command("exec", "tiffin-"+sb.ID(), "true"), tiffin: runTrue(b, sb)}.run)
+	b.Run("command", race{rounds: 50, gap: afterExec, against: "docker-exec", baseline: command("exec", "tiffin-"+sb.ID(), "true"), tiffin: runTrue(b, sb)}.run)
 }
 
 // burst returns a function that calls fn 100 times, 10 at once.

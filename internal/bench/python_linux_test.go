@@ -52,5 +52,5 @@ func BenchmarkPython(b *testing.B) {
 			b.Fatalf("run true: exit code %q, %v", replies.Text(), err)
 		}
 	}
-	b.Run("command", race{rounds: 50, against: "docker-exec", baseline: dockerExec, tiffin: run}.run)
+	b.Run("command", race{rounds: 50, gap: afterExec, against: "docker-exec", baseline: dockerExec, tiffin: run}.run)
 }

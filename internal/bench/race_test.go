@@ -10,6 +10,9 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/testrig"
 )
 
+// afterExec is how long the daemon may go on clearing up after docker exec has returned.
+const afterExec = 30 * time.Millisecond
+
 // A race times two ways of doing the same thing, by turns.
 type race struct {
 	rounds int

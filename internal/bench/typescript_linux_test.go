@@ -59,5 +59,5 @@ func BenchmarkTypeScript(b *testing.B) {
 	for range 200 { // Node compiles code only once it has run a while
 		run()
 	}
-	b.Run("command", race{rounds: 50, against: "docker-exec", baseline: dockerExec, tiffin: run}.run)
+	b.Run("command", race{rounds: 50, gap: afterExec, against: "docker-exec", baseline: dockerExec, tiffin: run}.run)
 }
