@@ -75,8 +75,13 @@ func (c *Commands) Start(ctx context.Context, cmd Command) (*Process, error) {
 		return nil, err
 	}
 	req.Background, req.Hold = true, cmd.streams() || cmd.HoldOutput
-	p.held.Store(req.Hold)
-	state, err := link.Do(ctx, c.sb.link, wire.Start, req)
+	if req.Hold {
+		err = p.startHeld(ctx, req)
+	} else {
+		var state wire.ProcessState
+		state, err = link.Do(ctx, c.sb.link, wire.Start, req)
+		p.pid = state.PID
+	}
 	if err != nil {
 		if ctx.Err() != nil {
 			p.abandon(ctx)
@@ -84,7 +89,6 @@ func (c *Commands) Start(ctx context.Context, cmd Command) (*Process, error) {
 		c.sb.note(err, Event{Kind: EventExit, Process: p.id})
 		return nil, fmt.Errorf("start command: %w", err)
 	}
-	p.pid = state.PID
 	p.supervise(&cmd)
 	return p, nil
 }

@@ -22,6 +22,7 @@ type follower struct {
 	process *Process
 	name    string             // see wire.AttachRequest.Reader; the default is random
 	start   *wire.StartRequest // if not nil, start the process too
+	held    *heldOutput        // if not nil, read this first
 	follow  bool               // until the process ends
 	deliver func(Chunk) error  // nil asks for no output
 	started func()             // called once the process is known to exist; may be nil
@@ -40,6 +41,10 @@ func (f *follower) run(ctx context.Context) (state wire.ProcessState, err error)
 		f.name = rand.Text()
 	}
 	err = link.Retry(ctx, func() (bool, error) {
+		if held := f.held; held != nil {
+			f.held = nil
+			return true, f.readHeld(ctx, held, &state)
+		}
 		call, err := f.open(ctx)
 		if err != nil {
 			return false, err
@@ -77,7 +82,10 @@ func (f *follower) read(call *link.Call, state *wire.ProcessState) (heard bool, 
 		case kind == wire.KindReply:
 			return true, wire.Decode(payload, state)
 		case kind == wire.KindMessage:
-			err = f.seek(payload)
+			var event wire.OutputEvent
+			if err = wire.Decode(payload, &event); err == nil {
+				err = f.seek(event)
+			}
 		case (kind == wire.KindData || kind == wire.KindStderr) && f.deliver != nil:
 			err = f.deliver(Chunk{Offset: f.offset, Stderr: kind == wire.KindStderr, Data: payload})
 			f.offset += int64(len(payload))
@@ -91,11 +99,7 @@ func (f *follower) read(call *link.Call, state *wire.ProcessState) (heard bool, 
 }
 
 // seek takes the guest's word on where the output goes on.
-func (f *follower) seek(payload []byte) error {
-	var event wire.OutputEvent
-	if err := wire.Decode(payload, &event); err != nil {
-		return err
-	}
+func (f *follower) seek(event wire.OutputEvent) error {
 	if event.Offset < f.offset {
 		return fault.Protocol.Errorf("the guest moved the output back from %d to %d", f.offset, event.Offset)
 	}

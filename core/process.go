@@ -24,7 +24,7 @@ type Process struct {
 	recordExit sync.Once
 	recorded   chan struct{} // closed by recordExit
 	delivery   meter
-	held       atomic.Bool // the guest keeps the first output for a reader that has yet to come
+	held       atomic.Pointer[heldOutput] // until its first reader comes
 
 	// For a command with writers or callbacks, streamed is closed once they have
 	// had everything, and then result and err are set. Otherwise it is nil.
@@ -81,12 +81,11 @@ func (p *Process) Wait(ctx context.Context) (*Result, error) {
 // Attach gives fn the command's output from offset on, until the command ends
 // or fn returns an error. While it is attached, a slow fn slows the command.
 func (p *Process) Attach(ctx context.Context, offset int64, fn func(Chunk) error) (Exit, error) {
-	f := follower{process: p, name: p.readerName(), offset: offset, follow: true, deliver: fn}
-	state, err := f.run(ctx)
+	exit, _, err := p.follow(ctx, offset, fn)
 	if err != nil {
 		return Exit{}, fmt.Errorf("attach to process %s: %w", p.id, err)
 	}
-	return p.ended(state.Exit), nil
+	return exit, nil
 }
 
 // Output returns what the command has written from offset on, without waiting.
@@ -202,20 +201,11 @@ func (p *Process) endsSoon(ctx context.Context) bool {
 // collect follows the command from its start, as cmd's output fields ask.
 func (p *Process) collect(ctx context.Context, cmd *Command) (*Result, error) {
 	out := newCollector(cmd)
-	f := follower{process: p, name: p.readerName(), follow: true, deliver: p.delivery.around(out.add)}
-	state, err := f.run(ctx)
+	exit, missed, err := p.follow(ctx, 0, p.delivery.around(out.add))
 	if err != nil {
 		return nil, fmt.Errorf("wait for process %s: %w", p.id, err)
 	}
-	return out.result(p.ended(state.Exit), f.missed), nil
-}
-
-// readerName gives the first reader the place that the guest holds for it.
-func (p *Process) readerName() string {
-	if p.held.Swap(false) {
-		return p.id
-	}
-	return ""
+	return out.result(exit, missed), nil
 }
 
 // feed copies r to the command's input. It calls fail if r does, since a command
@@ -233,7 +223,7 @@ func (p *Process) feed(ctx context.Context, r io.Reader, fail func(error)) {
 		case errors.Is(err, ErrUnavailable):
 			fail(err)
 		case err != nil: // the command has stopped reading
-		case errors.Is(readErr, io.EOF):
+		case readErr == io.EOF: // as in io.Copy: one that is wrapped is a failure
 			_ = p.CloseStdin(ctx)
 		case readErr != nil:
 			fail(fmt.Errorf("read Command.Stdin: %w", readErr))

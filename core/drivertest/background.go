@@ -14,6 +14,7 @@ import (
 var backgroundChecks = []check{
 	{"list and get", checkListAndGet},
 	{"reattach", checkReattach},
+	{"held output", checkHeldOutput},
 	{"outlives its contexts", checkOutlivesContext},
 	{"signal", checkSignal},
 	{"kill takes the tree", checkKillTree},
@@ -82,6 +83,36 @@ func checkReattach(t *trial) {
 	out, err = p.Output(t.ctx, 5)
 	t.ok(err)
 	t.equal("Output after the end", *out, core.Output{Stderr: "err", Next: 8, Exit: &exit})
+}
+
+// The output is more than a sandbox keeps, so any that is not held is missed.
+func checkHeldOutput(t *trial) {
+	const lines = 500000
+	b, tap := t.createTapped(core.Spec{})
+	want := sequence(lines)
+	start := func() *core.Process {
+		return b.start(core.Command{Args: []string{"seq", "1", strconv.Itoa(lines)}, HoldOutput: true})
+	}
+	t.race(time.Now().Add(30 * time.Second)) // for as long as output is held
+
+	p := start()
+	b.answers()
+	t.equal("Wait", b.wait(p).Stdout, want)
+
+	p = start()
+	tap.cut()
+	t.equal("Wait after a drop", b.wait(p).Stdout, want)
+
+	var rest strings.Builder
+	t.ok(errOf(start().Attach(t.ctx, 10, func(c core.Chunk) error { return errOf(rest.Write(c.Data)) })))
+	t.equal("Attach at an offset", rest.String(), want[10:])
+
+	p = b.start(core.Command{Script: "echo $$; " + awaitGo, HoldOutput: true})
+	ctx, cancel := context.WithCancel(t.ctx)
+	defer cancel()
+	t.fails("a cancelled Attach", errOf(p.Attach(ctx, 0, func(core.Chunk) error { cancel(); return nil })), context.Canceled)
+	b.write("go", "")
+	t.equal("a later Wait", b.wait(p).Stdout, strconv.Itoa(p.PID())+"\n")
 }
 
 func checkOutlivesContext(t *trial) {

@@ -2,7 +2,7 @@ package drivertest
 
 import (
 	"context"
-	"errors"
+	"fmt"
 	"io"
 	"strconv"
 	"strings"
@@ -153,7 +153,7 @@ func checkStdin(t *trial) {
 	defer w.Close()
 	t.equal("input that never comes", b.output(core.Command{Script: "echo ok", Stdin: silent}), "ok\n")
 
-	broken := errors.New("the source broke")
+	broken := fmt.Errorf("the source broke: %w", io.EOF)
 	_, err := b.Commands.Run(t.ctx, core.Command{
 		Script: "cat && touch whole", Dir: b.dir, Stdin: io.MultiReader(strings.NewReader("part"), iotest.ErrReader(broken)),
 	})

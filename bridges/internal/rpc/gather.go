@@ -7,7 +7,7 @@ import (
 )
 
 // gatherWindow is longer than a quick command takes, and too short to notice.
-const gatherWindow = 5 * time.Millisecond
+const gatherWindow = 10 * time.Millisecond
 
 // gathered puts off the flushes of a response's first moments. Connect flushes each
 // message of a stream, so a quick command would wake its client three times.

@@ -88,7 +88,8 @@ async function* replies<Schema extends DescMessage>(
         const data = pending.subarray(prefixSize, prefixSize + pending.readUInt32BE(1));
         const last = pending.readUInt8(0) & endStreamFlag;
         pending = pending.subarray(prefixSize + data.length);
-        if (last) end = endStreamFromJson(data);
+        // The parser makes an error, with its stack, even when all went well.
+        if (last) end = data.toString() === "{}" ? {} : endStreamFromJson(data);
         else yield fromBinary(schema, data);
       }
     }

@@ -6,9 +6,9 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
-// Tunnel starts a call that will carry a connection, and reads the guest's first
-// Message into opened. After that the call outlives ctx, and neither reads nor
-// writes have a deadline: the workload sets the pace.
+// Tunnel starts a call that will carry a connection or output, and reads the guest's
+// first Message into opened. After that the call outlives ctx, and neither reads
+// nor writes have a deadline: the workload sets the pace.
 func Tunnel[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req Req, opened any) (*Call, error) {
 	var call *Call
 	err := Retry(ctx, func() (bool, error) {

@@ -13,10 +13,10 @@ func (s *server) routeProcesses() {
 		switch {
 		case err != nil:
 			return wire.ProcessState{}, err
-		case req.Background:
+		case req.Background && !req.Hold:
 			return job.State(), nil
 		}
-		return c.sendOutput(job, wire.AttachRequest{Reader: req.ID, Follow: true}, req.Stdin)
+		return c.sendOutput(job, wire.AttachRequest{Reader: req.ID, Follow: true}, req.Stdin || req.Hold)
 	})
 	route(s, wire.Attach, func(c *call, req wire.AttachRequest) (wire.ProcessState, error) {
 		job, err := c.sandbox.procs.Job(req.ID)
@@ -60,7 +60,7 @@ func (c *call) onJob(id string, fn func(*procs.Job) error) (wire.None, error) {
 func (c *call) sendOutput(job *procs.Job, req wire.AttachRequest, announce bool) (wire.ProcessState, error) {
 	reader := job.Read(req.Reader, req.Offset, req.Follow)
 	c.onClose = reader.Close
-	err := c.QueueJSON(wire.KindMessage, wire.OutputEvent{Offset: reader.Offset})
+	err := c.QueueJSON(wire.KindMessage, wire.OutputEvent{Offset: reader.Offset, PID: job.State().PID})
 	if err == nil && announce {
 		err = c.Flush()
 	}

@@ -34,7 +34,7 @@ type StartRequest struct {
 	// the call follows the process to its end, no output is ever dropped, and
 	// the process is killed if the host leaves and does not come back.
 	Background bool `json:"background,omitempty"`
-	// Hold keeps a background process's output for a reader about to attach.
+	// Hold makes the call follow a background process too, which outlives it.
 	Hold bool `json:"hold,omitempty"`
 }
 
@@ -54,6 +54,7 @@ type AttachRequest struct {
 // OutputEvent gives the offset of the next byte of output.
 type OutputEvent struct {
 	Offset int64 `json:"offset"`
+	PID    int   `json:"pid,omitempty"`
 }
 
 // ProcessState is how a process stands. Exit is nil while it runs.
