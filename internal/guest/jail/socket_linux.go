@@ -7,6 +7,8 @@ import (
 	"os"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/mux"
 )
 
 // withSocket calls fn with the address of the socket in dir. It goes through a
@@ -51,6 +53,8 @@ func socketPair() (*net.UnixConn, *os.File, error) {
 
 // adopt turns a connected socket into a connection, and closes fd.
 func adopt(fd int) (*net.UnixConn, error) {
+	// With room for a few frames, a transfer's two ends work at once.
+	_ = unix.SetsockoptInt(fd, unix.SOL_SOCKET, unix.SO_SNDBUF, mux.Window/2) // the system may allow less
 	file := os.NewFile(uintptr(fd), "socket")
 	defer file.Close()
 	conn, err := net.FileConn(file)
