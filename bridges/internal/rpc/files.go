@@ -142,15 +142,19 @@ func (files) GetAttrs(ctx context.Context, req *v1.GetAttrsRequest) (*v1.GetAttr
 	if err != nil {
 		return nil, err
 	}
-	attrs := make(map[string]string)
+	attrs := make(map[string][]byte)
 	for name, value := range found[0] {
-		attrs[text(name)] = text(value)
+		attrs[text(name)] = []byte(value)
 	}
 	return &v1.GetAttrsResponse{Attrs: attrs}, nil
 }
 
 func (files) SetAttrs(ctx context.Context, req *v1.SetAttrsRequest) (*v1.SetAttrsResponse, error) {
-	return change[v1.SetAttrsResponse](ctx, req, func(f *core.Files) error { return f.SetAttrs(ctx, req.Path, req.Prefix, req.Attrs) })
+	attrs := make(map[string]string)
+	for name, value := range req.Attrs {
+		attrs[name] = string(value)
+	}
+	return change[v1.SetAttrsResponse](ctx, req, func(f *core.Files) error { return f.SetAttrs(ctx, req.Path, req.Prefix, attrs) })
 }
 
 func (files) Glob(ctx context.Context, req *v1.GlobRequest) (*v1.GlobResponse, error) {

@@ -23,8 +23,9 @@ def test_round_trip(sb: Sandbox) -> None:
 
 def test_attributes(sb: Sandbox) -> None:
     sb.files.write("f", "")
-    sb.files.set_attrs("f", {"origin": "é"}, prefix="test.")
-    assert (sb.files.attrs("f", prefix="test."), sb.files.attrs("f")) == ({"origin": "é"}, {"test.origin": "é"})
+    sb.files.set_attrs("f", {"origin": "é", "raw": b"\xff"}, prefix="test.")
+    assert sb.files.attrs("f", prefix="test.") == {"origin": "é".encode(), "raw": b"\xff"}
+    assert set(sb.files.attrs("f")) == {"test.origin", "test.raw"}
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root is sure to have a second user in a sandbox")

@@ -184,14 +184,19 @@ export class Files {
   }
 
   /** Returns the extended attributes named "user.PREFIX...", by the rest of the name. A missing file has none. */
-  async attrs(path: string, options: { prefix?: string } = {}): Promise<Record<string, string>> {
+  async attrs(path: string, options: { prefix?: string } = {}): Promise<Record<string, Uint8Array>> {
     checkOptions(options, ["prefix"]);
     return (await this.#call((c) => c.getAttrs({ ...this.#who, path, ...options }))).attrs;
   }
 
   /** Replaces those that attrs would return. A later write may drop them. */
-  async setAttrs(path: string, attrs: Record<string, string>, options: { prefix?: string } = {}): Promise<void> {
+  async setAttrs(
+    path: string,
+    values: Record<string, string | Uint8Array>,
+    options: { prefix?: string } = {},
+  ): Promise<void> {
     checkOptions(options, ["prefix"]);
+    const attrs = Object.fromEntries(Object.entries(values).map(([name, value]) => [name, bytes(value)]));
     await this.#call((c) => c.setAttrs({ ...this.#who, path, attrs, ...options }));
   }
 

@@ -100,9 +100,10 @@ test("files", async () => {
 
 test("owners and attributes", async () => {
   await files.write("marked", "");
-  await files.setAttrs("marked", { origin: "é" }, { prefix: "test." });
-  assert.deepEqual(await files.attrs("marked", { prefix: "test." }), { origin: "é" });
-  assert.deepEqual(await files.attrs("marked"), { "test.origin": "é" });
+  await files.setAttrs("marked", { origin: "é", raw: Uint8Array.of(255) }, { prefix: "test." });
+  const { origin, raw } = await files.attrs("marked", { prefix: "test." });
+  assert.deepEqual([Buffer.from(origin).toString(), [...raw]], ["é", [255]]);
+  assert.deepEqual(Object.keys(await files.attrs("marked")).sort(), ["test.origin", "test.raw"]);
   if (process.getuid() !== 0) return; // only root is sure to have a second user in a sandbox
   await files.chown("marked", "65534");
   assert.equal((await files.stat("marked")).uid, 65534);

@@ -1592,7 +1592,7 @@ func (x *GetAttrsRequest) GetPrefix() string {
 type GetAttrsResponse struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// By the rest of each name.
-	Attrs         map[string]string `protobuf:"bytes,1,rep,name=attrs,proto3" json:"attrs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Attrs         map[string][]byte `protobuf:"bytes,1,rep,name=attrs,proto3" json:"attrs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1627,7 +1627,7 @@ func (*GetAttrsResponse) Descriptor() ([]byte, []int) {
 	return file_tiffin_v1_file_proto_rawDescGZIP(), []int{27}
 }
 
-func (x *GetAttrsResponse) GetAttrs() map[string]string {
+func (x *GetAttrsResponse) GetAttrs() map[string][]byte {
 	if x != nil {
 		return x.Attrs
 	}
@@ -1641,7 +1641,7 @@ type SetAttrsRequest struct {
 	Path      string                 `protobuf:"bytes,3,opt,name=path,proto3" json:"path,omitempty"`
 	// These are as for GetAttrs.
 	Prefix        string            `protobuf:"bytes,4,opt,name=prefix,proto3" json:"prefix,omitempty"`
-	Attrs         map[string]string `protobuf:"bytes,5,rep,name=attrs,proto3" json:"attrs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Attrs         map[string][]byte `protobuf:"bytes,5,rep,name=attrs,proto3" json:"attrs,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1704,7 +1704,7 @@ func (x *SetAttrsRequest) GetPrefix() string {
 	return ""
 }
 
-func (x *SetAttrsRequest) GetAttrs() map[string]string {
+func (x *SetAttrsRequest) GetAttrs() map[string][]byte {
 	if x != nil {
 		return x.Attrs
 	}
@@ -2463,7 +2463,7 @@ const file_tiffin_v1_file_proto_rawDesc = "" +
 	"\n" +
 	"AttrsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xe7\x01\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\xe7\x01\n" +
 	"\x0fSetAttrsRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
@@ -2474,7 +2474,7 @@ const file_tiffin_v1_file_proto_rawDesc = "" +
 	"\n" +
 	"AttrsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\x12\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\"\x12\n" +
 	"\x10SetAttrsResponse\"\x84\x01\n" +
 	"\vGlobRequest\x12\x1d\n" +
 	"\n" +

@@ -129,14 +129,15 @@ class AsyncFiles:
         """Gives a file to a user, by name or number and with an optional ":GROUP". Only root may."""
         await self._rpc.chown(pb.ChownRequest(**self._who, path=path, owner=owner))
 
-    async def attrs(self, path: str, *, prefix: str = "") -> dict[str, str]:
+    async def attrs(self, path: str, *, prefix: str = "") -> dict[str, bytes]:
         """Returns the extended attributes named "user.PREFIX...", by the rest of the name. A missing file has none."""
         reply = await self._rpc.get_attrs(pb.GetAttrsRequest(**self._who, path=path, prefix=prefix))
         return dict(reply.attrs)
 
-    async def set_attrs(self, path: str, attrs: Mapping[str, str], *, prefix: str = "") -> None:
+    async def set_attrs(self, path: str, attrs: Mapping[str, str | bytes], *, prefix: str = "") -> None:
         """Replaces those that `attrs` would return. A later write may drop them."""
-        await self._rpc.set_attrs(pb.SetAttrsRequest(**self._who, path=path, prefix=prefix, attrs=dict(attrs)))
+        values = {name: value.encode() if isinstance(value, str) else value for name, value in attrs.items()}
+        await self._rpc.set_attrs(pb.SetAttrsRequest(**self._who, path=path, prefix=prefix, attrs=values))
 
     async def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
         """Replaces text in one step and returns how often, or raises NoMatchError or AmbiguousError."""

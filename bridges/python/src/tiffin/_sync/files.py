@@ -130,14 +130,15 @@ class Files:
         """Gives a file to a user, by name or number and with an optional ":GROUP". Only root may."""
         self._rpc.chown(pb.ChownRequest(**self._who, path=path, owner=owner))
 
-    def attrs(self, path: str, *, prefix: str = "") -> dict[str, str]:
+    def attrs(self, path: str, *, prefix: str = "") -> dict[str, bytes]:
         """Returns the extended attributes named "user.PREFIX...", by the rest of the name. A missing file has none."""
         reply = self._rpc.get_attrs(pb.GetAttrsRequest(**self._who, path=path, prefix=prefix))
         return dict(reply.attrs)
 
-    def set_attrs(self, path: str, attrs: Mapping[str, str], *, prefix: str = "") -> None:
+    def set_attrs(self, path: str, attrs: Mapping[str, str | bytes], *, prefix: str = "") -> None:
         """Replaces those that `attrs` would return. A later write may drop them."""
-        self._rpc.set_attrs(pb.SetAttrsRequest(**self._who, path=path, prefix=prefix, attrs=dict(attrs)))
+        values = {name: value.encode() if isinstance(value, str) else value for name, value in attrs.items()}
+        self._rpc.set_attrs(pb.SetAttrsRequest(**self._who, path=path, prefix=prefix, attrs=values))
 
     def edit(self, path: str, old_text: str, new_text: str, *, replace_all: bool = False) -> int:
         """Replaces text in one step and returns how often, or raises NoMatchError or AmbiguousError."""
