@@ -108,16 +108,23 @@ func (s *Sandbox) rollback(ctx context.Context, ref string) error {
 	_, _ = link.Do(haltCtx, s.link, wire.Halt, wire.None{})
 	cancel()
 	if err := s.replace(ctx, spec, record, m); err != nil {
-		reason := "its rollback failed: " + err.Error()
-		if _, err := c.findSnapshot(m.ID); errors.Is(err, ErrNotFound) && c.lastWords(s.id) == "" && c.shelf().Save(m) == nil {
-			reason += "; the checkpoint is kept as snapshot " + m.ID
-		}
+		reason := "its rollback failed: " + err.Error() + s.keepCheckpoint(m)
 		c.noteEnd(s.id, reason)
 		return errors.Join(errLost(s.id, reason), s.backend.Destroy(ctx, s.id), c.forget(s.id))
 	}
 	_ = c.endRollback(s.id) // or else the lock's next holder does
 	s.note(nil, Event{Kind: EventRollback, Detail: m.ID})
 	return nil
+}
+
+// keepCheckpoint makes a snapshot of the checkpoint that a rollback could not reach,
+// unless the sandbox was killed. It returns words for the end of the error.
+func (s *Sandbox) keepCheckpoint(m *shelf.Manifest) string {
+	c := s.client
+	if _, err := c.findSnapshot(m.ID); errors.Is(err, ErrNotFound) && c.lastWords(s.id) == "" && c.shelf().Save(m) == nil {
+		return "; the checkpoint is kept as snapshot " + m.ID
+	}
+	return ""
 }
 
 // beginRollback stores all that another process would need to finish a rollback.

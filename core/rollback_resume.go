@@ -3,6 +3,7 @@ package core
 import (
 	"context"
 	"errors"
+	"fmt"
 	"os"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
@@ -60,10 +61,23 @@ func (s *Sandbox) finishRollback(ctx context.Context, record *store.Record) erro
 		return err
 	}
 	m, err := shelf.Find(s.client.shelf().Target(s.id), note.Snapshot)
+	if errors.Is(err, ErrNotFound) { // an earlier attempt has kept it
+		m, err = s.client.findSnapshot(note.Snapshot)
+	}
 	if err != nil {
 		return err
 	}
-	spec := specOf(record, wire.InitRequest{Env: note.Env})
+	if err := s.redoRollback(ctx, specOf(record, wire.InitRequest{Env: note.Env}), record, m); err != nil {
+		if errors.Is(err, ErrInvalid) || errors.Is(err, ErrNotFound) { // its image or a mount has changed
+			err = fmt.Errorf("%w%s", err, s.keepCheckpoint(m))
+		}
+		return err
+	}
+	s.note(nil, Event{Kind: EventRollback, Detail: m.ID})
+	return s.client.endRollback(s.id)
+}
+
+func (s *Sandbox) redoRollback(ctx context.Context, spec Spec, record *store.Record, m *shelf.Manifest) error {
 	if err := spec.Validate(); err != nil {
 		return err
 	}
@@ -74,8 +88,7 @@ func (s *Sandbox) finishRollback(ctx context.Context, record *store.Record) erro
 		defer cancel()
 		return errors.Join(err, s.backend.Destroy(ctx, s.id))
 	}
-	s.note(nil, Event{Kind: EventRollback, Detail: m.ID})
-	return s.client.endRollback(s.id)
+	return nil
 }
 
 // settleRollback ends an interrupted rollback if the sandbox has a machine that works,
@@ -84,16 +97,14 @@ func (s *Sandbox) settleRollback(ctx context.Context, record *store.Record, note
 	if record.Replacing {
 		return false, nil
 	}
-	err := s.link.Ping(ctx)
-	if err == nil {
-		if _, err = link.Do(ctx, s.link, wire.Settings, wire.None{}); errors.Is(err, ErrUnavailable) {
-			return false, nil // it answers, and was never set up
-		}
-	}
-	if errors.Is(err, ErrLost) && s.link.Err() == nil {
+	// A new connection, since an old one may still reach a machine that is being deleted.
+	probe := link.New(nil, s.dial, wire.RoleClient)
+	defer probe.Close(errHandleClosed)
+	ready, err := link.Do(ctx, probe, wire.Ready, wire.None{})
+	if errors.Is(err, ErrLost) {
 		return false, nil
 	}
-	if err != nil {
+	if err != nil || !ready {
 		return false, err
 	}
 	if !record.RolledBackAt.Equal(note.Previous) {

@@ -57,6 +57,20 @@ func TestInterruptedRollback(t *testing.T) {
 		"ends with a kill": func(t *testing.T, f *fake, c *Client, sb *Sandbox, _ string) {
 			wantEnded(t, f, sb, c.Kill(t.Context(), sb.id), "killed")
 		},
+		"keeps its checkpoint if it cannot be finished": func(t *testing.T, f *fake, c *Client, sb *Sandbox, checkpoint string) {
+			f.onCreate = func(driver.Spec) error { return ErrNotFound }
+			wantError(t, errOf(c.Connect(t.Context(), sb.id)), ErrUnavailable, "kept as snapshot "+checkpoint)
+			wantEnded(t, f, sb, c.Kill(t.Context(), sb.id), "killed")
+			if _, err := c.Snapshot(t.Context(), checkpoint); err != nil {
+				t.Error(err)
+			}
+		},
+		"can be finished after its checkpoint was kept": func(t *testing.T, f *fake, c *Client, sb *Sandbox, _ string) {
+			f.onCreate = func(driver.Spec) error { return ErrNotFound }
+			wantError(t, errOf(c.Connect(t.Context(), sb.id)), ErrUnavailable)
+			f.onCreate = nil
+			wantFinished(t, f, sb, errOf(c.Connect(t.Context(), sb.id)))
+		},
 		"ends at its deadline": func(t *testing.T, f *fake, c *Client, sb *Sandbox, _ string) {
 			record, err := c.store.Read(sb.id)
 			if err != nil {

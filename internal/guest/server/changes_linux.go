@@ -11,7 +11,7 @@ const changesPerMessage = 256
 
 // precedesInit reports whether a call may come before the sandbox is set up.
 func precedesInit(op string) bool {
-	return op == wire.Init.Name || op == wire.Apply.Name || op == wire.Mark.Name
+	return op == wire.Init.Name || op == wire.Ready.Name || op == wire.Apply.Name || op == wire.Mark.Name
 }
 
 func (s *server) routeChanges() {
@@ -25,6 +25,7 @@ func (s *server) routeChanges() {
 		dir, err := changes.Resolve(string(s.life.given().Workdir))
 		return wire.Text(dir), err
 	})
+	route(s, wire.Ready, func(c *call, _ wire.None) (bool, error) { return c.sandbox != nil, nil })
 	route(s, wire.Settings, func(*call, wire.None) (wire.InitRequest, error) { return s.life.given(), nil })
 	route(s, wire.Halt, func(c *call, _ wire.None) (wire.None, error) {
 		c.sandbox.procs.Halt()

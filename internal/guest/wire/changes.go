@@ -15,6 +15,8 @@ var (
 	// Locate replies with the path of the working directory, free of links, or
 	// with nothing if that is on a mount.
 	Locate = Op[None, Text]{"locate", false}
+	// Ready replies whether Init has succeeded.
+	Ready = Op[None, bool]{"ready", false}
 	// Settings replies with what Init was given.
 	Settings = Op[None, InitRequest]{"settings", false}
 	// Halt kills the workload and refuses further commands.
