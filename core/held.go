@@ -21,7 +21,7 @@ type heldOutput struct {
 
 // startHeld starts the command, which drops no output before its first reader comes.
 func (p *Process) startHeld(ctx context.Context, req wire.StartRequest) (err error) {
-	ctx, cancel := context.WithTimeout(ctx, link.CallTimeout)
+	ctx, cancel := link.Bound(ctx)
 	defer cancel()
 	held := new(heldOutput)
 	if held.call, err = link.Tunnel(ctx, p.sb.link, wire.Start, req, &held.first); err != nil {
@@ -36,6 +36,9 @@ func (p *Process) startHeld(ctx context.Context, req wire.StartRequest) (err err
 // follow gives deliver the output from offset to the command's end. The first
 // reader takes over the place that the guest holds for it.
 func (p *Process) follow(ctx context.Context, offset int64, deliver func(Chunk) error) (exit Exit, missed int64, err error) {
+	if ctx.Err() != nil { // the place stays held, for a caller who comes back
+		return Exit{}, 0, context.Cause(ctx)
+	}
 	f := follower{process: p, offset: offset, follow: true, deliver: deliver}
 	if held := p.held.Swap(nil); held != nil && held.expiry.Stop() {
 		defer held.call.Close() // not sooner, which would give the place up

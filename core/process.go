@@ -90,7 +90,7 @@ func (p *Process) Attach(ctx context.Context, offset int64, fn func(Chunk) error
 
 // Output returns what the command has written from offset on, without waiting.
 func (p *Process) Output(ctx context.Context, offset int64) (*Output, error) {
-	ctx, cancel := context.WithTimeout(ctx, link.CallTimeout)
+	ctx, cancel := link.Bound(ctx)
 	defer cancel()
 	out := newCollector(&Command{})
 	f := follower{process: p, offset: offset, deliver: out.add}

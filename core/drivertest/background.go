@@ -107,6 +107,11 @@ func checkHeldOutput(t *trial) {
 	t.ok(errOf(start().Attach(t.ctx, 10, func(c core.Chunk) error { return errOf(rest.Write(c.Data)) })))
 	t.equal("Attach at an offset", rest.String(), want[10:])
 
+	repeated := core.Command{ID: unique(), Args: []string{"seq", "1", strconv.Itoa(lines)}, HoldOutput: true}
+	first, second := b.start(repeated), b.start(repeated)
+	t.equal("Wait after a repeated start", b.wait(second).Stdout, want)
+	t.fails("Wait for the start that it repeats", errOf(first.Wait(t.ctx)), core.ErrUnavailable, "attach again")
+
 	p = b.start(core.Command{Script: "echo $$; " + awaitGo, HoldOutput: true})
 	ctx, cancel := context.WithCancel(t.ctx)
 	defer cancel()

@@ -18,6 +18,11 @@ const CallTimeout = 5 * time.Minute
 
 var errStalled = fault.Unavailable.Errorf("the guest did not answer within %s", CallTimeout)
 
+// Bound returns a context that ends after CallTimeout, and blames the guest.
+func Bound(ctx context.Context) (context.Context, context.CancelFunc) {
+	return context.WithTimeoutCause(ctx, CallTimeout, errStalled)
+}
+
 // A Call is one stream to the guest. Its owner must close it.
 type Call struct {
 	*wire.Stream
@@ -79,7 +84,7 @@ func (c *Call) Err(err error) error {
 // Do makes a call with one reply. It takes effect at most once, however often
 // the connection drops.
 func Do[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req Req) (Rep, error) {
-	ctx, cancel := context.WithTimeoutCause(ctx, CallTimeout, errStalled)
+	ctx, cancel := Bound(ctx)
 	defer cancel()
 	return Wait(ctx, l, op, req)
 }

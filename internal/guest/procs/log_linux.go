@@ -142,6 +142,13 @@ func (l *log) park(c *cursor, expiry *time.Timer) {
 	c.expiry = expiry
 }
 
+// holds reports whether no other reader has taken c's name.
+func (l *log) holds(name string, c *cursor) bool {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	return l.readers[name] == c
+}
+
 // close removes a reader, and reports whether no other has taken its name.
 func (l *log) close(name string, c *cursor) bool {
 	l.mu.Lock()

@@ -4,6 +4,7 @@ import (
 	"context"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/internal/guest/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/wire"
 )
 
@@ -61,6 +62,9 @@ func (r *Reader) Copy(ctx context.Context, to *wire.Stream) (wire.ProcessState, 
 		if err := to.Flush(); err != nil {
 			return r.state, err
 		}
+	}
+	if !r.job.log.holds(r.name, r.cursor) {
+		return r.state, fault.Unavailable.Errorf("a repeat of the command's start has taken over its output: attach again")
 	}
 	if r.limit < 0 {
 		r.state = r.job.State()
