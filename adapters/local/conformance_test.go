@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"maps"
 	"os"
+	"os/exec"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -32,9 +33,9 @@ func TestConformance(t *testing.T) {
 	if os.Getenv("CI") != "" && os.Geteuid() == 0 {
 		required = drivertest.AllFeatures
 	}
-	run := func(t *testing.T, image string, env map[string]string) {
+	run := func(t *testing.T, image string, env map[string]string, seed string) {
 		defer leaks.Check(t, goleak.IgnoreCurrent())
-		adapter, before := &recorder{ids: make(map[string]bool)}, children()
+		adapter, before := &recorder{ids: make(map[string]bool), seed: seed}, children()
 		drivertest.Run(t, adapter, drivertest.Options{Image: image, ImageEnv: env, Require: required})
 
 		// The guest's parent may take a moment to reap it.
@@ -50,13 +51,36 @@ func TestConformance(t *testing.T) {
 			t.Errorf("left behind:\n%s", strings.Join(left, "\n"))
 		}
 	}
-	t.Run("host", func(t *testing.T) { run(t, "host", nil) })
+	t.Run("host", func(t *testing.T) { run(t, "host", nil, "") })
 	t.Run("busybox", func(t *testing.T) {
-		run(t, "archive:"+testrig.OCIArchive(t, testrig.BusyBoxImage(t), "busybox:1"), testrig.ImageEnv)
+		run(t, "archive:"+testrig.OCIArchive(t, testrig.BusyBoxImage(t), "busybox:1"), testrig.ImageEnv, "")
 	})
 	t.Run("debian", func(t *testing.T) {
-		run(t, "archive:"+testrig.DockerArchive(t, testrig.DebianImage(t), "debian:12"), testrig.ImageEnv)
+		const variable = "TIFFIN_TEST_IMAGE" // spares the suite's second process from making it again
+		seed := ""
+		if os.Getenv(variable) == "" {
+			t.Setenv(variable, "archive:"+testrig.DockerArchive(t, testrig.DebianImage(t), "debian:12"))
+			seed = seedHome(t, os.Getenv(variable))
+		}
+		run(t, os.Getenv(variable), testrig.ImageEnv, seed)
 	})
+}
+
+// seedHome returns a state folder in which an image has been unpacked. The suite makes
+// a dozen, and a large image takes longer to unpack in each than the checks take.
+func seedHome(t *testing.T, image string) string {
+	if os.Geteuid() != 0 { // who alone may link to the files of other users
+		return ""
+	}
+	client := testrig.Client(t)
+	sb, err := client.Create(t.Context(), core.Spec{Image: image, Ephemeral: true})
+	if err == nil {
+		err = sb.Close()
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
+	return client.Home()
 }
 
 // TestTraces shows that the search for leftovers can find some.
@@ -154,11 +178,20 @@ func children() (found []string) {
 // A recorder is the local adapter, and notes the id of each sandbox it handles.
 type recorder struct {
 	local.Adapter
+	seed string // if not empty, a state folder whose images each new one starts with
+
 	mu  sync.Mutex // guards ids
 	ids map[string]bool
 }
 
 func (r *recorder) Open(ctx context.Context, host driver.Host) (driver.Driver, error) {
+	if _, err := os.Stat(filepath.Join(host.Home, "images")); err != nil && r.seed != "" {
+		link := exec.Command("cp", "--archive", "--link", "--parents", "images", "local/unpacked", host.Home)
+		link.Dir = r.seed
+		if output, err := link.CombinedOutput(); err != nil {
+			return nil, fmt.Errorf("%w: %s", err, output)
+		}
+	}
 	d, err := r.Adapter.Open(ctx, host)
 	if err != nil {
 		return nil, err
