@@ -51,9 +51,10 @@ type Supervisor struct {
 	paused  atomic.Bool
 	stopped []int // by SIGSTOP, for the pause; guarded by gate
 
-	mu         sync.Mutex // guards the three fields below
-	jobs       []*Job     // oldest first
-	forgotten  []string
+	mu         sync.Mutex      // guards the four fields below
+	jobs       []*Job          // oldest first
+	forgotten  []string        // oldest first
+	taken      map[string]bool // holds each of forgotten
 	patrolling bool
 
 	sessionsMu sync.Mutex
@@ -65,14 +66,14 @@ type Supervisor struct {
 
 // New returns the one supervisor of this process.
 func New(cfg Config) *Supervisor {
-	return &Supervisor{cfg: cfg, reaper: newReaper(), sessions: make(map[string]*session)}
+	return &Supervisor{cfg: cfg, reaper: newReaper(), taken: make(map[string]bool), sessions: make(map[string]*session)}
 }
 
 // Start starts a job. If its id has been seen, it gives the first outcome again.
 func (s *Supervisor) Start(req wire.StartRequest) (*Job, error) {
 	s.mu.Lock()
 	j, err := s.find(req.ID)
-	fresh := err != nil && !slices.Contains(s.forgotten, req.ID)
+	fresh := err != nil && !s.taken[req.ID]
 	if fresh {
 		j = newJob(s, req)
 		s.jobs = append(s.jobs, j)
@@ -150,9 +151,14 @@ func (s *Supervisor) forget(j *Job) {
 	if i := slices.Index(s.jobs, j); i >= 0 {
 		s.jobs = slices.Delete(s.jobs, i, i+1)
 	}
-	if j.err == nil {
-		s.forgotten = append(s.forgotten[max(0, len(s.forgotten)-maxForgotten):], j.req.ID)
+	if j.err != nil || s.taken[j.req.ID] {
+		return
 	}
+	if len(s.forgotten) == maxForgotten {
+		delete(s.taken, s.forgotten[0])
+		s.forgotten = s.forgotten[1:]
+	}
+	s.forgotten, s.taken[j.req.ID] = append(s.forgotten, j.req.ID), true
 }
 
 // trim forgets the oldest background jobs that have ended, beyond the limits.
