@@ -19,6 +19,9 @@ const (
 	trailsKept     = 1000
 	trailRetention = 7 * 24 * time.Hour
 
+	// lockGrace outlasts a handle that takes the lock to learn why its guest is gone.
+	lockGrace = 2 * time.Second
+
 	killedReason = "it was killed"
 )
 
@@ -161,12 +164,17 @@ func (c *Client) sweepBackend(ctx context.Context, name string, recorded, kept m
 }
 
 // reap removes a sandbox that is dead, expired or has no usable record. It
-// leaves one that is locked: someone is making or renewing it.
+// leaves one that stays locked: someone is making, renewing or rolling it back.
 func (c *Client) reap(ctx context.Context, b *backend, id string, dead bool) (bool, error) {
 	if checkID(id) != nil {
 		return false, nil
 	}
 	unlock, err := c.store.TryLock(id)
+	if dead && errors.Is(err, store.ErrBusy) {
+		brief, cancel := context.WithTimeoutCause(ctx, lockGrace, store.ErrBusy)
+		unlock, err = c.store.Lock(brief, id)
+		cancel()
+	}
 	if errors.Is(err, store.ErrBusy) {
 		return false, nil
 	}

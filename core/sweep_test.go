@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"slices"
 	"testing"
+	"testing/synctest"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -66,6 +67,29 @@ func TestSweep(t *testing.T) {
 	if err := errors.Join(errOf(c.Audit(ctx, live)), errOf(c.Audit(ctx, future))); err != nil {
 		t.Errorf("Prune took the trail of a sandbox that lives: %v", err)
 	}
+}
+
+func TestSweepWaitsOutABriefLock(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		f := new(fake)
+		c := f.client(t)
+		brief, long := mustCreate(t, c).ID(), mustCreate(t, c).ID()
+		synctest.Wait() // for the sweeps that the bubble's clock makes due
+		for id, held := range map[string]time.Duration{brief: lockGrace / 2, long: time.Minute} {
+			unlock, err := c.store.TryLock(id)
+			if err != nil {
+				t.Fatal(err)
+			}
+			time.AfterFunc(held, unlock)
+			f.set(id, false)
+		}
+		swept, err := c.Sweep(t.Context())
+		if err != nil {
+			t.Error(err)
+		}
+		wantIDs(t, "swept", swept, brief)
+		time.Sleep(time.Minute)
+	})
 }
 
 func TestSweepSparesASlowCreate(t *testing.T) {
