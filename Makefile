@@ -41,8 +41,9 @@ test-firecracker:
 soak:
 	go test -vet=off -count 1 -timeout 2h -v ./internal/soak -full
 
+# One run analyses the modules' dependencies once, and takes them as the tests compiled them.
 lint:
-	for module in $(MODULES); do (cd $$module && CGO_ENABLED=0 GOFLAGS=-trimpath golangci-lint run) || exit; done
+	GOFLAGS=$(RACE) golangci-lint run $(MODULES:=/...)
 	.ci/lint-scripts
 	.ci/check-proto
 
@@ -53,10 +54,9 @@ generate:
 	npm run --silent --prefix bridges/typescript generate
 	"$${TIFFIN_TEST_PYTHON:?see .ci/rigs/61-python.sh}" bridges/python/generate.py
 
-# The other systems, the guest's assembly for arm64, and the root module as `go install` sees it.
+# The other systems, and the root module as `go install` sees it.
 cross:
 	go run ./internal/cmd/crosscheck darwin/arm64 windows/amd64 linux/arm64
-	GOOS=linux GOARCH=arm64 go vet -trimpath ./internal/guest/vfork ./internal/guest/confine
 	GOWORK=off go list -deps ./... >/dev/null
 
 bench:

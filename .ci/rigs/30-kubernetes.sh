@@ -16,9 +16,10 @@ mkdir -p "$k8s_dir"/{cni,hosts/"$k8s_registry",image/root/bin}
 [ -x "$k8s_tools/bin/kubelet" ] || micromamba create --yes --quiet --prefix "$k8s_tools" --channel conda-forge \
 	kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd cni-plugins
 
-# k8s_start NAME ARG... runs a daemon in the node's network namespace.
+# k8s_start NAME ARG... runs a daemon in the node's network namespace. GOGC trades
+# memory for processor time.
 k8s_start() {
-	PATH=$k8s_tools/bin:$PATH setsid nsenter --net="$k8s_netns" "$@" </dev/null >"$k8s_dir/$1.log" 2>&1 &
+	GOGC=400 PATH=$k8s_tools/bin:$PATH setsid nsenter --net="$k8s_netns" "$@" </dev/null >"$k8s_dir/$1.log" 2>&1 &
 	k8s_pids+=($!)
 }
 

@@ -99,11 +99,12 @@ func TestImageSettings(t *testing.T) {
 }
 
 func TestVeryManyLayers(t *testing.T) {
-	var layers []v1.Layer
+	layers := []v1.Layer{testrig.BusyBoxLayer(t)}
 	for i := range 600 { // more than an overlay takes
 		layers = append(layers, testrig.Layer(t, testrig.File(fmt.Sprint("n/", i), ""), testrig.File(fmt.Sprint("n/.wh.", i-2), "")))
 	}
-	expectOutputs(t, testrig.Sandbox(t, core.Spec{Image: onBusyBox(t, v1.Config{}, layers...)}), map[string]string{"ls -A /n": "598\n599"})
+	image := "archive:" + testrig.OCIArchive(t, testrig.Image(t, v1.Config{}, layers...), "test:1")
+	expectOutputs(t, testrig.Sandbox(t, core.Spec{Image: image}), map[string]string{"ls -A /n": "598\n599"})
 }
 
 func createIn(t *testing.T, client *core.Client, spec core.Spec) *core.Sandbox {

@@ -8,6 +8,7 @@ import (
 	mathrand "math/rand/v2"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -210,11 +211,11 @@ func noise(n int) string {
 
 // sequence returns what `seq 1 n` prints.
 func sequence(n int) string {
-	var text strings.Builder
-	for i := 1; i <= n; i++ {
-		fmt.Fprintln(&text, i)
+	text := make([]byte, 0, 8*n)
+	for i := range int64(n) {
+		text = append(strconv.AppendInt(text, i+1, 10), '\n')
 	}
-	return text.String()
+	return string(text)
 }
 
 // A writerFunc is a function as an io.Writer.
