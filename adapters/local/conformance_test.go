@@ -73,11 +73,7 @@ func seedHome(t *testing.T, image string) string {
 		return ""
 	}
 	client := testrig.Client(t)
-	sb, err := client.Create(t.Context(), core.Spec{Image: image, Ephemeral: true})
-	if err == nil {
-		err = sb.Close()
-	}
-	if err != nil {
+	if err := createIn(t, client, core.Spec{Image: image, Ephemeral: true}).Close(); err != nil {
 		t.Fatal(err)
 	}
 	return client.Home()
