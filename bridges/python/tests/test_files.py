@@ -25,7 +25,7 @@ def test_attributes(sb: Sandbox) -> None:
     sb.files.write("f", "")
     sb.files.set_attrs("f", {"origin": "é", "raw": b"\xff"}, prefix="test.")
     assert sb.files.attrs("f", prefix="test.") == {"origin": "é".encode(), "raw": b"\xff"}
-    assert set(sb.files.attrs("f")) == {"test.origin", "test.raw"}
+    assert sb.files.attrs("f") == {"test.origin": "é".encode(), "test.raw": b"\xff"}
 
 
 @pytest.mark.skipif(os.geteuid() != 0, reason="only root is sure to have a second user in a sandbox")

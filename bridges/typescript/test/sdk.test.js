@@ -103,7 +103,7 @@ test("owners and attributes", async () => {
   await files.setAttrs("marked", { origin: "é", raw: Uint8Array.of(255) }, { prefix: "test." });
   const { origin, raw } = await files.attrs("marked", { prefix: "test." });
   assert.deepEqual([Buffer.from(origin).toString(), [...raw]], ["é", [255]]);
-  assert.deepEqual(Object.keys(await files.attrs("marked")).sort(), ["test.origin", "test.raw"]);
+  assert.deepEqual(await files.attrs("marked"), { "test.origin": origin, "test.raw": raw });
   if (process.getuid() !== 0) return; // only root is sure to have a second user in a sandbox
   await files.chown("marked", "65534");
   assert.equal((await files.stat("marked")).uid, 65534);
