@@ -2,6 +2,7 @@ package core
 
 import (
 	"context"
+	"iter"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
@@ -16,7 +17,11 @@ const (
 	EventRenew  EventKind = control.EventRenew  // Detail is the new deadline
 	EventPause  EventKind = control.EventPause
 	EventResume EventKind = control.EventResume
-	EventEnd    EventKind = control.EventEnd // Detail is the reason
+	EventStop   EventKind = control.EventStop  // Detail is the reason
+	EventStart  EventKind = control.EventStart // it woke
+	EventEnd    EventKind = control.EventEnd   // Detail is the reason
+	// EventGap stands for the oldest events, once a trail has outgrown its bound.
+	EventGap EventKind = control.EventGap
 
 	EventSnapshot EventKind = control.EventSnapshot // Detail is the id of the snapshot or checkpoint
 	EventRollback EventKind = control.EventRollback // Detail is the same
@@ -70,16 +75,34 @@ type Event struct {
 	Detail string `json:"detail,omitempty"`
 	// Error is set if the call failed.
 	Error string `json:"error,omitempty"`
+
+	// Cursor is for [Client.AuditAfter] to go on from this event.
+	Cursor int64 `json:"-"`
 }
 
 // Audit returns the trail of a sandbox, oldest event first. It outlives the
-// sandbox; see [Client.Sweep].
+// sandbox; see [Client.Sweep]. A trail keeps the last 16 to 32 MiB of its events.
 func (c *Client) Audit(ctx context.Context, id string) ([]Event, error) {
-	events, err := c.control.Audit(ctx, id)
-	if err != nil {
-		return nil, err
+	events := []Event{}
+	for event, err := range c.AuditAfter(ctx, id, 0) {
+		if err != nil {
+			return nil, err
+		}
+		events = append(events, event)
 	}
-	return convertAll(events, eventOf), nil
+	return events, nil
+}
+
+// AuditAfter is Audit one event at a time, from after the one with a Cursor. Zero is
+// the start. An error ends the sequence.
+func (c *Client) AuditAfter(ctx context.Context, id string, cursor int64) iter.Seq2[Event, error] {
+	return func(yield func(Event, error) bool) {
+		for event, err := range c.control.Audit(ctx, id, cursor) {
+			if !yield(eventOf(event), err) {
+				return
+			}
+		}
+	}
 }
 
 // Audit returns the sandbox's trail; see [Client.Audit].
@@ -100,5 +123,6 @@ func eventOf(from control.Event) Event {
 		User:    from.User,
 		Detail:  from.Detail,
 		Error:   from.Error,
+		Cursor:  from.Cursor,
 	}
 }

@@ -35,8 +35,11 @@ var (
 	// ErrLost is a sandbox that has ended, and its files and processes with it.
 	// The message gives the cause.
 	ErrLost error = fault.Lost
-	// ErrOutOfMemory comes with ErrLost when the memory limit ended the whole
-	// sandbox. When it ends only a command, [Exit] says so.
+	// ErrStopped is a call or a process that was cut short because the sandbox
+	// stopped. Its files are kept, and the next call wakes it. The message gives the cause.
+	ErrStopped error = fault.Stopped
+	// ErrOutOfMemory comes with ErrStopped or ErrLost when the memory limit ended the
+	// whole machine. When it ends only a command, [Exit] says so.
 	ErrOutOfMemory = fault.ErrOutOfMemory
 	// ErrPaused is a command refused because the sandbox is paused.
 	ErrPaused error = fault.Paused

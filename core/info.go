@@ -16,11 +16,45 @@ type State string
 const (
 	Running State = "running"
 	Paused  State = "paused"
+	Stopped State = "stopped"
 )
+
+// A Stop says when and why a sandbox stopped. The zero value is one that never has.
+type Stop struct {
+	// At is when the stop was first noticed, if the machine went without a word.
+	At     time.Time `json:"at"`
+	Reason string    `json:"reason"`
+	// OutOfMemory says that the memory limit ended the whole machine.
+	OutOfMemory bool `json:"out_of_memory,omitempty"`
+}
+
+// A GatewayState says who carries a sandbox's traffic.
+type GatewayState string
+
+// The states of a gateway.
+const (
+	// GatewayNone is a network that leads nowhere for now.
+	GatewayNone GatewayState = control.GatewayNone
+	// GatewayHere is a network that lasts only until this handle is closed.
+	GatewayHere GatewayState = control.GatewayHere
+	// GatewayElsewhere is a network that another handle or process also serves.
+	GatewayElsewhere GatewayState = control.GatewayElsewhere
+)
+
+// An End says when and why a sandbox ended.
+type End struct {
+	ID     string            `json:"id"`
+	Labels map[string]string `json:"labels,omitempty"`
+	At     time.Time         `json:"at"`
+	Reason string            `json:"reason"`
+	// Killed says that somebody asked for it.
+	Killed bool `json:"killed,omitempty"`
+}
 
 // Info describes a sandbox.
 type Info struct {
 	ID      string            `json:"id"`
+	Name    string            `json:"name,omitempty"`
 	Backend string            `json:"backend"`
 	Image   string            `json:"image"`
 	State   State             `json:"state"`
@@ -34,6 +68,9 @@ type Info struct {
 	Network Network `json:"network,omitzero"`
 	// NetworkMode is empty for a sandbox that has never had a network.
 	NetworkMode NetworkMode `json:"network_mode,omitempty"`
+	// Gateway says who carries the traffic of a sandbox that runs and has an open Network.
+	// Only [Sandbox.Info] fills it in.
+	Gateway GatewayState `json:"gateway,omitempty"`
 	// Secrets have only their names and hosts.
 	Secrets []Secret `json:"secrets,omitempty"`
 
@@ -44,11 +81,19 @@ type Info struct {
 	Enforced Limits `json:"enforced"`
 
 	CreatedAt time.Time `json:"created_at"`
-	// ExpiresAt is zero for a sandbox that never expires.
+	// ExpiresAt is when its TTL runs out, or zero if it has none.
 	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	// AutoRenew says that no TTL was given, so open handles put ExpiresAt off.
+	OnExpiry  State     `json:"on_expiry,omitempty"`
+	// AutoRenew says that no TTL was given, so it runs while it is used or a handle is open.
 	AutoRenew   bool          `json:"auto_renew,omitempty"`
 	IdleTimeout time.Duration `json:"idle_timeout_ns,omitempty"`
+
+	LastStop Stop `json:"last_stop,omitzero"`
+	// KeepUntil is when a stopped sandbox ends unless it is woken, or zero for never.
+	KeepUntil time.Time `json:"keep_until,omitzero"`
+	// SurvivesCrash says that the files would outlast the death of the guest or a restart
+	// of the host. If not, they are kept only by a stop.
+	SurvivesCrash bool `json:"survives_crash"`
 }
 
 // Metrics is what a sandbox's workload uses, as its guest reports it.
@@ -60,7 +105,7 @@ type Metrics struct {
 	Processes int   `json:"processes"`
 }
 
-// Info describes the sandbox.
+// Info describes the sandbox. It neither wakes nor renews it.
 func (s *Sandbox) Info(ctx context.Context) (Info, error) {
 	info, err := s.handle.Info(ctx)
 	if err != nil {
@@ -77,7 +122,7 @@ func (s *Sandbox) SetLabels(ctx context.Context, labels map[string]string) error
 	return s.handle.SetLabels(ctx, labels)
 }
 
-// Metrics measures the sandbox. It does not reset the idle timeout.
+// Metrics measures the sandbox. It is no use of it, and is all zeros for a stopped one.
 func (s *Sandbox) Metrics(ctx context.Context) (Metrics, error) {
 	metrics, err := s.handle.Metrics(ctx)
 	if err != nil {
@@ -88,27 +133,36 @@ func (s *Sandbox) Metrics(ctx context.Context) (Metrics, error) {
 
 func infoOf(from control.Info) Info {
 	info := Info{
-		ID:          from.ID,
-		Backend:     from.Backend,
-		Image:       from.Image.String(),
-		State:       Running,
-		Workdir:     from.Workdir,
-		User:        from.User,
-		Labels:      from.Labels,
-		Mounts:      from.Mounts,
-		RepoDir:     from.RepoDir,
-		Network:     Network(from.Network),
-		NetworkMode: NetworkMode(from.NetworkMode),
-		Isolation:   from.Isolation,
-		Limits:      from.Limits,
-		Enforced:    from.Enforced,
-		CreatedAt:   from.CreatedAt,
-		ExpiresAt:   from.ExpiresAt,
-		AutoRenew:   from.AutoRenew,
-		IdleTimeout: from.IdleTimeout,
+		ID:            from.ID,
+		Name:          from.Name,
+		Backend:       from.Backend,
+		Image:         from.Image.String(),
+		State:         Running,
+		Workdir:       from.Workdir,
+		User:          from.User,
+		Labels:        from.Labels,
+		Mounts:        from.Mounts,
+		RepoDir:       from.RepoDir,
+		Network:       Network(from.Network),
+		NetworkMode:   NetworkMode(from.NetworkMode),
+		Isolation:     from.Isolation,
+		Limits:        from.Limits,
+		Enforced:      from.Enforced,
+		CreatedAt:     from.CreatedAt,
+		ExpiresAt:     from.ExpiresAt,
+		AutoRenew:     from.AutoRenew,
+		IdleTimeout:   from.IdleTimeout,
+		Gateway:       GatewayState(from.Gateway),
+		OnExpiry:      State(from.OnExpiry),
+		LastStop:      Stop(from.LastStop),
+		KeepUntil:     from.KeepUntil,
+		SurvivesCrash: from.SurvivesCrash,
 	}
-	if from.Paused {
+	switch {
+	case from.Paused:
 		info.State = Paused
+	case from.Stopped:
+		info.State = Stopped
 	}
 	for _, secret := range from.Secrets {
 		info.Secrets = append(info.Secrets, Secret(secret))

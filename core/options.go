@@ -2,6 +2,7 @@ package core
 
 import (
 	"cmp"
+	"context"
 	"errors"
 	"fmt"
 	"log/slog"
@@ -29,11 +30,11 @@ type Options struct {
 	// in the user's state folder, such as ~/.local/state.
 	Home string
 
-	// DefaultTTL is how long a sandbox whose Spec has no TTL outlives the last
-	// handle on it. The default is 15 minutes.
+	// DefaultTTL is how long a sandbox whose Spec has no TTL and no IdleTimeout keeps
+	// running with no use and no open handle. The default is 15 minutes.
 	DefaultTTL time.Duration
-	// MaxLifetime, if not zero, ends each sandbox that this client creates that
-	// long after its creation, whoever renews it.
+	// MaxLifetime, if not zero, bounds each run of the sandboxes that this client
+	// creates. One stops that long after it was created or woken, whoever renews it.
 	MaxLifetime time.Duration
 	// MaxSetups, if not zero, is how many results of set-up scripts Home keeps. A
 	// new one takes the place of the one that has gone unused for longest.
@@ -42,6 +43,14 @@ type Options struct {
 	// leaves that to [Sandbox.KeepAlive]. It is for a server, whose handles outlast
 	// the use that its own clients make of them.
 	ManualKeepAlive bool
+	// Admit, if not nil, is asked before this client creates, forks or wakes a sandbox,
+	// and its error refuses that. Otherwise done is called once the sandbox runs, or has
+	// failed to. It may list sandboxes, and must not use the one in question.
+	Admit func(context.Context, Admission) (done func(), err error)
+	// AdmitWrite, if not nil, is asked before each call that could make a sandbox take
+	// more of the disk: a command, a cell, a write, a snapshot or a checkpoint. Its error
+	// refuses the call. Reading and removing files are never refused.
+	AdmitWrite func(ctx context.Context, id string) error
 
 	// Egress is how the sandboxes that have a network reach it.
 	Egress Egress
@@ -52,6 +61,14 @@ type Options struct {
 	// Progress, if not nil, is told how long work, such as the pull of an image,
 	// is going. It may be called concurrently.
 	Progress func(Progress)
+}
+
+// An Admission is a sandbox that is about to run.
+type Admission struct {
+	ID     string
+	Labels map[string]string
+	// IsNew is false for a sandbox that is waking.
+	IsNew bool
 }
 
 // Progress is the state of a long task.

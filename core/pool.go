@@ -40,11 +40,11 @@ type Pool struct {
 // close before the client. It makes the first before it returns, so a Spec that
 // cannot start is an error here.
 //
-// Spec.TTL counts from [Pool.Get]. An IdleTimeout would end the sandboxes while
-// they wait, and is refused. If this process dies, those that wait expire within
-// Options.DefaultTTL, or at once if they are Ephemeral.
+// Spec.TTL counts from [Pool.Get]. An IdleTimeout would stop the sandboxes while
+// they wait, and is refused, as is a Name. If this process dies, those that wait stop
+// within Options.DefaultTTL, or end at once if they are Ephemeral.
 func (c *Client) NewPool(ctx context.Context, spec Spec, size int) (*Pool, error) {
-	if err := c.validateSpec(spec); err != nil {
+	if err := spec.Validate(); err != nil {
 		return nil, err
 	}
 	if size < 1 {
@@ -54,9 +54,12 @@ func (c *Client) NewPool(ctx context.Context, spec Spec, size int) (*Pool, error
 		return nil, &Error{
 			Class:  ErrInvalid,
 			Field:  "Spec.IdleTimeout",
-			Reason: "it would end a pool's sandboxes while they wait",
+			Reason: "it would stop a pool's sandboxes while they wait",
 			Hint:   "use a TTL",
 		}
+	}
+	if spec.Name != "" {
+		return nil, &Error{Class: ErrInvalid, Field: "Spec.Name", Reason: "a pool's sandboxes cannot share one"}
 	}
 
 	p := &Pool{client: c, spec: spec, ttl: spec.TTL, ready: make(chan *Sandbox)}
@@ -111,8 +114,8 @@ func (p *Pool) Close() error {
 
 // claim checks that a sandbox lives, and starts its TTL.
 func (p *Pool) claim(ctx context.Context, sb *Sandbox) error {
-	if p.ttl == 0 {
-		return sb.handle.Ping(ctx)
+	if err := sb.handle.Ping(ctx); err != nil || p.ttl == 0 {
+		return err
 	}
 	_, err := sb.Renew(ctx, p.ttl)
 	return err
@@ -141,10 +144,7 @@ func (p *Pool) offer(sb *Sandbox) bool {
 		case <-time.After(wait):
 		}
 		next, err := sb.KeepAlive(p.ctx)
-		if err != nil {
-			return false
-		}
-		if next == 0 { // It is near its MaxLifetime.
+		if err != nil || next == 0 || !sb.LastStop().At.IsZero() { // It may have reached its MaxLifetime.
 			return false
 		}
 		wait = next
@@ -171,7 +171,7 @@ func (p *Pool) createWithRetries() *Sandbox {
 	return nil
 }
 
-// discard kills a sandbox. If that fails, nothing renews it, and so it expires.
+// discard kills a sandbox. If that fails, nothing renews it, and so it stops.
 func (p *Pool) discard(sb *Sandbox) {
 	if err := sb.Kill(p.ctx); err != nil {
 		p.client.opts.Logger.Warn("cannot kill a pool's sandbox", "id", sb.ID(), "error", err)

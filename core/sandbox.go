@@ -10,8 +10,9 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
-// A Sandbox is a handle on a running sandbox. Once the sandbox has ended, for
-// whatever reason, calls fail with ErrLost and that reason.
+// A Sandbox is a handle on a sandbox. If that is stopped, any call that needs its
+// machine wakes it. A call that a stop cuts short fails with ErrStopped. Once the
+// sandbox has ended, for whatever reason, calls fail with ErrLost and that reason.
 type Sandbox struct {
 	// Commands runs programs in the sandbox.
 	Commands *Commands
@@ -44,9 +45,23 @@ func (s *Sandbox) Workdir() string { return s.handle.Workdir() }
 // files. It works even if ctx is done, and a second Kill is no error.
 func (s *Sandbox) Kill(ctx context.Context) error { return s.handle.Kill(ctx) }
 
-// Close gives up the handle, and ends the calls in flight. The sandbox lives on
-// until it expires, unless it is Ephemeral and this is the handle from Create.
+// Close gives up the handle, and ends the calls in flight. The sandbox lives on,
+// unless this is the handle from Create and its Spec has Ephemeral or StopOnClose.
 func (s *Sandbox) Close() error { return s.handle.Close() }
+
+// Stop ends the sandbox's processes and writes its files to the disk. They get SIGTERM
+// and SIGHUP, and two seconds later SIGKILL. The sandbox keeps its id, name, labels, files,
+// variables, network policy, checkpoints and the baseline of Diff, and holds no process
+// or memory. One that has stopped is no error.
+func (s *Sandbox) Stop(ctx context.Context) error { return s.failed("stop", s.handle.Stop(ctx)) }
+
+// Start wakes a stopped sandbox, and runs its entrypoint again. One that is running or
+// paused is no error.
+func (s *Sandbox) Start(ctx context.Context) error { return s.handle.Start(ctx) }
+
+// LastStop returns the latest stop that this handle knows of, without asking anybody.
+// A change after a call shows that the sandbox's earlier processes are gone.
+func (s *Sandbox) LastStop() Stop { return Stop(s.handle.LastStop()) }
 
 // Renew makes the sandbox expire ttl from now, or never with NoExpiry, and
 // returns the new deadline. That may be sooner than the old one, and open
@@ -60,8 +75,8 @@ func (s *Sandbox) Renew(ctx context.Context, ttl time.Duration) (time.Time, erro
 }
 
 // KeepAlive does once what an open handle does by itself, unless the client has
-// ManualKeepAlive: it puts off the deadline of a sandbox that was given no TTL, if
-// that is due. It returns how long until it is due again, or zero for never.
+// ManualKeepAlive: it keeps a sandbox that was given no TTL from stopping for want of
+// use. It returns how long until it is due again, or zero for never. It wakes nothing.
 func (s *Sandbox) KeepAlive(ctx context.Context) (next time.Duration, err error) {
 	next, err = s.handle.KeepAlive(ctx)
 	if err != nil {
@@ -72,9 +87,10 @@ func (s *Sandbox) KeepAlive(ctx context.Context) (next time.Duration, err error)
 
 // Pause freezes the sandbox's processes and their timeouts. Files stay readable
 // and writable, new commands fail with ErrPaused, and the TTL keeps running.
+// A paused sandbox is idle, so it stops in the end. A stopped one stays as it is.
 func (s *Sandbox) Pause(ctx context.Context) error { return s.failed("pause", s.handle.Pause(ctx)) }
 
-// Resume thaws a paused sandbox. One that is running is no error.
+// Resume thaws a paused sandbox, or wakes a stopped one. One that is running is no error.
 func (s *Sandbox) Resume(ctx context.Context) error { return s.failed("resume", s.handle.Resume(ctx)) }
 
 // failed names the operation and the sandbox in an error. It returns nil for nil.

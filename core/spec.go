@@ -1,15 +1,20 @@
 package core
 
 import (
+	"context"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/validate"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 // NoExpiry is the TTL of a sandbox that lives until it is killed.
 const NoExpiry time.Duration = control.NoExpiry
+
+// KeepForever is the Keep of a sandbox that may stay stopped until it is killed.
+const KeepForever time.Duration = control.KeepForever
 
 // DefaultLimits returns the limits of a sandbox whose Spec sets none.
 func DefaultLimits() Limits { return control.DefaultLimits() }
@@ -66,9 +71,16 @@ type Spec struct {
 	// Env adds to the image's environment variables.
 	Env map[string]string
 	// Entrypoint is a program and its arguments, which Create starts as the first
-	// background command. The sandbox outlives it, and a fork or a rollback does not
-	// start it again. An image's own ENTRYPOINT and CMD never run.
+	// background command, and so does each wake. The sandbox outlives it, and a fork or
+	// a rollback does not start it again. An image's own ENTRYPOINT and CMD never run.
 	Entrypoint []string
+	// Prepare, if not nil, puts files in the new sandbox before anybody else can see it
+	// and before Entrypoint starts. If it fails, or this process dies meanwhile, there
+	// is no sandbox. What it writes counts as a change.
+	Prepare func(context.Context, *Files) error `json:"-"`
+	// Name is taken wherever an id is. It is 1 to 63 lower-case letters and digits, with
+	// ".", "_" or "-" between, and unique among the sandboxes of one Tenant.
+	Name string
 	// Labels are for [Client.List].
 	Labels map[string]string
 	// Tenant says whom the sandbox is for, in a program that serves several parties.
@@ -86,15 +98,25 @@ type Spec struct {
 	// far as the backend can enforce them; [Info] says how far that is.
 	Limits Limits
 
-	// TTL is how long the sandbox lives unless renewed, or NoExpiry. With none,
-	// it lives while any handle is open, and then for up to Options.DefaultTTL.
+	// TTL is how long the sandbox lives unless renewed, or NoExpiry. It then ends, and
+	// its files with it. With no TTL it stops instead, once it has had no use and no
+	// open handle for Options.DefaultTTL.
 	TTL time.Duration
-	// IdleTimeout, if not zero, ends the sandbox once no command has run and no
-	// call has been made for that long. Time spent paused does not count.
+	// OnExpiry, if it is Stopped or Paused, is what the sandbox becomes when its TTL runs
+	// out, in place of ending. Waking or resuming it then restarts the TTL.
+	OnExpiry State
+	// IdleTimeout, if not zero, stops the sandbox once it has not been in use for that
+	// long, even if a handle is open. A use is a call, a connection to a port, or a
+	// process that a command started. A paused sandbox is idle.
 	IdleTimeout time.Duration
+	// Keep is how long the sandbox may stay stopped before it ends, or KeepForever. The
+	// default is 7 days, and no limit if it has a Name or a TTL that ends it.
+	Keep time.Duration
 	// Ephemeral ends the sandbox when the handle from Create is closed or this
 	// process dies, even by SIGKILL.
 	Ephemeral bool
+	// StopOnClose is like Ephemeral, but stops the sandbox and so keeps its files.
+	StopOnClose bool
 }
 
 // Validate reports the first thing wrong with s, as an [Error] of class ErrInvalid
@@ -103,7 +125,7 @@ func (s Spec) Validate() error { return validate.Spec(s.parse()) }
 
 // parse returns the form of s that the rest of Tiffin works with.
 func (s Spec) parse() control.Spec {
-	return control.Spec{
+	parsed := control.Spec{
 		Image:       driver.ParseImage(s.Image),
 		Toolchains:  s.Toolchains,
 		Setup:       s.Setup,
@@ -113,13 +135,23 @@ func (s Spec) parse() control.Spec {
 		User:        s.User,
 		Env:         s.Env,
 		Entrypoint:  s.Entrypoint,
+		Name:        s.Name,
 		Labels:      s.Labels,
 		Tenant:      string(s.Tenant),
 		Network:     control.Network(s.Network),
 		Secrets:     convertAll(s.Secrets, func(secret Secret) control.Secret { return control.Secret(secret) }),
 		Limits:      s.Limits,
 		TTL:         s.TTL,
+		OnExpiry:    wire.Expiry(s.OnExpiry),
 		IdleTimeout: s.IdleTimeout,
+		Keep:        s.Keep,
 		Ephemeral:   s.Ephemeral,
+		StopOnClose: s.StopOnClose,
 	}
+	if s.Prepare != nil {
+		parsed.Prepare = func(ctx context.Context, files control.Files) error {
+			return s.Prepare(ctx, &Files{files: files})
+		}
+	}
+	return parsed
 }

@@ -35,7 +35,7 @@ func (c *Client) Volumes(ctx context.Context) ([]Volume, error) {
 }
 
 // RemoveVolume removes a volume and its files. One that does not exist is of class
-// ErrNotFound, and one that a live sandbox mounts of class ErrInvalid.
+// ErrNotFound, and one that a sandbox mounts, even a stopped one, of class ErrInvalid.
 func (c *Client) RemoveVolume(ctx context.Context, name string) error {
 	if err := validate.VolumeName(name); err != nil {
 		return err

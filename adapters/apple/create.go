@@ -51,7 +51,7 @@ func (d *appleDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 	if err != nil {
 		return nil, err
 	}
-	img, err := d.images.Get(ctx, cmp.Or(spec.Image, defaultImage))
+	img, err := d.images.ForSandbox(ctx, spec, defaultImage)
 	if err != nil {
 		return nil, err
 	}
@@ -83,7 +83,7 @@ func (d *appleDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 	return &driver.Machine{
 		Conn: conn, Image: img.Name, Layers: img.DiffIDs(),
 		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
-		Isolation: driver.VirtualMachine, Enforced: size,
+		Isolation: driver.VirtualMachine, Enforced: size, ImageID: img.ID, KeepsDisk: true,
 	}, nil
 }
 

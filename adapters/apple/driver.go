@@ -113,7 +113,9 @@ func (d *appleDriver) delete(ctx context.Context, id string) error {
 }
 
 // Prune makes the driver a driver.Pruner.
-func (d *appleDriver) Prune(context.Context) error { return d.images.Prune() }
+func (d *appleDriver) Prune(context.Context) error {
+	return errors.Join(d.images.Unpin(d.host.Exists), d.images.Prune())
+}
 
 func (d *appleDriver) Close() error { return nil }
 

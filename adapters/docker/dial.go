@@ -109,15 +109,18 @@ func (d *dockerDriver) inspectRunning(ctx context.Context, id string) (*containe
 	case info.State.Running:
 		return &info, nil
 	}
-	if message := d.exitMessage(ctx, id); message != "" {
-		return nil, fault.Lost.Errorf("%s", safetext.Printable(message))
+	cause := exitError(info.State)
+	if message := d.exitMessage(ctx, id, info.State.StartedAt); message != "" {
+		cause = fault.Lost.Errorf("%s", safetext.Printable(message))
 	}
-	return nil, exitError(info.State)
+	finished, _ := time.Parse(time.RFC3339Nano, info.State.FinishedAt)
+	return nil, fault.ExitedAt(finished, cause)
 }
 
 // exitMessage returns the one line that a guest writes as it ends, or the first of a crash.
-func (d *dockerDriver) exitMessage(ctx context.Context, id string) string {
-	logs, err := d.api.ContainerLogs(ctx, containerName(id), container.LogsOptions{ShowStderr: true})
+func (d *dockerDriver) exitMessage(ctx context.Context, id, startedAt string) string {
+	// The log also has the messages of earlier runs.
+	logs, err := d.api.ContainerLogs(ctx, containerName(id), container.LogsOptions{ShowStderr: true, Since: startedAt})
 	if err != nil {
 		return ""
 	}

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -63,7 +64,7 @@ func (d *dockerDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Ma
 	if err != nil {
 		return nil, err
 	}
-	img, err := d.image(ctx, spec.ImageRef(), daemon.arch())
+	img, err := d.image(ctx, spec, daemon.arch())
 	if err != nil {
 		return nil, err
 	}
@@ -73,18 +74,26 @@ func (d *dockerDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Ma
 	if err := d.start(ctx, p, guest); err != nil {
 		return nil, err
 	}
-	conn, err := d.Dial(ctx, spec.ID)
-	if errors.Is(err, driver.ErrLost) {
-		return nil, fault.Unavailable.Errorf("the guest did not start: %s", err.Error())
-	}
+	conn, err := d.dialNew(ctx, spec.ID)
 	if err != nil {
 		return nil, err
 	}
 	return &driver.Machine{
 		Conn: conn, Image: img.name, Layers: img.RootFS.Layers,
 		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
-		Isolation: driver.SharedKernel, Enforced: enforced,
+		Isolation: driver.SharedKernel, Enforced: enforced, ImageID: img.ID,
+		// A runtime with a kernel of its own may keep what is written apart from the container.
+		KeepsDisk: onHostKernel(p.host.Runtime),
 	}, nil
+}
+
+// dialNew is Dial for a container that has just been started.
+func (d *dockerDriver) dialNew(ctx context.Context, id string) (io.ReadWriteCloser, error) {
+	conn, err := d.Dial(ctx, id)
+	if errors.Is(err, driver.ErrLost) {
+		return nil, fault.Unavailable.Errorf("the guest did not start: %s", err.Error())
+	}
+	return conn, err
 }
 
 // start makes and starts a container. If it does not start, the daemon may lack the

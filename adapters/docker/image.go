@@ -30,12 +30,20 @@ type storedImage struct {
 	name string // what the user calls it
 }
 
-// image returns the image that ref names, and fetches it only if the daemon lacks it.
-func (d *dockerDriver) image(ctx context.Context, ref driver.ImageRef, arch string) (*storedImage, error) {
+// image returns the image that a Spec names, and fetches it only if the daemon lacks it.
+func (d *dockerDriver) image(ctx context.Context, spec driver.Spec, arch string) (*storedImage, error) {
+	ref := spec.ImageRef()
 	if ref.Kind == driver.DefaultImage {
 		ref = driver.ParseImage(defaultImage)
 	}
-	img, err := d.findImage(ctx, ref, arch)
+	var img image.InspectResponse
+	var err error
+	if spec.ImageID != "" {
+		img, err = d.api.ImageInspect(ctx, spec.ImageID)
+	}
+	if spec.ImageID == "" || errdefs.IsNotFound(err) {
+		img, err = d.findImage(ctx, ref, arch)
+	}
 	if err == nil && img.Os != "linux" {
 		err = fault.Unsupported.Errorf("it is for %q, not Linux", img.Os)
 	}

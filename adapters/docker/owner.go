@@ -63,7 +63,7 @@ func makeOwner(ctx context.Context, path string) ([]byte, error) {
 		return data, err
 	}
 	data := []byte(strings.ToLower(rand.Text()[:ownerLength]) + "\n")
-	return data, atomicfile.Write(path, data, 0o600)
+	return data, atomicfile.WriteDurably(path, data, 0o600)
 }
 
 // owned selects what this state folder has made.

@@ -44,11 +44,16 @@ type boot struct {
 	limits  driver.Limits
 	cpus    int
 	files   map[string]string // to link into its root, by name
+	restart bool              // the machine has its disks already
 }
 
 // run boots the machine, and returns the first stream to its guest.
 func (b *boot) run(ctx context.Context) (net.Conn, vm.Report, error) {
-	diskSize, err := b.createFiles()
+	prepare := b.createFiles
+	if b.restart {
+		prepare = b.reuseFiles
+	}
+	diskSize, err := prepare()
 	if err != nil {
 		return nil, vm.Report{}, fmt.Errorf("make the machine's folder: %w", err)
 	}
@@ -87,11 +92,7 @@ func (b *boot) run(ctx context.Context) (net.Conn, vm.Report, error) {
 
 // createFiles makes the machine's folder and disks, and returns the writable one's length.
 func (b *boot) createFiles() (int64, error) {
-	root := rootDir
-	if b.jailer != "" {
-		// This is where the jailer puts a machine's root.
-		root = filepath.Join(filepath.Base(b.binary), b.id, "root")
-	}
+	root := b.rootName()
 	if err := os.Mkdir(string(b.machine), 0o700); err != nil {
 		return 0, err
 	}
@@ -99,10 +100,7 @@ func (b *boot) createFiles() (int64, error) {
 	if root != rootDir {
 		errs = append(errs, os.Symlink(root, b.machine.inRoot(".")))
 	}
-	for name, cached := range b.files {
-		errs = append(errs, os.Link(cached, b.machine.inRoot(name)))
-	}
-	if err := errors.Join(errs...); err != nil {
+	if err := errors.Join(append(errs, b.linkFiles())...); err != nil {
 		return 0, err
 	}
 	file, err := os.OpenFile(b.machine.inRoot(scratchFile), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
@@ -111,6 +109,24 @@ func (b *boot) createFiles() (int64, error) {
 	}
 	length, err := disk.WriteScratch(file, b.limits.Disk)
 	return length, errors.Join(err, file.Close())
+}
+
+// rootName returns where Firecracker works, within the machine's folder.
+func (b *boot) rootName() string {
+	if b.jailer == "" {
+		return rootDir
+	}
+	// This is where the jailer puts a machine's root.
+	return filepath.Join(filepath.Base(b.binary), b.id, "root")
+}
+
+// linkFiles puts the cache's files in the machine's root.
+func (b *boot) linkFiles() error {
+	var errs []error
+	for name, cached := range b.files {
+		errs = append(errs, os.Link(cached, b.machine.inRoot(name)))
+	}
+	return errors.Join(errs...)
 }
 
 // jailUser returns who a jailed Firecracker runs as.
@@ -173,7 +189,7 @@ func (b *boot) acceptInit(
 	})
 	if err == nil {
 		plan := vm.Plan{
-			ID: b.id, Disk: b.limits.Disk, Now: time.Now(),
+			ID: b.id, Disk: b.limits.Disk, Now: time.Now(), Restart: b.restart,
 			Limits: cgroup.Limits{Memory: b.limits.Memory, CPUs: b.limits.CPUs, PIDs: b.limits.PIDs},
 		}
 		// Read never fails.

@@ -79,15 +79,33 @@ func (d *vmDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machin
 			Reason: fmt.Sprintf("a microVM's disk holds at most %d TiB", disk.MaxScratch>>40),
 		}
 	}
-	img, err := images.Store{Home: d.host.Home, Progress: d.host.Progress}.Get(ctx, cmp.Or(spec.Image, defaultImage))
+	img, err := d.store().ForSandbox(ctx, spec, defaultImage)
 	if err != nil {
 		return nil, err
 	}
-	b := boot{settings: d.settings, machine: d.machine(spec.ID), id: spec.ID}
-	b.limits, b.cpus = sizeOf(spec.Limits)
-	if b.files, err = d.bootFiles(ctx, img); err != nil {
+	files, err := d.systemFiles(ctx)
+	if err != nil {
 		return nil, err
 	}
+	if files[imageFile], err = d.cache.disk(ctx, img); err != nil {
+		return nil, err
+	}
+	machine, err := d.boot(ctx, spec, files, false)
+	if err != nil {
+		return nil, err
+	}
+	machine.Image, machine.ImageID, machine.Layers = img.Name, img.ID, img.DiffIDs()
+	machine.Env, machine.User, machine.Workdir = img.Config.Env, img.Config.User, img.Config.WorkingDir
+	return machine, nil
+}
+
+// boot powers a machine on: a new one, or with restart one that has its disks. The files
+// are paths in the cache, by the names that they have in the machine's folder.
+func (d *vmDriver) boot(
+	ctx context.Context, spec driver.Spec, files map[string]string, restart bool,
+) (*driver.Machine, error) {
+	b := boot{settings: d.settings, machine: d.machine(spec.ID), id: spec.ID, files: files, restart: restart}
+	b.limits, b.cpus = sizeOf(spec.Limits)
 	conn, report, err := b.run(ctx)
 	if err != nil {
 		return nil, err
@@ -97,15 +115,12 @@ func (d *vmDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machin
 		return nil, errors.Join(err, conn.Close())
 	}
 	return &driver.Machine{
-		Conn: conn, Steady: true, Image: img.Name, Layers: img.DiffIDs(),
-		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
-		Isolation: driver.VirtualMachine, Enforced: enforced,
+		Conn: conn, Steady: true, Isolation: driver.VirtualMachine, Enforced: enforced, KeepsDisk: true,
 	}, nil
 }
 
-// bootFiles returns the paths in the cache of what a machine boots from, by the
-// names that they have in its folder.
-func (d *vmDriver) bootFiles(ctx context.Context, img *images.Image) (map[string]string, error) {
+// systemFiles returns the kernel and the RAM disk, as boot takes them.
+func (d *vmDriver) systemFiles(ctx context.Context) (map[string]string, error) {
 	guest, err := d.host.Guest(ctx, runtime.GOARCH)
 	if err != nil {
 		return nil, err
@@ -114,11 +129,12 @@ func (d *vmDriver) bootFiles(ctx context.Context, img *images.Image) (map[string
 	if files[kernelFile], err = d.cache.kernel(ctx, d.kernel); err != nil {
 		return nil, err
 	}
-	if files[initrdFile], err = d.cache.initrd(ctx, files[kernelFile], guest, d.modules); err != nil {
-		return nil, err
-	}
-	files[imageFile], err = d.cache.disk(ctx, img)
+	files[initrdFile], err = d.cache.initrd(ctx, files[kernelFile], guest, d.modules)
 	return files, err
+}
+
+func (d *vmDriver) store() images.Store {
+	return images.Store{Home: d.host.Home, Progress: d.host.Progress}
 }
 
 // sizeOf fills in the limits that every machine has, and counts its processors.

@@ -44,7 +44,13 @@ func (m machine) dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	if _, err := os.Stat(string(m)); errors.Is(err, fs.ErrNotExist) {
 		return nil, fault.NotFound
 	}
-	return nil, fault.Lost.Errorf("%s", cause)
+	lost := fault.Lost.Errorf("%s", cause)
+	if message, _ := m.readConsole(); message != "" {
+		if console, err := os.Stat(m.console()); err == nil {
+			return nil, fault.ExitedAt(console.ModTime(), lost)
+		}
+	}
+	return nil, lost
 }
 
 // connectPort asks Firecracker to join conn to a vsock port of the machine. It

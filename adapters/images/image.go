@@ -27,6 +27,7 @@ type Image struct {
 	Config v1.Config `json:"-"`
 
 	rawConfig []byte
+	rawRecord []byte
 	stamp     string
 }
 

@@ -52,7 +52,7 @@ func (s Store) write(r record, arch string) (*Image, error) {
 	r.Version, r.StoredAt = formatVersion, time.Now()
 	data, err := json.Marshal(r)
 	if err == nil {
-		err = atomicfile.Write(s.recordPath(r.Name, arch), data, 0o600)
+		err = atomicfile.WriteDurably(s.recordPath(r.Name, arch), data, 0o600)
 	}
 	if err != nil {
 		return nil, err
@@ -94,7 +94,7 @@ func (s Store) decode(data []byte) (*Image, error) {
 	}
 	img := &Image{
 		Name: r.Name, ID: digestOf(r.Config).String(), Arch: c.Arch, StoredAt: r.StoredAt, Config: c.Config,
-		Layers: make([]Layer, len(r.Sizes)), rawConfig: r.Config, stamp: r.Stamp,
+		Layers: make([]Layer, len(r.Sizes)), rawConfig: r.Config, rawRecord: data, stamp: r.Stamp,
 	}
 	for i, id := range c.RootFS.DiffIDs {
 		img.Layers[i] = Layer{DiffID: id.String(), Size: r.Sizes[i], Path: s.layerPath(id)}

@@ -138,8 +138,8 @@ func (s Store) List() ([]*Image, error) {
 	return list, err
 }
 
-// Remove removes the image that ref names, and the layers that no other has. One
-// that is not stored is of class ErrNotFound.
+// Remove removes the image that ref names, and the layers that no other image or
+// sandbox has. One that is not stored is of class ErrNotFound.
 func (s Store) Remove(ref string) error {
 	parsed, err := parseReference(ref)
 	if err != nil {
@@ -154,7 +154,7 @@ func (s Store) Remove(ref string) error {
 	return s.Prune()
 }
 
-// Prune removes what interrupted pulls left, and the layers that no image has.
+// Prune removes what interrupted pulls left, and the layers that no image or sandbox has.
 // While a pull is under way it does nothing.
 func (s Store) Prune() error {
 	unlock, err := filelock.TryExclusive(s.path(lockFile))
@@ -170,9 +170,15 @@ func (s Store) Prune() error {
 	if err != nil {
 		return err
 	}
+	pinned, err := s.prunePins()
+	if err != nil {
+		return err
+	}
 	used := make(map[string]bool)
 	for _, img := range list {
 		used[s.recordPath(img.Name, img.Arch)] = true
+	}
+	for _, img := range slices.Concat(list, pinned) {
 		for _, layer := range img.Layers {
 			used[layer.Path] = true
 		}

@@ -54,7 +54,9 @@ func (c *cluster) Create(ctx context.Context, spec driver.Spec) (*driver.Machine
 	if err := c.ensurePolicy(ctx); err != nil {
 		return nil, err
 	}
-	pod, err := c.submit(ctx, spec)
+	pinned := spec
+	pinned.Image = cmp.Or(spec.ImageID, spec.Image)
+	pod, err := c.submit(ctx, pinned)
 	if err != nil {
 		return nil, err
 	}
@@ -65,7 +67,25 @@ func (c *cluster) Create(ctx context.Context, spec driver.Spec) (*driver.Machine
 	if err := c.connect(ctx, spec.ID, machine); err != nil {
 		return nil, startFailure(c.explain(ctx, spec.ID, err))
 	}
+	if pod, err := c.pod(ctx, spec.ID); err == nil { // Otherwise the next machine goes by the name.
+		machine.ImageID = imageByDigest(pod)
+	}
 	return machine, nil
+}
+
+// imageByDigest returns a reference to exactly the image that a pod runs, or "" if it
+// did not come from a registry.
+func imageByDigest(pod *corev1.Pod) string {
+	for _, status := range pod.Status.ContainerStatuses {
+		// The runtime that fronts Docker adds a scheme.
+		ref := strings.TrimPrefix(status.ImageID, "docker-pullable://")
+		repository, _, hasDigest := strings.Cut(ref, "@")
+		// An image that was imported into the node gets a digest in a made-up repository.
+		if status.Name == sandboxContainer && hasDigest && strings.HasPrefix(status.Image, repository) {
+			return ref
+		}
+	}
+	return ""
 }
 
 // checkSpec refuses what a pod cannot do.

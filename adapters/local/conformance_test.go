@@ -192,7 +192,7 @@ func (r *recorder) Open(ctx context.Context, host driver.Host) (driver.Driver, e
 	if err != nil {
 		return nil, err
 	}
-	return recordingDriver{d, d.(driver.VolumeKeeper), d.(driver.Pruner), r}, nil
+	return recordingDriver{d, d.(driver.VolumeKeeper), d.(driver.Pruner), d.(driver.Restarter), r}, nil
 }
 
 func (r *recorder) note(id string) {
@@ -211,6 +211,7 @@ type recordingDriver struct {
 	driver.Driver
 	driver.VolumeKeeper
 	driver.Pruner
+	driver.Restarter
 	*recorder
 }
 

@@ -45,6 +45,11 @@ func open(ctx context.Context, host driver.Host) (driver.Driver, error) {
 }
 
 func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machine, error) {
+	return d.boot(ctx, spec, false)
+}
+
+// boot launches a sandbox's guest: on new files, or with restart on those that it has.
+func (d *localDriver) boot(ctx context.Context, spec driver.Spec, restart bool) (*driver.Machine, error) {
 	guest, err := d.guest(ctx)
 	if err != nil {
 		return nil, err
@@ -55,6 +60,11 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 	}
 	if img.release != nil {
 		defer img.release()
+	}
+	if restart && spec.Toolchains {
+		if err := d.restoreBinds(spec.ID, img); err != nil {
+			return nil, err
+		}
 	}
 	mounts, err := d.bindsOf(ctx, spec.Mounts)
 	if err != nil {
@@ -70,7 +80,7 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 	conn, report, err := jail.Launch(ctx, guest, jail.Plan{
 		ID: spec.ID, Dir: d.dir(spec.ID), Layers: img.layers, Binds: append(img.binds, mounts...),
 		Limits: cgroup.Limits{Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs},
-		Disk:   limits.Disk, InMemory: inMemory,
+		Disk:   limits.Disk, InMemory: inMemory, Restart: restart,
 	})
 	if errors.Is(err, driver.ErrUnavailable) {
 		if cause := d.tryNamespaces(ctx); cause != nil {
@@ -81,11 +91,18 @@ func (d *localDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Mac
 		return nil, err
 	}
 	enforced, err := enforce.Gaps(report.Gaps()).Apply(limits, spec.Required)
-	if err = errors.Join(err, d.pin(spec.ID, img)); err != nil {
+	if err == nil && !restart {
+		err = d.pin(spec.ID, img)
+	}
+	if err == nil && !restart && spec.Toolchains {
+		err = d.saveBinds(spec.ID, img.binds)
+	}
+	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return &driver.Machine{
 		Conn: conn, Steady: true, Isolation: driver.SharedKernel, Enforced: enforced,
+		KeepsDisk: !report.InMemory, ImageID: img.id,
 		Image: img.name, Layers: img.diffIDs, Env: img.env, User: img.user, Workdir: img.workdir,
 	}, nil
 }

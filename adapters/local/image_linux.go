@@ -19,7 +19,7 @@ type image struct {
 	env    []string
 
 	// Only an OCI image has these.
-	user, workdir     string
+	id, user, workdir string
 	diffIDs, unpacked []string
 	release           func() // call it once the sandbox has pinned the unpacked layers
 }
@@ -39,7 +39,7 @@ func (d *localDriver) image(ctx context.Context, spec driver.Spec) (*image, erro
 	if ref.Kind == driver.DirImage {
 		return d.dirImage(ref)
 	}
-	return d.ociImage(ctx, spec.Image)
+	return d.ociImage(ctx, spec)
 }
 
 func (d *localDriver) dirImage(ref driver.ImageRef) (*image, error) {

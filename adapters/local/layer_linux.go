@@ -7,6 +7,8 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"slices"
+	"sync"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
@@ -15,11 +17,18 @@ import (
 // layerVersion changes whenever a generated layer would come out differently.
 const layerVersion = 2
 
+// bootID changes each time that the machine starts.
+var bootID = sync.OnceValue(func() string {
+	id, _ := os.ReadFile("/proc/sys/kernel/random/boot_id")
+	return string(id)
+})
+
 // layer returns the folder of a generated layer. It calls write only if none has
-// been made from the host's sources as they are now.
+// been made from the host's sources as they are now, since the machine started. One from
+// before that may have been cut short by a power cut, and is quicker to make than to sync.
 func (d *localDriver) layer(kind string, sources []string, write func(*layerWriter)) (string, error) {
 	hash := sha256.New()
-	fmt.Fprintln(hash, layerVersion, d.ids.UID, d.ids.GID)
+	fmt.Fprintln(hash, layerVersion, d.ids.UID, d.ids.GID, bootID())
 	for _, source := range sources {
 		if info, err := os.Lstat(source); err == nil {
 			fmt.Fprintln(hash, source, info.Size(), info.ModTime().UnixNano())
@@ -49,10 +58,15 @@ func (d *localDriver) layer(kind string, sources []string, write func(*layerWrit
 	return dir, nil
 }
 
-// removeOldLayers removes the layers of a kind, if no sandbox can be using them.
+// removeOldLayers removes the layers of a kind, if no sandbox can have them mounted.
 func (d *localDriver) removeOldLayers(kind string) {
 	sandboxes, err := os.ReadDir(d.sandboxes)
-	if err != nil || len(sandboxes) > 0 {
+	// One that is starting has a folder, and does not yet run.
+	isBusy := func(sandbox fs.DirEntry) bool {
+		info, err := sandbox.Info()
+		return err != nil || time.Since(info.ModTime()) < time.Minute || jail.Running(d.dir(sandbox.Name()))
+	}
+	if err != nil || slices.ContainsFunc(sandboxes, isBusy) {
 		return
 	}
 	names, _ := fs.Glob(os.DirFS(d.layers), kind+"-*")

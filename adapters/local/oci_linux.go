@@ -14,6 +14,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/adapters/images"
 	"github.com/tiffin-sandbox/tiffin/adapters/internal/progress"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
 	"github.com/tiffin-sandbox/tiffin/internal/layers"
@@ -56,8 +57,8 @@ func (d *localDriver) store() images.Store {
 }
 
 // ociImage returns an image of the store, which no prune touches until its release.
-func (d *localDriver) ociImage(ctx context.Context, ref string) (_ *image, err error) {
-	stored, err := d.store().Get(ctx, ref)
+func (d *localDriver) ociImage(ctx context.Context, spec driver.Spec) (_ *image, err error) {
+	stored, err := d.store().ForSandbox(ctx, spec, "")
 	if err != nil {
 		return nil, err
 	}
@@ -78,7 +79,7 @@ func (d *localDriver) ociImage(ctx context.Context, ref string) (_ *image, err e
 	}
 
 	img := &image{
-		name: stored.Name, diffIDs: stored.DiffIDs(), release: release,
+		name: stored.Name, id: stored.ID, diffIDs: stored.DiffIDs(), release: release,
 		env: stored.Config.Env, user: stored.Config.User, workdir: stored.Config.WorkingDir,
 	}
 	for _, s := range slices.Backward(unpacked) {
@@ -195,6 +196,10 @@ func (d *localDriver) writeUnpacked(
 		err = cmp.Or(writeErr, err)
 	}
 	if err != nil {
+		return err
+	}
+	// A layer is trusted because it exists, so it must be whole even after a power cut.
+	if err := jail.Sync(temp); err != nil {
 		return err
 	}
 	return os.Rename(temp, d.path(unpackedDir, s.name))

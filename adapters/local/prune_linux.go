@@ -44,7 +44,7 @@ func (d *localDriver) pin(id string, img *image) error {
 // Prune removes what interrupted work left, and the unpacked layers that belong to no stored
 // image and no sandbox.
 func (d *localDriver) Prune(ctx context.Context) error {
-	errs := []error{d.store().Prune(), d.discardUnused()}
+	errs := []error{d.store().Unpin(d.host.Exists), d.store().Prune(), d.discardUnused()}
 	for _, dir := range d.contents(trashDir) {
 		errs = append(errs, d.removeAll(ctx, dir))
 	}

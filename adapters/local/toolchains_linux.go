@@ -126,13 +126,19 @@ func (t *toolchains) add(variable, dir string) bool {
 	}
 	if !t.shows(dir) {
 		bind := jail.Bind{Source: jail.Source{Path: dir, Callers: true}, Target: dir, Access: jail.CopyOnWrite}
-		for _, pattern := range credentials {
-			found, _ := fs.Glob(os.DirFS(dir), pattern)
-			bind.Hidden = append(bind.Hidden, found...)
-		}
+		bind.Hidden = credentialsIn(dir)
 		t.binds = append(t.binds, bind)
 	}
 	return true
+}
+
+// credentialsIn returns the files that are to be hidden in a toolchain's folder.
+func credentialsIn(dir string) (names []string) {
+	for _, pattern := range credentials {
+		found, _ := fs.Glob(os.DirFS(dir), pattern)
+		names = append(names, found...)
+	}
+	return names
 }
 
 // isCatchAll reports whether dir holds more than a toolchain, as the home folder

@@ -92,18 +92,15 @@ func TestKilledRollback(t *testing.T) {
 		t.Fatal(must(client.Connect(t.Context(), order[1]))(t).Rollback(t.Context(), order[2]))
 	}
 	t.Parallel()
-	for name, c := range map[string]struct {
-		steps     []string // of one killed process each
-		want      string
-		rollbacks int
-	}{
-		"halted":     {[]string{"halted"}, "late", 0},
-		"destroyed":  {[]string{"destroyed"}, "early", 1},
-		"booted":     {[]string{"booted"}, "early", 1},
-		"restoring":  {[]string{"restoring"}, "early", 1},
-		"restored":   {[]string{"restored"}, "early", 1},
-		"set up":     {[]string{"set up"}, "early", 1},
-		"repeatedly": {[]string{"destroyed", "restored", "halted", "booted"}, "early", 1},
+	// Each step is that of one killed process.
+	for name, steps := range map[string][]string{
+		"halted":     {"halted"},
+		"destroyed":  {"destroyed"},
+		"booted":     {"booted"},
+		"restoring":  {"restoring"},
+		"restored":   {"restored"},
+		"set up":     {"set up"},
+		"repeatedly": {"destroyed", "restored", "halted", "booted"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			client, ctx := testrig.Client(t), t.Context()
@@ -111,35 +108,31 @@ func TestKilledRollback(t *testing.T) {
 			sh(t, first, "printf early >f")
 			id, checkpoint := first.ID(), must(first.Checkpoint(ctx))(t).ID
 			sh(t, first, "printf late >f")
-			for _, step := range c.steps {
+			for _, step := range steps {
 				dieInRollback(t, client.Home(), id, checkpoint, step)
 			}
-			// What an open handle is told has been written must stay.
-			written := first.Files.Write(ctx, "since", nil) == nil
-			if whole := name == "halted" || name == "set up"; written != whole {
-				t.Errorf("an open handle could write: %t", written)
-			}
-
 			if swept, listed := must(client.Prune(ctx))(t), must(client.List(ctx, nil))(t); len(swept) != 0 || len(listed) != 1 {
 				t.Fatalf("swept %v and listed %v", swept, listed)
 			}
 			note := filepath.Join(client.Home(), "sandboxes", id+".rollback")
-			if _, err := os.Stat(note); (err != nil) != written {
-				t.Errorf("the note after a sweep: %v", err)
+			if _, err := os.Stat(note); (err != nil) != (name == "set up") {
+				t.Errorf("the note after a sweep, which boots no machine: %v", err)
 			}
+			// An open handle finishes the rollback, and what it is told has been written must stay.
+			must(0, first.Files.Write(ctx, "since", nil))(t)
 			sb := must(client.Connect(ctx, id))(t)
 			if _, err := os.Stat(note); !errors.Is(err, os.ErrNotExist) {
 				t.Errorf("the note after Connect: %v", err)
 			}
-			if got := string(must(first.Files.Read(ctx, "f"))(t)); got != c.want {
-				t.Errorf("the file holds %q, want %q", got, c.want)
+			if got := string(must(first.Files.Read(ctx, "f"))(t)); got != "early" {
+				t.Errorf("the file holds %q", got)
 			}
-			if _, err := sb.Files.Stat(ctx, "since"); (err == nil) != written {
+			if _, err := sb.Files.Stat(ctx, "since"); err != nil {
 				t.Errorf("the open handle's file: %v", err)
 			}
 			events := slices.DeleteFunc(must(client.Audit(ctx, id))(t), func(e core.Event) bool { return e.Kind != core.EventRollback })
-			if len(events) != c.rollbacks {
-				t.Errorf("the trail has %d rollbacks, want %d", len(events), c.rollbacks)
+			if len(events) != 1 {
+				t.Errorf("the trail has %d rollbacks", len(events))
 			}
 
 			must(0, sb.Rollback(ctx, checkpoint))(t)

@@ -198,12 +198,17 @@ func TestRefusals(t *testing.T) {
 	checkpoint := must(sb.Checkpoint(ctx))(t)
 	must(0, os.Rename(testrig.OCIArchive(t, testrig.BusyBoxImage(t), "tiffin.test/base:1"), file))(t)
 
-	_, err := local.Create(ctx, core.Spec{Image: "ready"})
-	fails(err, core.ErrInvalid, "the image has changed")
+	if got := sh(t, start(t, local, core.Spec{Image: "ready"}), "cat /stamp"); got != "old\n" {
+		t.Errorf("the snapshot of the old image holds %q", got)
+	}
 	fails(snapshots.Export(ctx, local, "ready", "", io.Discard), core.ErrInvalid, "no longer the image")
 	if got := sh(t, start(t, local, spec), "cat /stamp"); got != "new\n" {
 		t.Errorf("the set-up on the new image left %q", got)
 	}
-	fails(sb.Rollback(ctx, checkpoint.ID), core.ErrLost, checkpoint.ID)
-	must(local.Snapshot(ctx, checkpoint.ID))(t) // it outlives the sandbox
+	must(0, sb.Rollback(ctx, checkpoint.ID))(t)
+	for _, heir := range []*core.Sandbox{sb, must(sb.Fork(ctx, core.ForkOptions{}))(t)} {
+		if got := sh(t, heir, "test -e /data && cat /stamp"); got != "old\n" {
+			t.Errorf("after a rollback or a fork, the sandbox holds %q", got)
+		}
+	}
 }

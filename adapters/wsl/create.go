@@ -1,7 +1,6 @@
 package wsl
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,7 +30,7 @@ func (d *wslDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machi
 	if err := d.system.ensure(ctx); err != nil {
 		return nil, err
 	}
-	img, err := d.images.Get(ctx, cmp.Or(spec.Image, defaultImage))
+	img, err := d.images.ForSandbox(ctx, spec, defaultImage)
 	if err != nil {
 		return nil, err
 	}
@@ -47,14 +46,38 @@ func (d *wslDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machi
 	if err != nil {
 		return nil, err
 	}
+	machine, err := machineOf(conn, spec, request, reply)
+	if err != nil {
+		return nil, err
+	}
+	machine.Image, machine.ImageID, machine.Layers = img.Name, img.ID, img.DiffIDs()
+	machine.Env, machine.User, machine.Workdir = img.Config.Env, img.Config.User, img.Config.WorkingDir
+	return machine, nil
+}
+
+func (d *wslDriver) Start(ctx context.Context, spec driver.Spec) (*driver.Machine, error) {
+	request, err := requestFor(spec)
+	if err != nil {
+		return nil, err
+	}
+	request.Op = distro.Start
+	conn, reply, err := d.open(ctx, request)
+	if err != nil {
+		return nil, unlessImported(err, fault.NotFound)
+	}
+	return machineOf(conn, spec, request, reply)
+}
+
+// machineOf describes a sandbox that has booted. If it fails, it closes conn.
+func machineOf(
+	conn io.ReadWriteCloser, spec driver.Spec, request distro.Request, reply distro.Reply,
+) (*driver.Machine, error) {
 	enforced, err := enforce.Gaps(reply.Gaps).Apply(driver.Limits(request.Limits), spec.Required)
 	if err != nil {
 		return nil, errors.Join(err, conn.Close())
 	}
 	return &driver.Machine{
-		Conn: conn, Image: img.Name, Layers: img.DiffIDs(),
-		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
-		Isolation: driver.SharedKernel, Enforced: enforced,
+		Conn: conn, Isolation: driver.SharedKernel, Enforced: enforced, KeepsDisk: !reply.InMemory,
 	}, nil
 }
 

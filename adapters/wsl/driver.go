@@ -23,6 +23,8 @@ type wslDriver struct {
 
 var (
 	_ driver.VolumeKeeper = (*wslDriver)(nil)
+	_ driver.Restarter    = (*wslDriver)(nil)
+	_ driver.Measurer     = (*wslDriver)(nil)
 	_ driver.Pruner       = (*wslDriver)(nil)
 )
 
@@ -47,6 +49,18 @@ func (d *wslDriver) Destroy(ctx context.Context, id string) error {
 	return unlessImported(err, nil)
 }
 
+func (d *wslDriver) Stop(ctx context.Context, id string) error {
+	_, err := d.call(ctx, distro.Request{Op: distro.Stop, Name: id}, nil)
+	return unlessImported(err, fault.NotFound)
+}
+
+func (d *wslDriver) DiskUsage(
+	ctx context.Context, ids, volumes []string,
+) (bySandbox, byVolume map[string]int64, err error) {
+	reply, err := d.call(ctx, distro.Request{Op: distro.Measure, Sandboxes: ids, Volumes: volumes}, nil)
+	return reply.SandboxSizes, reply.VolumeSizes, unlessImported(err, nil)
+}
+
 func (d *wslDriver) Close() error { return nil }
 
 func (d *wslDriver) Capabilities() driver.Capabilities {
@@ -63,7 +77,7 @@ func (d *wslDriver) Prune(ctx context.Context) error {
 		request.Keep = append(request.Keep, keyOf(img))
 	}
 	_, err = d.call(ctx, request, nil)
-	return errors.Join(unlessImported(err, nil), d.images.Prune())
+	return errors.Join(unlessImported(err, nil), d.images.Unpin(d.host.Exists), d.images.Prune())
 }
 
 func (d *wslDriver) CreateVolume(ctx context.Context, name string) error {

@@ -41,6 +41,10 @@ type Host struct {
 	// GOARCH spells it. The first call on a machine may take a minute to build it.
 	Guest func(ctx context.Context, arch string) (string, error)
 
+	// Exists reports whether this Home still has a sandbox, which may have no machine
+	// for now. A driver asks before it prunes the image of one.
+	Exists func(id string) bool
+
 	// Logger is never nil.
 	Logger *slog.Logger
 
@@ -89,6 +93,9 @@ type Spec struct {
 	ID string
 	// Image is empty for the backend's default. [Spec.ImageRef] says what kind it is.
 	Image string
+	// ImageID, if not empty, is the Machine.ImageID of an earlier machine. That image is
+	// to be booted if the runtime still has it, whatever Image has come to mean.
+	ImageID string
 	// Mounts have clean, absolute paths. One that names a Volume goes only to a
 	// VolumeKeeper, and core has made that volume.
 	Mounts []Mount
@@ -112,6 +119,8 @@ type Machine struct {
 
 	// Image is the reference that was booted, with the default filled in.
 	Image string
+	// ImageID is optional, and means something only to the driver; see Spec.ImageID.
+	ImageID string
 	// Layers identifies the image by the digests of its uncompressed layers, oldest
 	// first, as its configuration lists them. It is nil if the runtime does not say.
 	Layers []string
@@ -123,6 +132,41 @@ type Machine struct {
 	Isolation Isolation
 	// Enforced holds the limits that the workload really cannot exceed.
 	Enforced Limits
+	// KeepsDisk says that the machine's files outlast its guest, and a restart of the
+	// host. Only a Restarter may set it.
+	KeepsDisk bool
+	// KeepsGuest is for Start to set, if the machine runs the guest program that it was
+	// created with, and not the one that Host.Guest now gives.
+	KeepsGuest bool
+}
+
+// A Restarter is a Driver that can boot a machine again, with the files that it had.
+// For any other driver, core saves a sandbox's files as a layer before it destroys the
+// machine, and cannot keep them if the guest dies.
+type Restarter interface {
+	// Stop ends a machine's processes, waits until they are gone, and writes its files to
+	// the disk. List must go on reporting the sandbox. One that has stopped is no error,
+	// and one that does not exist is of class ErrNotFound.
+	Stop(ctx context.Context, id string) error
+
+	// Start boots the machine of a sandbox again, from the Spec that made it. It first
+	// ends whatever still runs there. If it fails, the files must be as they were.
+	Start(ctx context.Context, spec Spec) (*Machine, error)
+}
+
+// A Fingerprinter is a Driver whose images can change under one name with no digest to
+// show it, as a folder on the host does.
+type Fingerprinter interface {
+	// Fingerprint returns a text that changes when a Spec's image or toolchains do, or ""
+	// if Machine.Layers says enough. It is part of the key of a cached set-up result.
+	Fingerprint(ctx context.Context, spec Spec) (string, error)
+}
+
+// A Measurer is a Driver that can tell how much of a disk it uses.
+type Measurer interface {
+	// DiskUsage returns the bytes that each of the given sandboxes has written, by id,
+	// and that each of the given volumes holds, by name. It leaves out those that are gone.
+	DiskUsage(ctx context.Context, ids, volumes []string) (bySandbox, byVolume map[string]int64, err error)
 }
 
 // A VolumeKeeper is a Driver with named volumes, which outlive sandboxes.

@@ -4,6 +4,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"time"
@@ -145,20 +146,21 @@ func checkReusedID(t *harness) {
 
 func checkNoSecrets(t *harness) {
 	t.ownHome()
-	secret := unique()
-	sb := t.create(core.Spec{Env: map[string]string{"FIRST": secret}})
+	setting, secret := unique(), unique()
+	sb := t.create(core.Spec{Env: map[string]string{"FIRST": setting}})
 	printed := sb.output(core.Command{
 		Script: "echo $FIRST $SECOND; cat",
 		Env:    map[string]string{"SECOND": secret},
 		Stdin:  strings.NewReader(secret),
 	})
-	t.equal("output", printed, secret+" "+secret+"\n"+secret)
+	t.equal("output", printed, setting+" "+secret+"\n"+secret)
 	sb.write("file", secret)
 	t.fails("Edit", errOf(sb.Files.Edit(t.ctx, "file", core.Edit{Old: secret + "x", New: secret})), core.ErrNoMatch)
 
 	// The adapter's own directory may hold the sandbox's disk.
 	adapterDir := filepath.Join(t.home.dir, t.suite.adapter.Name())
 	read := 0
+	var withSetting []string
 	t.ok(filepath.WalkDir(t.home.dir, func(name string, entry fs.DirEntry, err error) error {
 		if name == adapterDir {
 			return fs.SkipDir
@@ -169,11 +171,26 @@ func checkNoSecrets(t *harness) {
 		data, err := os.ReadFile(name)
 		read += len(data)
 		if strings.Contains(string(data), secret) {
-			t.Errorf("%s holds a variable's value, input, output or a file's contents", name)
+			t.Errorf("%s holds a command's variable, input, output or a file's contents", name)
+		}
+		if strings.Contains(string(data), setting) {
+			withSetting = append(withSetting, name)
 		}
 		return err
 	}))
 	if read == 0 {
 		t.Error("found no record or trail to look in")
 	}
+
+	// The sandbox's own variables are stored once, for when it wakes, and end with it.
+	if len(withSetting) != 1 {
+		t.Fatalf("the sandbox's variable is in %q, want one file", withSetting)
+	}
+	stored, err := os.Stat(withSetting[0])
+	t.ok(err)
+	if runtime.GOOS != "windows" {
+		t.equal("the mode of that file", stored.Mode().Perm(), fs.FileMode(0o600))
+	}
+	t.ok(sb.Kill(t.ctx))
+	t.fails("that file after a kill", errOf(os.Stat(withSetting[0])), fs.ErrNotExist)
 }

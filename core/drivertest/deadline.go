@@ -49,6 +49,25 @@ func (t *harness) endsAt(id string, deadline time.Time) {
 	t.notBefore("the sandbox ended", deadline)
 }
 
+// stopsAt waits for a sandbox to stop, and checks that it did not stop before a deadline.
+func (sb *testSandbox) stopsAt(deadline time.Time, reason string) {
+	sb.t.Helper()
+	sb.t.eventually("the sandbox to stop", func() bool { return sb.info().State == core.Stopped })
+	sb.t.notBefore("the sandbox stopped", deadline)
+	sb.t.contains("the reason", sb.LastStop().Reason, reason)
+}
+
+// keepsRunning checks that a sandbox does not stop, though no call is made for longer
+// than shortTimeout.
+func (sb *testSandbox) keepsRunning() {
+	sb.t.Helper()
+	before := sb.LastStop()
+	time.Sleep(shortTimeout + time.Second)
+	info := sb.info()
+	sb.t.equal("State", info.State, core.Running)
+	sb.t.equal("LastStop", info.LastStop.Reason, before.Reason)
+}
+
 // beforeEnd takes the error of a call on a sandbox that is due to end at a deadline,
 // and reports whether the call succeeded. The only other right result is ErrLost once
 // the deadline has come, from a sandbox that does end. Anything else fails the check.

@@ -78,6 +78,7 @@ var topics = []struct {
 	checks []check
 }{
 	{"lifetime", lifetimeChecks},
+	{"stop", stopChecks},
 	{"sweep", sweepChecks},
 	{"limits", limitChecks},
 	{"lifecycle", lifecycleChecks},

@@ -41,6 +41,12 @@ func (a *faultyAdapter) Open(ctx context.Context, host driver.Host) (driver.Driv
 			driver.RecordKeeper
 		}{faulty, keeper}, nil
 	}
+	if restarter, ok := d.(driver.Restarter); ok {
+		return struct {
+			*faultyDriver
+			driver.Restarter
+		}{faulty, restarter}, nil
+	}
 	return faulty, nil
 }
 

@@ -35,6 +35,7 @@ func newHome(t *testing.T, adapter driver.Adapter) *home {
 		t.Fatal(err)
 	}
 	host := driver.Host{Home: dir, Logger: slog.Default(), Guest: guestbin.NewLocator(dir, slog.Default()).Path}
+	host.Exists = func(string) bool { return true } // This driver is never asked to prune.
 	d, err := adapter.Open(t.Context(), host)
 	if err != nil {
 		os.RemoveAll(dir)

@@ -38,10 +38,8 @@ func checkDefaults(t *harness) {
 	if info.Isolation != core.SharedKernel && info.Isolation != core.VirtualMachine {
 		t.Errorf("Isolation is %q", info.Isolation)
 	}
-	left := time.Until(info.ExpiresAt)
-	if left <= 5*time.Minute || left > 15*time.Minute {
-		t.Errorf("the sandbox expires in %s, want up to 15 minutes", left)
-	}
+	t.equal("ExpiresAt is zero", info.ExpiresAt.IsZero(), true)
+	t.equal("AutoRenew", info.AutoRenew, true)
 	res, err := sb.Commands.Run(t.ctx, core.Shell("pwd; id -u"))
 	t.ok(err)
 	t.equal("directory and user", res.Stdout, sb.Workdir()+"\n0\n")

@@ -1,8 +1,8 @@
 package drivertest
 
 import (
+	"errors"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -14,7 +14,10 @@ var lifetimeChecks = []check{
 	{"idle timeout", checkIdleTimeout},
 	{"busy is not idle", checkBusyIsNotIdle},
 	{"background is not idle", checkBackgroundIsNotIdle},
-	{"paused is not idle", checkPausedIsNotIdle},
+	{"paused is idle", checkPausedIsIdle},
+	{"a shell is idle", checkShellIsIdle},
+	{"pause on expiry", checkPauseOnExpiry},
+	{"stop on expiry", checkStopOnExpiry},
 	{"renew at the last moment", checkLateRenewal},
 	{"no expiry", checkNoExpiry},
 	{"maximum lifetime", checkMaxLifetime},
@@ -49,7 +52,7 @@ func checkTTLFromCreate(t *harness) {
 	t.fails("Read", errOf(sb.Files.Read(t.ctx, "x")), core.ErrLost, "expired")
 }
 
-// A handle from Connect puts off the deadline of a sandbox with no TTL.
+// A handle from Connect keeps a sandbox with no TTL running.
 func checkAutoRenew(t *harness) {
 	// A handle renews after a third of this. The other two thirds are as long as core
 	// waits for any guest to answer, so a machine that misses them has lost its streams.
@@ -58,28 +61,45 @@ func checkAutoRenew(t *harness) {
 	t.ok(err)
 	holder := t.connect(creator.ID())
 	t.ok(creator.Close())
-
-	first := holder.info().ExpiresAt
-	t.eventually("the handle to renew the sandbox", func() bool { return holder.info().ExpiresAt.After(first) })
-	holder.checkResponds()
+	time.Sleep(ttl - shortTimeout)
+	holder.keepsRunning()
 }
 
-// The guest keeps to the deadline of a handle's last renewal, once that handle closes.
+// With no handle to keep it running, it stops some time after its last use.
 func checkAutoRenewStops(t *harness) {
-	sb, deadline := t.createShortLived(core.Options{DefaultTTL: shortTimeout}, core.Spec{})
-	if sb == nil {
-		return
-	}
-	t.eventually("the handle to renew the sandbox", func() bool {
-		info, err := sb.Info(t.ctx)
-		if !t.beforeEnd(sb.ID(), deadline, err) {
-			return true
-		}
-		deadline = info.ExpiresAt
-		return deadline.After(info.CreatedAt.Add(shortTimeout))
+	client := t.open(core.Options{DefaultTTL: shortTimeout, ManualKeepAlive: true})
+	sb, err := t.tryCreate(client, core.Spec{})
+	t.ok(err)
+	time.Sleep(shortTimeout / 2)
+	deadline := time.Now().Add(shortTimeout)
+	sb.write("note", "kept")
+	sb.stopsAt(deadline, "idle")
+	sb.expect("cat note", "kept")
+}
+
+func checkStopOnExpiry(t *harness) {
+	sb := t.create(core.Spec{TTL: time.Hour, OnExpiry: core.Stopped})
+	sb.write("note", "kept")
+	sb.start(core.Exec("sleep", "600"))
+	sb.stopsAt(sb.expireSoon(), "expired")
+	t.ok(errOf(sb.Renew(t.ctx, time.Hour)))
+	sb.expect("cat note", "kept")
+}
+
+func checkPauseOnExpiry(t *harness) {
+	sb := t.create(core.Spec{TTL: time.Hour, OnExpiry: core.Paused})
+	p := sb.start(core.Shell(awaitGo + "echo resumed"))
+	deadline := sb.expireSoon()
+	t.eventually("the guest to pause it", func() bool {
+		_, err := sb.Commands.Start(t.ctx, core.Exec("true"))
+		return errors.Is(err, core.ErrPaused)
 	})
-	t.ok(sb.Close())
-	t.endsAt(sb.ID(), deadline)
+	t.notBefore("it was paused", deadline)
+	t.equal("State", sb.info().State, core.Paused)
+	t.ok(errOf(sb.Renew(t.ctx, time.Hour)))
+	t.ok(sb.Resume(t.ctx))
+	sb.write("go", "")
+	t.equal("a command from before", sb.wait(p).Stdout, "resumed\n")
 }
 
 func checkNoExpiry(t *harness) {
@@ -140,91 +160,71 @@ func checkLateRenewal(t *harness) {
 	t.endsAt(sb.ID(), second.expireSoon())
 }
 
+// The maximum bounds one run, whoever renews the sandbox and whatever it is doing.
 func checkMaxLifetime(t *harness) {
-	client := t.open(core.Options{MaxLifetime: time.Hour})
-	for _, ttl := range []time.Duration{2 * time.Hour, core.NoExpiry} {
-		t.fails("Create", errOf(t.tryCreate(client, core.Spec{TTL: ttl})), core.ErrInvalid, "Spec.TTL")
-	}
-	long, err := t.tryCreate(client, core.Spec{})
-	t.ok(err)
-	_, err = t.connect(long.ID()).Renew(t.ctx, 2*time.Hour)
-	t.fails("Renew by a client with no maximum", err, core.ErrInvalid)
+	sb, deadline := t.createShortLived(core.Options{MaxLifetime: shortTimeout}, core.Spec{TTL: core.NoExpiry})
+	t.ok(errOf(t.connect(sb.ID()).Renew(t.ctx, 2*time.Hour)))
+	_, err := sb.Commands.Run(t.ctx, core.Exec("sleep", "600"))
+	t.fails("Run", err, core.ErrStopped, "longest")
+	t.notBefore("the sandbox stopped", deadline)
 
-	short, deadline := t.createShortLived(core.Options{MaxLifetime: shortTimeout}, core.Spec{})
-	if short != nil {
-		t.endsAt(short.ID(), deadline)
-	}
+	deadline = time.Now().Add(shortTimeout)
+	t.ok(sb.Start(t.ctx))
+	sb.stopsAt(deadline, "longest")
 }
 
-// Each call restarts the idle timeout, except a measurement or a renewal.
+// Each call restarts the idle timeout, except a measurement, a description or a renewal.
 func checkIdleTimeout(t *harness) {
-	sb, deadline := t.createShortLived(core.Options{}, core.Spec{IdleTimeout: shortTimeout})
-	if sb == nil {
-		return
-	}
+	sb := t.create(core.Spec{IdleTimeout: shortTimeout})
+	var deadline time.Time
 	for range 5 {
 		time.Sleep(shortTimeout / 4)
-		called := time.Now()
-		_, err := sb.Files.Lstat(t.ctx, ".")
-		if !t.beforeEnd(sb.ID(), deadline, err) {
-			break
+		earlier := deadline
+		deadline = time.Now().Add(shortTimeout)
+		sb.lstat(".")
+		if stop := sb.LastStop(); stop.At.After(earlier.Add(-shortTimeout)) && stop.At.Before(earlier.Add(-clockSkew)) {
+			t.Errorf("the sandbox stopped at %s, before its deadline of %s", stop.At, earlier)
 		}
-		deadline = called.Add(shortTimeout)
 	}
-	t.eventually("the sandbox to end though it is measured and renewed", func() bool {
-		_, renewErr := sb.Renew(t.ctx, time.Hour)
-		_, metricsErr := sb.Metrics(t.ctx)
-		return renewErr != nil && metricsErr != nil
+	t.eventually("the sandbox to stop though it is measured and renewed", func() bool {
+		t.ok(errOf(sb.Renew(t.ctx, time.Hour)))
+		sb.metrics()
+		return sb.info().State == core.Stopped
 	})
-	t.endsAt(sb.ID(), deadline)
-	t.fails("Run", errOf(sb.Commands.Run(t.ctx, core.Exec("true"))), core.ErrLost, "idle")
+	sb.stopsAt(deadline, "idle")
 }
 
 // A command that is silent for longer than the idle timeout runs to its end.
 func checkBusyIsNotIdle(t *harness) {
-	sb, deadline := t.createShortLived(core.Options{}, core.Spec{IdleTimeout: shortTimeout})
-	if sb == nil {
-		return
-	}
-	var stdout strings.Builder
+	sb := t.create(core.Spec{IdleTimeout: shortTimeout})
 	silence := shortTimeout + time.Second
-	script := fmt.Sprintf("echo started; sleep %.0f; echo ended", silence.Seconds())
-	_, err := sb.Commands.Run(t.ctx, core.Command{Script: script, Stdout: &stdout})
-	if stdout.Len() == 0 && !t.beforeEnd(sb.ID(), deadline, err) {
-		return
-	}
-	t.ok(err)
-	t.equal("stdout", stdout.String(), "started\nended\n")
+	sb.expect(fmt.Sprintf("echo started; sleep %.0f; echo ended", silence.Seconds()), "started\nended\n")
 }
 
-// A background command keeps its sandbox from being idle, though no call waits for it.
+// What a command has left running keeps its sandbox in use, and the wait starts when that ends.
 func checkBackgroundIsNotIdle(t *harness) {
-	sb, deadline := t.createShortLived(core.Options{}, core.Spec{IdleTimeout: shortTimeout})
-	if sb == nil {
-		return
-	}
-	_, err := sb.Commands.Start(t.ctx, core.Exec("sleep", "600"))
-	if !t.beforeEnd(sb.ID(), deadline, err) {
-		return
-	}
-	time.Sleep(shortTimeout + time.Second)
-	sb.checkResponds()
+	sb := t.create(core.Spec{IdleTimeout: shortTimeout})
+	job := 3 * shortTimeout
+	deadline := time.Now().Add(job + shortTimeout)
+	sb.sh(fmt.Sprintf("(sleep %.0f; echo done >result) >/dev/null 2>&1 &", job.Seconds()))
+	sb.stopsAt(deadline, "idle")
+	sb.expect("cat result", "done\n")
 }
 
-func checkPausedIsNotIdle(t *harness) {
-	sb, deadline := t.createShortLived(core.Options{}, core.Spec{IdleTimeout: shortTimeout})
-	if sb == nil {
-		return
-	}
-	if !t.beforeEnd(sb.ID(), deadline, sb.Pause(t.ctx)) {
-		return
-	}
-	time.Sleep(shortTimeout + time.Second)
+func checkShellIsIdle(t *harness) {
+	sb := t.create(core.Spec{IdleTimeout: shortTimeout})
+	deadline := time.Now().Add(shortTimeout)
+	sb.output(core.Command{Script: "here=yes", Session: "shell"})
+	sb.stopsAt(deadline, "idle")
+	t.equal("the next run's shell", sb.output(core.Command{Script: "echo ${here:-no}", Session: "shell"}), "no\n")
+}
 
-	// A watch is a call that stays open, so the sandbox is not idle once it has resumed.
-	watcher, err := sb.Files.Watch(t.ctx, ".", core.WatchOptions{})
-	t.ok(err)
-	defer watcher.Close()
+func checkPausedIsIdle(t *harness) {
+	sb := t.create(core.Spec{IdleTimeout: shortTimeout})
+	sb.start(core.Exec("sleep", "600"))
+	deadline := time.Now().Add(shortTimeout)
+	t.ok(sb.Pause(t.ctx))
+	sb.stopsAt(deadline, "paused")
 	t.ok(sb.Resume(t.ctx))
 	sb.checkResponds()
 }

@@ -13,6 +13,7 @@ package control
 import (
 	"context"
 	"io"
+	"iter"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -33,10 +34,14 @@ type Control interface {
 	Capabilities() driver.Capabilities
 
 	Create(ctx context.Context, spec Spec) (Sandbox, error)
-	Connect(ctx context.Context, id string) (Sandbox, error)
-	List(ctx context.Context, labels map[string]string) ([]Info, error)
-	Kill(ctx context.Context, id string) error
-	Audit(ctx context.Context, id string) ([]Event, error)
+	Connect(ctx context.Context, ref string) (Sandbox, error)
+	List(ctx context.Context, labels map[string]string, withStopped bool) ([]Info, error)
+	ListEnded(ctx context.Context, labels map[string]string) ([]End, error)
+	Start(ctx context.Context, ref string) (Sandbox, error)
+	Stop(ctx context.Context, ref, reason string) error
+	Kill(ctx context.Context, ref string) error
+	Audit(ctx context.Context, ref string, cursor int64) iter.Seq2[Event, error]
+	DiskUsage(ctx context.Context) ([]Usage, error)
 	ServeNetwork(ctx context.Context, id string, ready func()) error
 	Sweep(ctx context.Context) (removed []string, err error)
 	Prune(ctx context.Context) (removed []string, err error)
@@ -75,6 +80,9 @@ type Sandbox interface {
 
 	Renew(ctx context.Context, ttl time.Duration) (deadline time.Time, err error)
 	KeepAlive(ctx context.Context) (next time.Duration, err error)
+	Stop(ctx context.Context) error
+	Start(ctx context.Context) error
+	LastStop() Stop
 	Pause(ctx context.Context) error
 	Resume(ctx context.Context) error
 	Kill(ctx context.Context) error

@@ -8,7 +8,10 @@ const (
 	EventRenew  = "renew"
 	EventPause  = "pause"
 	EventResume = "resume"
+	EventStop   = "stop"
+	EventStart  = "start"
 	EventEnd    = "end"
+	EventGap    = "gap"
 
 	EventSnapshot = "snapshot"
 	EventRollback = "rollback"
@@ -56,4 +59,7 @@ type Event struct {
 	User   string `json:"user,omitempty"`
 	Detail string `json:"detail,omitempty"`
 	Error  string `json:"error,omitempty"`
+
+	// Cursor is where the trail goes on after this event. It is not stored.
+	Cursor int64 `json:"-"`
 }

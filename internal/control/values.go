@@ -1,18 +1,23 @@
 package control
 
 import (
+	"context"
 	"io/fs"
 	"slices"
 	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 // Each type in this file has a namesake in package core, which documents its fields.
 
 // NoExpiry is the TTL of a sandbox that lives until it is killed.
 const NoExpiry time.Duration = -1
+
+// KeepForever is the Keep of a sandbox that stays stopped until it is killed.
+const KeepForever time.Duration = -1
 
 // DefaultLimits returns the limits of a sandbox whose Spec sets none.
 func DefaultLimits() driver.Limits {
@@ -32,6 +37,8 @@ type Spec struct {
 	User       string
 	Env        map[string]string
 	Entrypoint []string
+	Prepare    func(context.Context, Files) error
+	Name       string
 	Labels     map[string]string
 	Tenant     string
 
@@ -40,23 +47,45 @@ type Spec struct {
 	Limits  driver.Limits
 
 	TTL         time.Duration
+	OnExpiry    wire.Expiry
 	IdleTimeout time.Duration
+	Keep        time.Duration
 	Ephemeral   bool
+	StopOnClose bool
 }
 
 // ForkOptions are what a fork has in place of its source's settings.
 type ForkOptions struct {
-	Labels    map[string]string
-	TTL       time.Duration
-	Ephemeral bool
+	Name        string
+	Tenant      string
+	Labels      map[string]string
+	TTL         time.Duration
+	Ephemeral   bool
+	StopOnClose bool
+}
+
+// A Stop says when and why a sandbox stopped. Its JSON form is part of stored records.
+type Stop struct {
+	At          time.Time `json:"at"`
+	Reason      string    `json:"reason"`
+	OutOfMemory bool      `json:"out_of_memory,omitempty"`
+}
+
+// An Admission is a sandbox that is about to get a machine.
+type Admission struct {
+	ID     string
+	Labels map[string]string
+	IsNew  bool
 }
 
 // Info describes a sandbox.
 type Info struct {
 	ID      string
+	Name    string
 	Backend string
 	Image   driver.ImageRef
 	Paused  bool
+	Stopped bool
 	Workdir string
 	User    string
 	Labels  map[string]string
@@ -65,6 +94,7 @@ type Info struct {
 
 	Network     Network
 	NetworkMode string
+	Gateway     string
 	Secrets     []Secret
 
 	Isolation driver.Isolation
@@ -73,8 +103,13 @@ type Info struct {
 
 	CreatedAt   time.Time
 	ExpiresAt   time.Time
+	OnExpiry    wire.Expiry
 	AutoRenew   bool
 	IdleTimeout time.Duration
+
+	LastStop      Stop
+	KeepUntil     time.Time
+	SurvivesCrash bool
 }
 
 // Network is a network policy. Its JSON form is part of stored records and trails.
@@ -102,6 +137,22 @@ const (
 	NetworkTransparent = "transparent"
 	NetworkProxy       = "proxy"
 )
+
+// The values of Info.Gateway.
+const (
+	GatewayNone      = "none"
+	GatewayHere      = "this-handle"
+	GatewayElsewhere = "elsewhere"
+)
+
+// An End says when and why a sandbox ended.
+type End struct {
+	ID     string
+	Labels map[string]string
+	At     time.Time
+	Reason string
+	Killed bool
+}
 
 // A Secret is a credential that a sandbox can use and cannot read. Its JSON form is
 // stored, and never holds the value.
@@ -172,4 +223,25 @@ type Change struct {
 type PatchOptions struct {
 	NoBinary bool
 	Skip     func(Change) bool
+}
+
+// The values of Usage.Kind.
+const (
+	UsageSandbox  = "sandbox"
+	UsageSnapshot = "snapshot"
+	UsageSetup    = "setup"
+	UsageVolume   = "volume"
+	UsageTrail    = "trail"
+)
+
+// A Usage is the disk space that one thing takes.
+type Usage struct {
+	Kind       string
+	ID         string
+	Name       string
+	Labels     map[string]string
+	Tenant     string
+	Bytes      int64
+	Incomplete bool
+	Unused     bool
 }

@@ -9,6 +9,7 @@ import (
 	"fmt"
 	"io/fs"
 	"syscall"
+	"time"
 )
 
 // A Class is a kind of failure. Its code is stable and crosses the wire.
@@ -27,6 +28,7 @@ var (
 	Unsupported = &Class{"unsupported", "not supported", errors.ErrUnsupported}
 	Unavailable = &Class{"unavailable", "unavailable", nil}
 	Lost        = &Class{"lost", "the sandbox is gone", nil}
+	Stopped     = &Class{"stopped", "the sandbox stopped", nil}
 	Paused      = &Class{"paused", "the sandbox is paused", nil}
 	Limit       = &Class{"limit", "limit reached", nil}
 	IsDir       = &Class{"is_dir", "is a directory", nil}
@@ -38,7 +40,7 @@ var (
 )
 
 var classes = []*Class{
-	NotFound, Exists, Permission, Invalid, Unsupported, Unavailable, Lost, Paused,
+	NotFound, Exists, Permission, Invalid, Unsupported, Unavailable, Lost, Stopped, Paused,
 	Limit, IsDir, NotDir, NotEmpty, NoMatch, Ambiguous, Protocol,
 }
 
@@ -87,6 +89,24 @@ func FromCode(code, message string) error {
 	return errors.New(message)
 }
 
-// ErrOutOfMemory is the cause of a sandbox that is Lost because its memory limit
-// ended the whole machine, and not only a command.
+// ErrOutOfMemory is the cause of a sandbox that is Stopped or Lost because its memory
+// limit ended the whole machine, and not only a command.
 var ErrOutOfMemory = errors.New("it ran out of memory")
+
+// ExitedAt adds to the error for a guest that has exited the time at which it did.
+func ExitedAt(at time.Time, err error) error { return &exited{error: err, at: at} }
+
+// ExitTime returns the time that ExitedAt put in err, or zero.
+func ExitTime(err error) time.Time {
+	if found, ok := errors.AsType[*exited](err); ok {
+		return found.at
+	}
+	return time.Time{}
+}
+
+type exited struct {
+	error
+	at time.Time
+}
+
+func (e *exited) Unwrap() error { return e.error }

@@ -109,7 +109,7 @@ func (l *Locator) fill(ctx context.Context, path, arch string) error {
 			return err
 		}
 	}
-	return atomicfile.Write(path, program, 0o755)
+	return atomicfile.WriteDurably(path, program, 0o755)
 }
 
 // eachSource calls fn, in a fixed order, with each file that the build reads.

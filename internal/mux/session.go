@@ -7,13 +7,20 @@ import (
 	"io"
 	"net"
 	"sync"
+	"time"
 )
 
 // maxJoined is the largest payload that is copied behind its header. Not every
 // connection can write two buffers at once, and each write wakes the other side.
 const maxJoined = 16 << 10
 
-var errSessionClosed = errors.New("the session is closed")
+// goAwayGrace bounds awaitGoAway.
+const goAwayGrace = 100 * time.Millisecond
+
+var (
+	errSessionClosed = errors.New("the session is closed")
+	errWentAway      = errors.New("the guest went away")
+)
 
 // A Session is one side of a connection. It is safe for concurrent use.
 type Session struct {
@@ -43,7 +50,22 @@ func Host(conn io.ReadWriteCloser) *Session {
 
 // Serve runs the guest's side until the connection ends, and closes it. It gives
 // each new stream to accept, which must not block.
-func Serve(conn io.ReadWriteCloser, accept func(*Stream)) { newSession(conn, accept).receive() }
+func Serve(conn io.ReadWriteCloser, accept func(*Stream)) { Guest(conn, accept).Run() }
+
+// Guest returns the guest's side, for a caller that needs more than Serve.
+func Guest(conn io.ReadWriteCloser, accept func(*Stream)) *Session { return newSession(conn, accept) }
+
+// Run is Serve for a session from Guest.
+func (s *Session) Run() { s.receive() }
+
+// GoAway ends the guest's side, and tells the host that it may repeat its calls elsewhere.
+func (s *Session) GoAway() {
+	_ = s.send(nil, header{kind: kindGoAway}, nil) // A host that misses it repeats nothing.
+	s.fail(errWentAway)
+}
+
+// WentAway reports whether the guest ended the session with GoAway.
+func (s *Session) WentAway() bool { return errors.Is(context.Cause(s.life), errWentAway) }
 
 func newSession(conn io.ReadWriteCloser, accept func(*Stream)) *Session {
 	s := &Session{conn: conn, accept: accept, turn: make(chan struct{}, 1), streams: make(map[uint64]*Stream)}
@@ -134,9 +156,22 @@ func (s *Session) write(h header, payload []byte) (err error) {
 		_, err = (&net.Buffers{s.out, payload}).WriteTo(s.conn)
 	}
 	if err != nil {
+		s.awaitGoAway()
 		s.fail(err)
 	}
 	return err
+}
+
+// awaitGoAway gives the host a moment, after a failed write, to read what the guest
+// sent before it hung up.
+func (s *Session) awaitGoAway() {
+	if s.accept != nil {
+		return
+	}
+	select {
+	case <-s.life.Done():
+	case <-time.After(goAwayGrace):
+	}
 }
 
 // receive hands out frames until the session ends. It waits only for the
@@ -178,6 +213,8 @@ func (s *Session) handle(h header, r *bufio.Reader) error {
 		return stream.receive(r, int(h.size))
 	case h.kind == kindPing && mayOpen:
 		go func() { _ = s.send(nil, header{kind: kindClose, stream: h.stream}, nil) }()
+	case h.kind == kindGoAway && s.accept == nil:
+		return errWentAway
 	case h.kind == kindData && stream != nil:
 		return stream.receive(r, int(h.size))
 	case h.kind == kindData:

@@ -18,6 +18,8 @@ var (
 
 // AwaitGatewayRequest says how long to wait for one.
 type AwaitGatewayRequest struct {
+	// Besides is how many gateways do not count, since they are the caller's own.
+	Besides int32         `json:"besides,omitempty"`
 	Timeout time.Duration `json:"timeout,omitempty"`
 	// Dedicated counts only such a gateway.
 	Dedicated bool `json:"dedicated,omitempty"`

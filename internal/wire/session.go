@@ -27,11 +27,20 @@ const Magic = "\x00tiffin\n"
 // A Role is what a side declares itself to be in its greeting.
 type Role byte
 
-// The roles. An ephemeral sandbox ends when its owner's connection does.
+// The host's roles. An ephemeral sandbox ends when its owner's connection does.
 const (
-	RoleGuest  Role = 'g'
 	RoleClient Role = 'c'
 	RoleOwner  Role = 'o'
+)
+
+// The guest's roles.
+const (
+	// RoleGuest is a guest that takes calls.
+	RoleGuest Role = 'g'
+	// RoleStarting is a guest that waits for Init.
+	RoleStarting Role = 's'
+	// RoleStopped is a guest that has ended its workload, and only holds the files.
+	RoleStopped Role = 'x'
 )
 
 // Greet sends this side's greeting.

@@ -4,11 +4,12 @@ package guestrun_test
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"path/filepath"
-	"slices"
+	"reflect"
 	"strings"
 	"testing"
 
@@ -40,8 +41,11 @@ func TestServeArgsProtectTheHost(t *testing.T) {
 		mounts[0].Writable = writable
 		want.NoSetuid = writable
 		got := guestrun.ServeArgs(mounts)
-		if !slices.Equal(got, want.Args()) {
-			t.Errorf("with Writable %t, got %q, want %q", writable, got, want.Args())
+		var settings container.Settings
+		err := json.Unmarshal([]byte(got[1]), &settings)
+		want.Instance = settings.Instance // It is random.
+		if err != nil || got[0] != "serve" || settings.Instance == "" || !reflect.DeepEqual(settings, want) {
+			t.Errorf("with Writable %t, got %q (%v), want %+v", writable, got, err, want)
 		}
 	}
 }

@@ -1,56 +1,76 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
+	"iter"
 	"maps"
-	"slices"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
-// Audit returns the trail of a sandbox, oldest event first.
-func (e *Engine) Audit(ctx context.Context, id string) ([]control.Event, error) {
-	if err := ctx.Err(); err != nil {
-		return nil, err
+// repeatWindow is how much of a trail before a cursor is read, to find the events that
+// later ones repeat. A repeat that is further from its first is shown.
+const repeatWindow = 1 << 20
+
+// Audit returns the trail of a sandbox after a cursor, oldest event first.
+func (e *Engine) Audit(ctx context.Context, ref string, cursor int64) iter.Seq2[control.Event, error] {
+	return func(yield func(control.Event, error) bool) {
+		id, err := e.resolve(ctx, ref)
+		if err != nil {
+			yield(control.Event{}, err)
+			return
+		}
+		seen := make(repeatFilter)
+		for event, err := range e.auditLog.Events(id, state.RewindCursor(cursor, repeatWindow)) {
+			if err := cmp.Or(ctx.Err(), explainTrail(id, err)); err != nil {
+				yield(control.Event{}, err)
+				return
+			}
+			if !seen.isRepeat(event) && event.Cursor > cursor && !yield(event, nil) {
+				return
+			}
+		}
 	}
-	if !state.IsSandboxID(id) {
-		return nil, errNoSandbox(id)
-	}
-	events, err := e.auditLog.Read(id)
-	if errors.Is(err, fault.NotFound) {
-		return nil, errNoSandbox(id)
-	}
-	if err != nil {
-		return nil, fmt.Errorf("read the audit trail of %s: %w", id, err)
-	}
-	return withoutRepeats(events), nil
 }
 
-// withoutRepeats keeps the first of the events that get recorded more than once. Every
-// client that sees a process or the sandbox end records that, and so does each attempt
-// to start a command that has an id. After a failed attempt or a rollback, the same id
-// may start another command, which is no repeat.
-func withoutRepeats(events []control.Event) []control.Event {
-	type key struct{ kind, process string }
-	seen := make(map[key]bool)
-	return slices.DeleteFunc(events, func(event control.Event) bool {
-		switch {
-		case event.Kind == control.EventRollback:
-			maps.DeleteFunc(seen, func(k key, _ bool) bool { return k.kind != control.EventEnd })
-			return false
-		case event.Kind == control.EventExit && event.Exit == nil:
-			delete(seen, key{control.EventCommand, event.Process})
-			return false
-		case event.Exit == nil && event.Kind != control.EventEnd && event.Kind != control.EventCommand:
-			return false
-		}
-		k := key{event.Kind, event.Process}
-		repeated := seen[k]
-		seen[k] = true
-		return repeated
-	})
+// explainTrail words the error of reading a trail. It returns nil for nil.
+func explainTrail(id string, err error) error {
+	switch {
+	case err == nil:
+		return nil
+	case errors.Is(err, fault.NotFound):
+		return errNoSandbox(id)
+	}
+	return fmt.Errorf("read the audit trail of %s: %w", id, err)
+}
+
+// A repeatFilter finds the events that get recorded more than once. Every client that
+// sees a process or the sandbox end records that, and so does each attempt to start a
+// command that has an id. After a failed attempt, a rollback or a wake, the same id may
+// start another command, which is no repeat.
+type repeatFilter map[repeatKey]bool
+
+type repeatKey struct{ kind, process string }
+
+// isRepeat takes each event of a trail in turn.
+func (seen repeatFilter) isRepeat(event control.Event) bool {
+	switch {
+	case event.Kind == control.EventRollback, event.Kind == control.EventStart:
+		maps.DeleteFunc(seen, func(k repeatKey, _ bool) bool { return k.kind != control.EventEnd })
+		return false
+	case event.Kind == control.EventExit && event.Exit == nil:
+		delete(seen, repeatKey{control.EventCommand, event.Process})
+		return false
+	case event.Exit == nil && event.Kind != control.EventEnd && event.Kind != control.EventCommand:
+		return false
+	}
+	k := repeatKey{event.Kind, event.Process}
+	repeated := seen[k]
+	seen[k] = true
+	return repeated
 }

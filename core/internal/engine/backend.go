@@ -21,6 +21,16 @@ type backend struct {
 	records state.Records
 }
 
+// restarter returns the driver as one that can boot a machine again. A shared record can
+// claim that of any driver.
+func (b *backend) restarter() (driver.Restarter, error) {
+	restarter, ok := b.Driver.(driver.Restarter)
+	if !ok {
+		return nil, fault.Unsupported.Errorf("the %s backend cannot restart a machine", b.name)
+	}
+	return restarter, nil
+}
+
 // statuses returns what the runtime holds, by id.
 func (b *backend) statuses(ctx context.Context) (map[string]driver.Status, error) {
 	list, err := b.List(ctx)

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -12,52 +13,52 @@ import (
 )
 
 // Connect returns a handle on a sandbox that this or another process created. It waits
-// for a rollback, and finishes one whose process has died.
-func (e *Engine) Connect(ctx context.Context, id string) (control.Sandbox, error) {
-	h, record, err := e.openHandle(ctx, id)
+// for a rollback, and finishes one whose process has died. It wakes nothing.
+func (e *Engine) Connect(ctx context.Context, ref string) (control.Sandbox, error) {
+	h, err := e.connect(ctx, ref)
 	if err != nil {
 		return nil, err
 	}
-	record, err = h.connect(ctx, record)
+	return h, nil
+}
+
+func (e *Engine) connect(ctx context.Context, ref string) (*handle, error) {
+	h, record, err := e.openHandle(ctx, ref)
+	if err != nil {
+		return nil, err
+	}
+	if _, ended := record.HasEnded(time.Now()); ended || record.Phase != state.Stopped || record.Ephemeral {
+		record, err = h.currentRecord(ctx)
+	}
+	if err == nil && record.HasFirstGuest {
+		err = h.saveFirstSettings(ctx)
+	}
 	if err != nil {
 		h.release(control.ErrHandleClosed)
 		return nil, fmt.Errorf("connect: %w", err)
 	}
+
+	h.network.Connect()
+	if record.Phase != state.Stopped {
+		h.joinRun(ctx, record)
+	}
 	if !e.opts.ManualKeepAlive {
 		h.renewWhileOpen(record)
 	}
-	h.network.Rejoin(ctx, record)
 	return h, nil
 }
 
-// connect checks that the sandbox lives and answers, and returns its current record.
-func (h *handle) connect(ctx context.Context, record *state.Record) (*state.Record, error) {
-	if reason, ended := record.HasEnded(time.Now()); ended {
-		return nil, errLost(h.id, reason)
-	}
-	if record.IsRollingBack() {
-		current, err := h.recordAfterRollback(ctx)
-		if err != nil {
-			return nil, err
-		}
-		record = current
-	}
-	if err := h.link.Ping(ctx); err != nil {
-		return nil, err
-	}
-	if h.engine.opts.ManualKeepAlive {
-		return record, nil
-	}
-	return h.renewIfDue(ctx, record)
-}
-
 // openHandle returns a handle that has not yet reached its guest, and the record.
-func (e *Engine) openHandle(ctx context.Context, id string) (*handle, *state.Record, error) {
+func (e *Engine) openHandle(ctx context.Context, ref string) (*handle, *state.Record, error) {
+	id, err := e.resolve(ctx, ref)
+	if err != nil {
+		return nil, nil, err
+	}
 	b, record, err := e.find(ctx, id)
 	if err != nil {
 		return nil, nil, err
 	}
-	h := e.newHandle(b, record, nil, false)
+	h := e.newHandle(b, record, nil, notOwned)
 	if err := e.track(h); err != nil {
 		h.release(err)
 		return nil, nil, err
@@ -65,11 +66,9 @@ func (e *Engine) openHandle(ctx context.Context, id string) (*handle, *state.Rec
 	return h, record, nil
 }
 
-// find returns the backend and the record of a sandbox of any backend.
+// find returns the backend and the record of a sandbox of any backend. If only the
+// record is damaged, it returns the backend with the error.
 func (e *Engine) find(ctx context.Context, id string) (*backend, *state.Record, error) {
-	if !state.IsSandboxID(id) {
-		return nil, nil, errNoSandbox(id)
-	}
 	b, err := e.backendOf(ctx, id)
 	if err != nil {
 		return nil, nil, fmt.Errorf("sandbox %s: %w", id, err)
@@ -77,6 +76,9 @@ func (e *Engine) find(ctx context.Context, id string) (*backend, *state.Record, 
 	record, err := b.records.Get(ctx, id)
 	if errors.Is(err, fault.NotFound) {
 		return nil, nil, e.explainMissing(id)
+	}
+	if errors.Is(err, state.ErrDamaged) {
+		return b, nil, errDamaged(id)
 	}
 	if err != nil {
 		return nil, nil, fmt.Errorf("sandbox %s: %w", id, err)
@@ -89,7 +91,7 @@ func (e *Engine) find(ctx context.Context, id string) (*backend, *state.Record, 
 func (e *Engine) backendOf(ctx context.Context, id string) (*backend, error) {
 	record, err := e.dir.Record(id)
 	if err != nil {
-		return e.primary, nil
+		return e.backendNamed(ctx, cmp.Or(e.dir.BackendOf(id), e.primary.name))
 	}
 	return e.backendNamed(ctx, record.Backend)
 }
@@ -112,12 +114,8 @@ func (e *Engine) explainMissing(id string) error {
 // endInTrail returns what a sandbox's audit trail says of its end. A state directory
 // from the first release has the reason nowhere else. It only words an error.
 func (e *Engine) endInTrail(id string) (message string, found bool) {
-	events, err := e.auditLog.Read(id)
-	if err != nil {
-		return "", false
-	}
-	for _, event := range events {
-		if event.Kind == control.EventEnd {
+	for event, err := range e.auditLog.Events(id, 0) {
+		if err == nil && event.Kind == control.EventEnd {
 			return event.Detail, true
 		}
 	}
@@ -125,5 +123,5 @@ func (e *Engine) endInTrail(id string) (message string, found bool) {
 }
 
 func errNoSandbox(id string) error {
-	return fault.NotFound.Errorf("there is no sandbox %q (`tiffin ls` lists them)", id)
+	return fault.NotFound.Errorf("there is no sandbox %q (`tiffin ls --all` lists them)", id)
 }

@@ -34,6 +34,10 @@ func (e *Engine) Create(ctx context.Context, spec control.Spec) (control.Sandbox
 // create finds what a Spec's checkout, set-up script and image stand for, and creates
 // a sandbox from those.
 func (e *Engine) create(ctx context.Context, spec control.Spec) (*handle, error) {
+	// A name that is taken is found again later, but only after all the slow work.
+	if err := e.checkNameIsFree(ctx, spec); err != nil {
+		return nil, err
+	}
 	var checkout *repo.Checkout
 	if spec.Repo != "" {
 		opened, err := repo.Open(ctx, spec.Repo)
@@ -90,6 +94,16 @@ func (e *Engine) createNew(ctx context.Context, b *backend, plan bootPlan) (*han
 	e.sweepIfDue()
 
 	id := state.NewSandboxID()
+	releaseName, err := e.takeName(ctx, plan.spec, id)
+	if err != nil {
+		return nil, err
+	}
+	defer releaseName()
+	admitted, err := e.admit(ctx, control.Admission{ID: id, Labels: plan.spec.Labels, IsNew: true})
+	if err != nil {
+		return nil, err
+	}
+	defer admitted()
 	unlock, err := e.dir.Lock(ctx, id)
 	if err != nil {
 		return nil, fmt.Errorf("record a new sandbox: %w", fault.DiskFull(err))
@@ -101,10 +115,19 @@ func (e *Engine) createNew(ctx context.Context, b *backend, plan bootPlan) (*han
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("create sandbox: %w", fault.DiskFull(err)), e.undoCreate(ctx, b, id))
 	}
+	h.booting.Store(false)
 	if !e.opts.ManualKeepAlive {
 		h.renewWhileOpen(record)
 	}
 	return h, nil
+}
+
+// admit asks Options.Admit, if there is one. The caller must call done.
+func (e *Engine) admit(ctx context.Context, admission control.Admission) (done func(), err error) {
+	if e.opts.Admit == nil {
+		return func() {}, nil
+	}
+	return e.opts.Admit(ctx, admission)
 }
 
 // undoCreate removes a sandbox that never came to be. The caller holds its lock.
@@ -118,9 +141,12 @@ func (e *Engine) undoCreate(ctx context.Context, b *backend, id string) error {
 	return errors.Join(err, e.auditLog.Delete(id))
 }
 
-// startEntrypoint starts a new sandbox's first background command.
+// startEntrypoint starts the first background command of a run. It wakes nothing.
 func (h *handle) startEntrypoint(ctx context.Context, args []string) error {
-	process, err := h.Commands().Start(ctx, wire.StartRequest{Args: wire.Convert[wire.Text](args)}, control.Streams{})
+	direct := *h.workload
+	direct.Link = h.link
+	request := wire.StartRequest{Args: wire.Convert[wire.Text](args)}
+	process, err := direct.Commands().Start(ctx, request, control.Streams{})
 	if err != nil {
 		return err
 	}

@@ -25,8 +25,15 @@ const (
 )
 
 func (h *handle) Diff(ctx context.Context) ([]control.Change, error) {
+	record, err := h.record(ctx)
+	if err != nil {
+		return nil, err
+	}
+	if record.BaselineLost {
+		return nil, errBaselineLost
+	}
 	var changes []control.Change
-	err := link.Download(ctx, h.link, wire.Changes, wire.None{}, func(call *link.Call) (err error) {
+	err = link.Download(ctx, h.workload.Link, wire.Changes, wire.None{}, func(call *link.Call) (err error) {
 		changes, err = receiveChanges(call)
 		return err
 	})

@@ -17,16 +17,21 @@ import (
 // process dies between the steps, a sweep does the rest.
 
 var (
-	reasonKilled  = state.Reason{Code: state.ReasonKilled, Message: "it was killed"}
-	reasonRemoved = state.Reason{Code: state.ReasonRemoved, Message: "it was removed"}
+	reasonKilled    = state.Reason{Code: state.ReasonKilled, Message: "it was killed"}
+	reasonOwnerGone = state.Reason{Code: state.ReasonOwnerGone, Message: "the process that made it ended"}
+	reasonRemoved   = state.Reason{Code: state.ReasonRemoved, Message: "it was removed"}
 )
 
-// Kill ends a sandbox by id, even one whose guest does not answer.
-func (e *Engine) Kill(ctx context.Context, id string) error {
+// Kill ends a sandbox, even one whose guest does not answer or whose record is damaged.
+func (e *Engine) Kill(ctx context.Context, ref string) error {
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
-	b, _, err := e.find(ctx, id)
+	id, err := e.resolve(ctx, ref)
 	if err != nil {
+		return err
+	}
+	b, _, err := e.find(ctx, id)
+	if err != nil && !errors.Is(err, state.ErrDamaged) {
 		return err
 	}
 	return e.kill(ctx, b, id, true)
@@ -35,18 +40,23 @@ func (e *Engine) Kill(ctx context.Context, id string) error {
 func (h *handle) Kill(ctx context.Context) error {
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
+	h.markKilled()
 	h.release(fault.Lost.Errorf("sandbox %s was killed", h.id))
 	_, err := h.backend.records.Get(ctx, h.id)
-	return h.engine.kill(ctx, h.backend, h.id, err == nil)
+	return h.engine.kill(ctx, h.backend, h.id, !errors.Is(err, fault.NotFound))
 }
 
-// kill ends a sandbox without first waiting for its lock, whose holder may be waiting
-// on the guest. If the sandbox has no record, it only removes whatever is left.
+// kill ends a sandbox. If the sandbox has no record, it only removes whatever is left.
 func (e *Engine) kill(ctx context.Context, b *backend, id string, hasRecord bool) error {
 	if hasRecord {
 		e.markEnded(id, reasonKilled)
 	}
-	if err := b.Destroy(ctx, id); err != nil {
+	unlock, err := e.lockToKill(ctx, b, id)
+	if err == nil {
+		defer unlock()
+		err = b.Destroy(ctx, id)
+	}
+	if err != nil {
 		// The machine may still hold the caller's work, so the sandbox lives on.
 		_, getErr := b.records.Get(ctx, id)
 		if hasRecord && !errors.Is(getErr, fault.NotFound) {
@@ -57,16 +67,22 @@ func (e *Engine) kill(ctx context.Context, b *backend, id string, hasRecord bool
 	if hasRecord {
 		e.recordEnd(id, reasonKilled)
 	}
-
-	unlock, err := e.dir.Lock(ctx, id)
-	if err != nil {
-		return fmt.Errorf("kill sandbox %s: %w", id, err)
-	}
-	defer unlock()
 	if err := e.deleteState(id); err != nil {
 		return fmt.Errorf("kill sandbox %s: %w", id, err)
 	}
 	return nil
+}
+
+// lockToKill takes a sandbox's lock. A holder may be waiting on the guest, so it is not
+// waited for until the machine has been destroyed.
+func (e *Engine) lockToKill(ctx context.Context, b *backend, id string) (unlock func(), err error) {
+	unlock, err = e.dir.TryLock(id)
+	if err == nil {
+		return unlock, nil
+	}
+	// A failure may come of the holder's work, and the caller destroys it again.
+	_ = b.Destroy(ctx, id)
+	return e.dir.Lock(ctx, id)
 }
 
 // end takes a sandbox through all three steps. The caller holds its lock.
@@ -113,10 +129,6 @@ func (h *handle) explainLoss(ctx context.Context, cause error) error {
 	if reason, ended := h.engine.dir.EndReason(h.id); ended {
 		return errLost(h.id, reason)
 	}
-	if h.engine.dir.HasRollback(h.id) {
-		busy := fault.Lost.Errorf("sandbox %s is in the middle of a rollback", h.id)
-		return fault.WithHint(busy, "connect to it again")
-	}
 	if errors.Is(cause, fault.NotFound) {
 		return errLost(h.id, reasonRemoved)
 	}
@@ -132,9 +144,17 @@ func reasonOfDeath(cause error) state.Reason {
 	return reason
 }
 
-// errLost returns the error of a call on a sandbox that has ended.
+// A lostError is the error of a call on a sandbox that has ended.
+type lostError struct {
+	error
+	reason state.Reason
+}
+
+func (e *lostError) Unwrap() error { return e.error }
+
 func errLost(id string, reason state.Reason) error {
-	err := fault.Lost.Errorf("sandbox %s has ended and its state is lost: %s", id, reason.Message)
+	message := fault.Lost.Errorf("sandbox %s has ended and its state is lost: %s", id, reason.Message)
+	err := &lostError{error: message, reason: reason}
 	if reason.Code == state.ReasonOutOfMemory {
 		return fault.Mark(fault.ErrOutOfMemory, err)
 	}

@@ -27,6 +27,8 @@ import (
 const (
 	// cleanupTimeout bounds work that must run even if its caller's context is done.
 	cleanupTimeout = 2 * time.Minute
+	// machineTimeout bounds such work if it saves or restores all of a sandbox's files.
+	machineTimeout = 30 * time.Minute
 	// sweepGrace is how long Close waits for a sweep. Without it, short-lived programs
 	// would never finish one.
 	sweepGrace = 2 * time.Second
@@ -42,6 +44,8 @@ type Options struct {
 	MaxLifetime     time.Duration
 	MaxSetups       int
 	ManualKeepAlive bool
+	Admit           func(context.Context, control.Admission) (done func(), err error)
+	AdmitWrite      func(ctx context.Context, id string) error
 
 	Upstream gateway.Upstream
 	Logger   *slog.Logger
@@ -58,6 +62,8 @@ type Engine struct {
 	dir      *state.Dir
 	layers   state.Layers
 	auditLog state.AuditLog
+	reserve  state.Reserve
+	stopped  stoppedSizes
 
 	sweepCtx   context.Context // ends with Close
 	stopSweeps context.CancelFunc
@@ -83,6 +89,7 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 			Progress: opts.Progress,
 		},
 	}
+	e.host.Exists = func(id string) bool { return e.dir.IsKnown(id) }
 	if err := e.openState(); err != nil {
 		return nil, fmt.Errorf("open the state folder (set TIFFIN_HOME to use another): %w", err)
 	}
@@ -97,6 +104,7 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 }
 
 func (e *Engine) openState() (err error) {
+	e.reserve = state.ReserveOf(e.opts.Home)
 	e.layers = state.NewDirLayers(e.opts.Home)
 	e.dir, err = state.OpenDir(e.opts.Home)
 	if err != nil {

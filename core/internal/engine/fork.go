@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"maps"
+	"slices"
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
@@ -33,11 +34,11 @@ func (h *handle) Fork(ctx context.Context, opts control.ForkOptions) (control.Sa
 		return nil, fault.DiskFull(err)
 	}
 	defer draft.Close()
-	snapshot, err := h.capture(ctx, record, draft)
+	snapshot, err := h.capture(ctx, h.workload.Link, record, draft)
 	if err != nil {
 		return nil, fault.DiskFull(err)
 	}
-	plan := bootPlan{spec: spec, snapshot: snapshot, keepBaseline: true, grant: grant}
+	plan := bootPlan{spec: spec, snapshot: snapshot, keepBaseline: true, imageID: record.ImageID, grant: grant}
 	fork, err := h.engine.createNew(ctx, h.backend, plan)
 	if err != nil {
 		return nil, err
@@ -48,13 +49,15 @@ func (h *handle) Fork(ctx context.Context, opts control.ForkOptions) (control.Sa
 
 // forkSpec returns the valid Spec of a fork of the recorded sandbox.
 func (h *handle) forkSpec(ctx context.Context, record *state.Record, opts control.ForkOptions) (control.Spec, error) {
-	settings, err := link.Do(ctx, h.link, wire.Settings, wire.None{})
+	settings, err := link.Do(ctx, h.workload.Link, wire.Settings, wire.None{})
 	if err != nil {
 		return control.Spec{}, err
 	}
 	spec := specOf(record, settings.Env)
 	spec.TTL = cmp.Or(opts.TTL, spec.TTL)
-	spec.Ephemeral = opts.Ephemeral
+	spec.Name = opts.Name
+	spec.Tenant = cmp.Or(opts.Tenant, spec.Tenant)
+	spec.Ephemeral, spec.StopOnClose = opts.Ephemeral, opts.StopOnClose
 	maps.Copy(spec.Labels, opts.Labels)
 
 	// The rules are exactly the source's, which may have closed the host of a secret.
@@ -70,7 +73,10 @@ func (h *handle) forkSpec(ctx context.Context, record *state.Record, opts contro
 	if err := validate.Spec(spec); err != nil {
 		return control.Spec{}, err
 	}
-	return spec, validate.Lifetime(spec.TTL, h.engine.opts.MaxLifetime)
+	if err := checkMountsUnchanged(record, spec.Mounts); err != nil {
+		return control.Spec{}, err
+	}
+	return spec, h.engine.checkNameIsFree(ctx, spec)
 }
 
 // specOf returns the Spec of a machine like the recorded one, before any layers and
@@ -79,15 +85,21 @@ func specOf(r *state.Record, env []wire.Text) control.Spec {
 	spec := control.Spec{
 		Image:       r.Image,
 		Toolchains:  r.Toolchains,
-		Mounts:      r.Mounts,
+		Mounts:      slices.Clone(r.Mounts),
 		Workdir:     r.Workdir,
 		User:        r.User,
 		Env:         make(map[string]string),
 		Labels:      make(map[string]string),
 		Limits:      r.Required,
 		IdleTimeout: r.IdleTimeout,
+		Tenant:      r.Tenant,
+		OnExpiry:    r.OnExpiry,
+		Keep:        r.Keep,
 	}
 	maps.Copy(spec.Labels, r.Labels)
+	for i, mount := range spec.Mounts {
+		spec.Mounts[i].Source = cmp.Or(r.RealSources[mount.Source], mount.Source)
+	}
 	for _, entry := range env {
 		name, value, ok := strings.Cut(string(entry), "=")
 		if ok && name != "" {

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
@@ -21,11 +22,22 @@ import (
 type handle struct {
 	id      string
 	workdir string
-	// isOwner says that the sandbox is ephemeral, and ends when this handle does.
-	isOwner bool
+	owner   ownership
+	// disown lets other processes see that an ephemeral sandbox has no owner. It may be nil.
+	disown func()
 
-	engine   *Engine
-	backend  *backend
+	// booting says that the holder of the sandbox's lock is using the handle to set up
+	// a machine. It then takes the guest as it is, and neither wakes nor waits.
+	booting atomic.Bool
+	// joinedRun is the run of the sandbox that the handle is ready to use, or noRun.
+	joinedRun atomic.Int64
+	// lastStop is the latest that the handle has seen in the record.
+	lastStop atomic.Pointer[control.Stop]
+
+	engine  *Engine
+	backend *backend
+	// link wakes nothing, unlike the workload's. If the sandbox does not run, its calls
+	// fail with an error of class Stopped, which only says that it is time to settle.
 	link     *link.Link
 	trail    *state.Trail
 	workload *workload.Workload
@@ -35,29 +47,59 @@ type handle struct {
 	cancel  context.CancelCauseFunc
 	tasksMu sync.Mutex // orders the start of a task against the end of ctx
 	tasks   sync.WaitGroup
+
+	killed     context.Context // ends as soon as Kill is called
+	markKilled context.CancelFunc
+}
+
+// noRun is the joinedRun of a handle that has not yet used its sandbox.
+const noRun = -1
+
+// An ownership says what becomes of a sandbox when a handle is closed, or its process dies.
+type ownership int
+
+const (
+	notOwned ownership = iota
+	endsWithHandle
+	stopsWithHandle
+)
+
+func ownershipOf(spec control.Spec) ownership {
+	switch {
+	case spec.Ephemeral:
+		return endsWithHandle
+	case spec.StopOnClose:
+		return stopsWithHandle
+	}
+	return notOwned
 }
 
 var _ control.Sandbox = (*handle)(nil)
 
 // newHandle returns a handle, which the caller must release. If conn is not nil, the
 // handle owns it, and uses it before it dials.
-func (e *Engine) newHandle(b *backend, record *state.Record, conn io.ReadWriteCloser, isOwner bool) *handle {
-	h := &handle{id: record.ID, workdir: record.Workdir, isOwner: isOwner, engine: e, backend: b}
+func (e *Engine) newHandle(b *backend, record *state.Record, conn io.ReadWriteCloser, owner ownership) *handle {
+	h := &handle{id: record.ID, workdir: record.Workdir, owner: owner, engine: e, backend: b}
 	h.ctx, h.cancel = context.WithCancelCause(context.Background())
+	h.killed, h.markKilled = context.WithCancel(context.Background())
+	h.joinedRun.Store(noRun)
+	h.lastStop.Store(new(record.LastStop))
 	role := wire.RoleClient
-	if isOwner {
+	if owner != notOwned {
 		role = wire.RoleOwner
 	}
-	h.link = link.New(conn, h.dial, role)
+	h.link = link.New(conn, h, role)
 	h.trail = state.NewTrail(e.auditLog, h.id, e.opts.Logger)
 	h.workload = &workload.Workload{
 		SandboxID:   h.id,
 		Workdir:     h.workdir,
-		Link:        h.link,
+		Link:        h.link.Waking(h),
 		Trail:       h.trail,
 		Logger:      e.opts.Logger,
 		Go:          h.goTask,
 		PausedSince: h.pausedSince,
+		PortsDueBy:  h.portsDueBy,
+		AdmitWrite:  h.admitWrite,
 	}
 	h.network = network.New(network.Config{
 		SandboxID:    h.id,
@@ -100,13 +142,21 @@ func (h *handle) Files() control.Files           { return h.workload.Files() }
 func (h *handle) Code() control.Code             { return h.workload.Code() }
 func (h *handle) Ports() control.Ports           { return h.workload.Ports() }
 func (h *handle) Ping(ctx context.Context) error { return h.link.Ping(ctx) }
+func (h *handle) LastStop() control.Stop         { return *h.lastStop.Load() }
 
 func (h *handle) Close() error {
-	if h.isOwner {
+	var err error
+	switch {
+	case h.owner == endsWithHandle:
 		return h.Kill(context.Background())
+	case h.owner == stopsWithHandle && h.ctx.Err() == nil:
+		err = h.stop(context.Background(), "the program that made it closed it")
 	}
 	h.release(control.ErrHandleClosed)
-	return nil
+	if errors.Is(err, fault.Lost) {
+		return nil
+	}
+	return err
 }
 
 // release stops all that the handle does. Later calls fail with cause.
@@ -117,6 +167,9 @@ func (h *handle) release(cause error) {
 	h.tasksMu.Unlock()
 	h.tasks.Wait()
 	h.trail.Close()
+	if h.disown != nil {
+		h.disown()
+	}
 	h.engine.untrack(h)
 }
 
@@ -130,17 +183,62 @@ func (h *handle) goTask(task func(context.Context)) {
 	}
 }
 
-// dial opens a stream to the guest, or says why the sandbox is gone.
-func (h *handle) dial(ctx context.Context) (io.ReadWriteCloser, error) {
+// Dial implements link.Peer. If the sandbox is gone, the error says why.
+func (h *handle) Dial(ctx context.Context) (io.ReadWriteCloser, error) {
 	conn, err := h.backend.Dial(ctx, h.id)
-	if errors.Is(err, fault.Lost) || errors.Is(err, fault.NotFound) {
+	switch {
+	case !isGone(err):
+		return conn, err
+	case h.booting.Load():
 		return nil, h.explainLoss(ctx, err)
 	}
-	return conn, err
+	if _, err := h.record(ctx); err != nil {
+		return nil, err
+	}
+	return nil, errNotRunning(h.id)
 }
+
+// Identify implements link.Peer. A guest takes calls only once its record says so.
+func (h *handle) Identify(ctx context.Context, role wire.Role) (run int, err error) {
+	if h.booting.Load() {
+		return int(h.joinedRun.Load()), nil
+	}
+	record, err := h.record(ctx)
+	if err != nil {
+		return 0, err
+	}
+	if role != wire.RoleGuest || record.Phase != state.Running && record.Phase != state.Paused {
+		return 0, errNotRunning(h.id)
+	}
+	return record.Run, nil
+}
+
+// isGone reports whether a driver's error says that a guest is.
+func isGone(err error) bool { return errors.Is(err, fault.Lost) || errors.Is(err, fault.NotFound) }
+
+func errNotRunning(id string) error { return fault.Stopped.Errorf("sandbox %s is not running", id) }
 
 // pausedSince reports whether the sandbox has been paused at any time since t.
 func (h *handle) pausedSince(t time.Time) bool {
 	record, err := h.record(h.ctx)
-	return err == nil && (record.Phase == state.Paused || record.ResumedAt.After(t))
+	return err == nil && (record.Phase == state.Paused || record.IsDueToPause(time.Now()) || record.ResumedAt.After(t))
+}
+
+// portsDueBy returns how long a port may stay closed because the sandbox has only just
+// woken, and its entrypoint is still starting.
+func (h *handle) portsDueBy(ctx context.Context) time.Time {
+	const entrypointStartTime = 30 * time.Second
+	record, err := h.record(ctx)
+	if err != nil {
+		return time.Time{}
+	}
+	return record.EntrypointAt.Add(entrypointStartTime)
+}
+
+// admitWrite asks Options.AdmitWrite, if there is one.
+func (h *handle) admitWrite(ctx context.Context) error {
+	if h.engine.opts.AdmitWrite == nil || h.booting.Load() {
+		return nil
+	}
+	return h.engine.opts.AdmitWrite(ctx, h.id)
 }

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"math"
@@ -13,18 +14,12 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-// never is the wait for a renewal that will not be needed.
+// never is a wait with no end.
 const never time.Duration = math.MaxInt64
-
-// errFixedDeadline stops an automatic renewal of a sandbox that has been given a TTL.
-var errFixedDeadline = errors.New("the deadline is fixed")
 
 func (h *handle) Renew(ctx context.Context, ttl time.Duration) (time.Time, error) {
 	record, err := h.update(ctx, func(r *state.Record) error {
 		if ttl != 0 {
-			if !r.NotAfter.IsZero() && (ttl == control.NoExpiry || ttl > time.Until(r.NotAfter)) {
-				return fault.Invalid.Errorf("it may not live past %s", r.NotAfter.Format(time.RFC3339))
-			}
 			r.TTL = max(ttl, 0) // NoExpiry is stored as zero.
 			r.AutoRenew = false
 		}
@@ -34,6 +29,9 @@ func (h *handle) Renew(ctx context.Context, ttl time.Duration) (time.Time, error
 		return time.Time{}, err
 	}
 	detail := "no expiry"
+	if record.AutoRenew {
+		detail = "for as long as it is used"
+	}
 	if !record.ExpiresAt.IsZero() {
 		detail = "until " + record.ExpiresAt.Format(time.RFC3339)
 	}
@@ -41,23 +39,31 @@ func (h *handle) Renew(ctx context.Context, ttl time.Duration) (time.Time, error
 }
 
 func (h *handle) KeepAlive(ctx context.Context) (time.Duration, error) {
-	record, err := h.record(ctx)
+	// The lock keeps this from undoing, in the guest, a TTL that is being given.
+	unlock, err := h.lock(ctx)
 	if err != nil {
 		return 0, err
 	}
-	record, err = h.renewIfDue(ctx, record)
-	if err != nil {
+	defer unlock()
+	record, err := h.settle(ctx)
+	if err != nil || !record.AutoRenew {
 		return 0, err
 	}
-	next := untilRenewal(record)
-	if next == never {
-		return 0, nil
+	// A paused sandbox is idle, whoever has a handle on it.
+	if record.Phase == state.Running {
+		err = h.sendDeadline(ctx, record)
 	}
-	return max(next, time.Millisecond), nil
+	if err != nil && !errors.Is(err, fault.Stopped) {
+		return 0, err
+	}
+	return renewalInterval(record), nil
 }
 
 func (h *handle) Pause(ctx context.Context) error {
 	_, err := h.update(ctx, func(r *state.Record) error {
+		if r.Phase == state.Stopped {
+			return nil // It has no processes to freeze.
+		}
 		r.Enter(state.Paused)
 		_, err := link.Do(ctx, h.link, wire.Pause, wire.None{})
 		return err
@@ -69,7 +75,18 @@ func (h *handle) Pause(ctx context.Context) error {
 }
 
 func (h *handle) Resume(ctx context.Context) error {
+	if err := h.Wake(ctx); err != nil {
+		return err
+	}
 	_, err := h.update(ctx, func(r *state.Record) error {
+		if r.Phase == state.Stopped {
+			return errStopped(h.id, r.LastStop)
+		}
+		if r.OnExpiry == wire.ExpiryPauses && !r.ExpiresAt.After(time.Now()) {
+			if err := h.restartTTL(ctx, r); err != nil {
+				return err
+			}
+		}
 		r.Enter(state.Running)
 		r.ResumedAt = time.Now()
 		_, err := link.Do(ctx, h.link, wire.Resume, wire.None{})
@@ -81,24 +98,35 @@ func (h *handle) Resume(ctx context.Context) error {
 	return h.trail.Record(control.Event{Kind: control.EventResume})
 }
 
-// renewWhileOpen renews a sandbox that was given no TTL, for as long as the handle is open.
+// recordExpiryPause records the pause that a sandbox's deadline has caused. The guest's
+// clock may be a moment behind. The caller holds the sandbox's lock.
+func (h *handle) recordExpiryPause(ctx context.Context, record *state.Record) error {
+	if _, err := link.Do(ctx, h.link, wire.Pause, wire.None{}); err != nil {
+		return err
+	}
+	record.Enter(state.Paused)
+	h.trail.RecordOutcome(nil, control.Event{Kind: control.EventPause, Detail: "it expired"})
+	return h.backend.records.Put(ctx, record)
+}
+
+// renewWhileOpen keeps a sandbox that was given no TTL from stopping for want of use,
+// for as long as the handle is open. It wakes nothing.
 func (h *handle) renewWhileOpen(record *state.Record) {
-	wait := untilRenewal(record)
-	if wait == never {
+	if !record.AutoRenew {
 		return
 	}
-	retryDelay := record.TTL / 10
+	wait, retryDelay := renewalInterval(record), record.TTL/10
 	h.goTask(func(ctx context.Context) {
-		for wait != never {
+		for wait > 0 {
 			select {
 			case <-time.After(wait):
 			case <-ctx.Done():
 				return
 			}
-			renewed, err := h.autoRenew(ctx)
+			next, err := h.KeepAlive(ctx)
 			switch {
 			case err == nil:
-				wait = untilRenewal(renewed)
+				wait = next
 			case errors.Is(err, fault.Lost), errors.Is(err, control.ErrHandleClosed), ctx.Err() != nil:
 				return
 			default:
@@ -109,71 +137,68 @@ func (h *handle) renewWhileOpen(record *state.Record) {
 	})
 }
 
-// renewIfDue returns the record after an automatic renewal, or as it is if none is due.
-func (h *handle) renewIfDue(ctx context.Context, record *state.Record) (*state.Record, error) {
-	if untilRenewal(record) > 0 {
-		return record, nil
-	}
-	return h.autoRenew(ctx)
-}
-
-// autoRenew renews the sandbox, unless somebody has set its deadline meanwhile.
-func (h *handle) autoRenew(ctx context.Context) (*state.Record, error) {
-	record, err := h.update(ctx, func(r *state.Record) error {
-		if !r.AutoRenew {
-			return errFixedDeadline
-		}
-		return h.restartTTL(ctx, r)
-	})
-	if errors.Is(err, errFixedDeadline) {
-		return h.record(ctx)
-	}
-	return record, err
-}
+// renewalInterval leaves room for a renewal to fail.
+func renewalInterval(r *state.Record) time.Duration { return max(r.TTL/3, time.Millisecond) }
 
 // restartTTL moves the deadline to a TTL from now, in the record and in the guest.
 func (h *handle) restartTTL(ctx context.Context, r *state.Record) error {
 	r.ExpiresAt = deadline(r, time.Now())
 	err := h.sendDeadline(ctx, r)
 	_, expired := r.HasEnded(time.Now())
-	if errors.Is(err, fault.Lost) && expired && h.link.Err() == nil {
+	if (errors.Is(err, fault.Lost) || errors.Is(err, fault.Stopped)) && expired && h.link.Err() == nil {
 		return nil // The renewal took effect, and its deadline came before the guest's answer.
 	}
 	return err
 }
 
-// sendDeadline tells the guest when to exit, which it does even if every client is gone.
+// sendDeadline tells a guest that runs when to stop or exit, which it does even if every
+// client is gone.
 func (h *handle) sendDeadline(ctx context.Context, r *state.Record) error {
-	_, err := link.Do(ctx, h.link, wire.Renew, wire.RenewRequest{TTL: timeLeft(r)})
+	if r.Phase == state.Stopped {
+		return nil
+	}
+	_, err := link.Do(ctx, h.link, wire.Renew, renewRequest(r))
 	return err
+}
+
+// renewRequest returns a record's deadline or lease as the guest takes it.
+func renewRequest(r *state.Record) wire.RenewRequest {
+	req := wire.RenewRequest{TTL: timeUntil(r.ExpiresAt)}
+	if r.AutoRenew {
+		req = wire.RenewRequest{TTL: r.TTL, Lease: true}
+	}
+	// The first release's guest has only the one deadline.
+	if left := timeUntil(r.NotAfter); r.HasFirstGuest && left > 0 {
+		req.TTL = min(cmp.Or(req.TTL, left), left)
+	}
+	return req
+}
+
+// startClocks sets the deadlines of a run that begins at now. A TTL that is still
+// running goes on.
+func startClocks(r *state.Record, now time.Time) {
+	if !r.ExpiresAt.After(now) {
+		r.ExpiresAt = deadline(r, now)
+	}
+	r.NotAfter = time.Time{}
+	if r.MaxRun > 0 {
+		r.NotAfter = now.Add(r.MaxRun)
+	}
 }
 
 // deadline returns when a sandbox that is renewed at now expires, or zero for never.
 func deadline(r *state.Record, now time.Time) time.Time {
-	if r.TTL == 0 {
+	if r.TTL == 0 || r.AutoRenew {
 		return time.Time{}
 	}
-	at := now.Add(r.TTL)
-	if !r.NotAfter.IsZero() && at.After(r.NotAfter) {
-		return r.NotAfter
-	}
-	return at
+	return now.Add(r.TTL)
 }
 
-// timeLeft returns a record's deadline as the guest takes it. That is a duration, since
-// their clocks may differ, and is zero only for never.
-func timeLeft(r *state.Record) time.Duration {
-	if r.ExpiresAt.IsZero() {
+// timeUntil returns a deadline as the guest takes it. That is a duration, since their
+// clocks may differ, and is zero only for never.
+func timeUntil(deadline time.Time) time.Duration {
+	if deadline.IsZero() {
 		return 0
 	}
-	return max(time.Until(r.ExpiresAt), time.Nanosecond)
-}
-
-// untilRenewal returns how long until an automatic renewal is due, which is when a
-// third of the TTL has gone.
-func untilRenewal(r *state.Record) time.Duration {
-	if !r.AutoRenew || r.ExpiresAt.Equal(r.NotAfter) {
-		return never
-	}
-	return time.Until(r.ExpiresAt) - r.TTL/3*2
+	return max(time.Until(deadline), time.Nanosecond)
 }

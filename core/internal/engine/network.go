@@ -10,14 +10,21 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 )
 
-// ServeNetwork holds the gateway of a sandbox until that ends or ctx does. Unlike a
+// ServeNetwork holds the gateway of a sandbox until that stops or ctx ends. Unlike a
 // handle from Connect, it does not keep the sandbox alive.
 func (e *Engine) ServeNetwork(ctx context.Context, id string, ready func()) error {
-	h, record, err := e.openHandle(ctx, id)
+	h, _, err := e.openHandle(ctx, id)
 	if err != nil {
 		return err
 	}
 	defer h.release(control.ErrHandleClosed)
+	record, err := h.currentRecord(ctx)
+	if err != nil {
+		return err
+	}
+	if record.Phase == state.Stopped {
+		return errStopped(h.id, record.LastStop)
+	}
 	if err := h.network.Serve(ctx, record, ready); err != nil {
 		return fmt.Errorf("serve the network of sandbox %s: %w", id, err)
 	}
@@ -33,6 +40,9 @@ func (h *handle) UpdateNetwork(ctx context.Context, change func(*control.Network
 	updateGrant := sync.OnceValue(func() error { return h.backend.records.UpdateGrant(h.id, changeAndCheck) })
 
 	record, err := h.update(ctx, func(r *state.Record) error {
+		if r.Phase != state.Stopped {
+			h.joinRun(ctx, r)
+		}
 		rules := r.Network.Rules()
 		if err := changeAndCheck(&rules); err != nil {
 			return err

@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
+	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
 )
@@ -13,10 +14,10 @@ import (
 // lockGrace outlasts a handle that takes the lock to learn why its guest is gone.
 const lockGrace = 2 * time.Second
 
-// reap removes one sandbox if it has ended, has died or has no usable record, and
-// reports whether it did. The sweep says whether it found the sandbox dead: recorded,
-// and not running. Reap leaves one that stays locked, since somebody is then creating,
-// renewing or rolling it back.
+// reap looks into one sandbox. It removes one that has ended or was left half made, and
+// reports whether it did. Of one that has stopped, it finishes the stop. The sweep says
+// whether it found the sandbox dead: recorded, and not running. Reap leaves one that stays
+// locked, since somebody is then at work on it.
 func (e *Engine) reap(ctx context.Context, b *backend, id string, foundDead bool) (bool, error) {
 	if !state.IsSandboxID(id) {
 		return false, nil
@@ -37,7 +38,9 @@ func (e *Engine) reap(ctx context.Context, b *backend, id string, foundDead bool
 	switch {
 	case errors.Is(err, fault.NotFound) && b.records.Shared():
 		return e.reapSharedOrphan(ctx, b, id)
-	case errors.Is(err, fault.NotFound), errors.Is(err, fault.Invalid):
+	case errors.Is(err, state.ErrDamaged):
+		return e.reapDamaged(ctx, b, id)
+	case errors.Is(err, fault.NotFound):
 		if err := b.Destroy(ctx, id); err != nil {
 			return false, err
 		}
@@ -48,7 +51,7 @@ func (e *Engine) reap(ctx context.Context, b *backend, id string, foundDead bool
 		return false, err
 	}
 
-	reason, ended, err := e.confirmEnd(ctx, b, record, foundDead)
+	reason, ended, err := e.confirmEnd(ctx, b, record)
 	if err != nil || !ended {
 		return false, err
 	}
@@ -61,6 +64,11 @@ func (e *Engine) lockForReaping(ctx context.Context, id string, foundDead bool) 
 	if !foundDead {
 		return e.dir.TryLock(id)
 	}
+	return e.lockWithinGrace(ctx, id)
+}
+
+// lockWithinGrace takes a sandbox's lock, or soon fails with filelock.ErrBusy.
+func (e *Engine) lockWithinGrace(ctx context.Context, id string) (unlock func(), err error) {
 	ctx, cancel := context.WithTimeoutCause(ctx, lockGrace, filelock.ErrBusy)
 	defer cancel()
 	return e.dir.Lock(ctx, id)
@@ -68,7 +76,7 @@ func (e *Engine) lockForReaping(ctx context.Context, id string, foundDead bool) 
 
 // confirmEnd decides, under the sandbox's lock, whether it has ended and why.
 func (e *Engine) confirmEnd(
-	ctx context.Context, b *backend, record *state.Record, foundDead bool,
+	ctx context.Context, b *backend, record *state.Record,
 ) (reason state.Reason, ended bool, err error) {
 	if record.Phase == state.Ended {
 		return record.Reason, true, nil
@@ -77,32 +85,34 @@ func (e *Engine) confirmEnd(
 		claimed, err := b.records.ClaimExpired(ctx, record)
 		return reason, claimed, err
 	}
-	if !foundDead || record.IsRollingBack() || hasNewMachine(ctx, b, record) {
+	if record.IsRollingBack() {
 		return state.Reason{}, false, nil
 	}
-	return causeOfDeath(ctx, b, record.ID), true, nil
+
+	h := e.newHandle(b, record, nil, notOwned)
+	defer h.release(control.ErrHandleClosed)
+	wasStopped := record.Phase == state.Stopped
+	record, err = h.settle(ctx)
+	if err == nil && wasStopped {
+		err = h.stopGuest(ctx, record, record.LastStop) // A wake may have been interrupted.
+	}
+	if err == nil && record.Phase == state.Stopped {
+		err = h.releaseMachine(ctx, record)
+	}
+	if lost, ok := errors.AsType[*lostError](err); ok {
+		return lost.reason, true, nil
+	}
+	return state.Reason{}, false, err
 }
 
-// hasNewMachine reports whether a sandbox that was not running a moment ago may only
-// have been in a rollback, which is now over.
-func hasNewMachine(ctx context.Context, b *backend, record *state.Record) bool {
-	if record.RolledBackAt.IsZero() {
-		return false
+// reapDamaged is reap for a sandbox whose record cannot be read. Its files may be whole,
+// so only a kill that was interrupted is finished.
+func (e *Engine) reapDamaged(ctx context.Context, b *backend, id string) (bool, error) {
+	if reason, ended := e.dir.EndReason(id); ended {
+		return true, e.end(ctx, b, id, reason)
 	}
-	statuses, err := b.statuses(ctx)
-	return err != nil || statuses[record.ID].Running
-}
-
-// causeOfDeath asks the driver why a sandbox's guest is gone.
-func causeOfDeath(ctx context.Context, b *backend, id string) state.Reason {
-	conn, err := b.Dial(ctx, id)
-	if err == nil {
-		_ = conn.Close()
-	}
-	if errors.Is(err, fault.Lost) {
-		return reasonOfDeath(err)
-	}
-	return state.Reason{Code: state.ReasonGuestDied, Message: "its guest ended"}
+	e.opts.Logger.Warn("skipping a sandbox", "id", id, "error", errDamaged(id))
+	return false, nil
 }
 
 // reapSharedOrphan is reap for a sandbox that has no record in a runtime that other

@@ -17,13 +17,33 @@ func (h *handle) record(ctx context.Context) (*state.Record, error) {
 	if errors.Is(err, fault.NotFound) {
 		return nil, h.explainLoss(ctx, err)
 	}
+	if errors.Is(err, state.ErrDamaged) {
+		return nil, errDamaged(h.id)
+	}
 	if err != nil {
 		return nil, fmt.Errorf("sandbox %s: %w", h.id, err)
 	}
 	if reason, ended := record.HasEnded(time.Now()); ended {
 		return nil, errLost(h.id, reason)
 	}
+	h.lastStop.Store(new(record.LastStop))
 	return record, nil
+}
+
+// currentRecord is record, but first finds out whether the sandbox has stopped by itself.
+func (h *handle) currentRecord(ctx context.Context) (*state.Record, error) {
+	err := h.link.Ping(ctx)
+	if errors.Is(err, fault.Stopped) {
+		return h.lockAndSettle(ctx)
+	}
+	if err != nil {
+		return nil, err
+	}
+	record, err := h.record(ctx)
+	if err == nil && record.IsRollingBack() {
+		return h.lockAndSettle(ctx)
+	}
+	return record, err
 }
 
 // update changes the sandbox's record under its lock, which keeps a sweep from acting
@@ -37,7 +57,7 @@ func (h *handle) update(ctx context.Context, change func(*state.Record) error) (
 	defer unlock()
 
 	for attempt := 0; ; attempt++ {
-		record, err := h.record(ctx)
+		record, err := h.settle(ctx)
 		if err != nil {
 			return nil, err
 		}
@@ -47,7 +67,11 @@ func (h *handle) update(ctx context.Context, change func(*state.Record) error) (
 				return nil, err
 			}
 		}
-		if err := change(record); err != nil {
+		err = change(record)
+		if errors.Is(err, fault.Stopped) && attempt == 0 {
+			continue // It stopped just now, which the next attempt sees.
+		}
+		if err != nil {
 			return nil, err
 		}
 		err = h.backend.records.Put(ctx, record)
@@ -63,6 +87,15 @@ func (h *handle) update(ctx context.Context, change func(*state.Record) error) (
 
 // lock takes the sandbox's lock, and finishes a rollback that was interrupted.
 func (h *handle) lock(ctx context.Context) (unlock func(), err error) {
+	if err := h.link.Err(); err != nil {
+		return nil, err
+	}
+	// Taking the lock of a sandbox that is gone would make its file again for a moment.
+	if !h.engine.dir.IsKnown(h.id) {
+		if _, err := h.record(ctx); err != nil {
+			return nil, err
+		}
+	}
 	unlock, err = h.engine.dir.Lock(ctx, h.id)
 	if err != nil {
 		return nil, err
@@ -74,27 +107,22 @@ func (h *handle) lock(ctx context.Context) (unlock func(), err error) {
 	return unlock, nil
 }
 
-// recordAfterRollback is record, but first waits for a rollback that is under way.
-func (h *handle) recordAfterRollback(ctx context.Context) (*state.Record, error) {
+// lockAndSettle is settle for a caller that does not hold the lock.
+func (h *handle) lockAndSettle(ctx context.Context) (*state.Record, error) {
 	unlock, err := h.lock(ctx)
 	if err != nil {
 		return nil, err
 	}
 	defer unlock()
-	return h.record(ctx)
+	return h.settle(ctx)
 }
 
-// awaitMachine waits until no rollback is replacing the sandbox's machine, since until
-// then the sandbox may seem lost.
+// awaitMachine waits until no rollback is replacing the sandbox's machine, and fails
+// if the sandbox then does not run.
 func (h *handle) awaitMachine(ctx context.Context) error {
-	if err := h.link.Err(); err != nil {
-		return err
+	record, err := h.lockAndSettle(ctx)
+	if err == nil && record.Phase == state.Stopped {
+		return errStopped(h.id, record.LastStop)
 	}
-	// Taking the lock of a sandbox that is gone would make its file again for a moment.
-	if !h.engine.dir.IsKnown(h.id) {
-		_, err := h.record(ctx)
-		return err
-	}
-	_, err := h.recordAfterRollback(ctx)
 	return err
 }

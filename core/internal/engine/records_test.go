@@ -81,7 +81,7 @@ func TestKeptRecordsAreShared(t *testing.T) {
 		t.Fatal(err)
 	}
 	for _, c := range []*Engine{here, there, k.machine(t)} {
-		if infos, err := c.List(ctx, nil); err != nil || len(infos) != 1 || !infos[0].Paused {
+		if infos, err := c.List(ctx, nil, false); err != nil || len(infos) != 1 || !infos[0].Paused {
 			t.Errorf("List: %+v, %v", infos, err)
 		}
 	}
@@ -111,7 +111,10 @@ func TestOvertakenRenewalYields(t *testing.T) {
 		}
 		guestTTL.Store(int64(testTTL)) // as if the holder's call had arrived second
 	}))
-	record, err := holder.autoRenew(ctx)
+	if _, err := holder.Renew(ctx, 0); err != nil {
+		t.Error(err)
+	}
+	record, err := holder.record(ctx)
 	if err != nil || record.TTL != 10*time.Hour {
 		t.Errorf("the record is %+v (%v), want the other machine's TTL", record, err)
 	}
@@ -122,7 +125,11 @@ func TestOvertakenRenewalYields(t *testing.T) {
 
 func TestSweepYieldsToALateRenewal(t *testing.T) {
 	k, ctx := new(cluster), t.Context()
-	id, sweeper := mustCreate(t, k.machine(t)).ID(), k.machine(t)
+	sb, sweeper := mustCreate(t, k.machine(t)), k.machine(t)
+	if _, err := sb.Renew(ctx, time.Hour); err != nil {
+		t.Fatal(err)
+	}
+	id := sb.ID()
 	renewed, _ := k.ReadRecord(ctx, id)
 	expired := string(bytes.Replace(renewed, []byte(`"expires_at":"2`), []byte(`"expires_at":"1`), 1))
 

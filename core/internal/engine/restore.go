@@ -116,7 +116,7 @@ func (h *handle) copyCheckout(ctx context.Context, record *state.Record, checkou
 		return err
 	}
 	defer draft.Close()
-	layer, err := h.receiveLayer(ctx, draft, record.Limits.Disk)
+	layer, err := receiveLayer(ctx, h.link, draft, record.Limits.Disk)
 	if err != nil {
 		return err
 	}

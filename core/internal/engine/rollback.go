@@ -16,8 +16,6 @@ import (
 )
 
 const (
-	// rollbackTimeout bounds the part of a rollback that cannot be cancelled.
-	rollbackTimeout = 30 * time.Minute
 	// haltTimeout is how long the old guest has to end its commands in good order.
 	haltTimeout = 10 * time.Second
 	// reattachTimeout is how long a rollback waits for the gateway to find the new guest.
@@ -25,6 +23,9 @@ const (
 )
 
 func (h *handle) Rollback(ctx context.Context, ref string) error {
+	if err := h.Wake(ctx); err != nil {
+		return err
+	}
 	hadGateway := h.network.HasGateway(ctx, 0)
 	if err := h.rollback(ctx, ref); err != nil {
 		return err
@@ -42,20 +43,25 @@ func (h *handle) rollback(ctx context.Context, ref string) error {
 		return err
 	}
 	defer unlock()
-	record, err := h.record(ctx)
+	record, err := h.settle(ctx)
 	if err != nil {
 		return err
+	}
+	if record.Phase == state.Stopped {
+		return errStopped(h.id, record.LastStop)
 	}
 	settings, err := link.Do(ctx, h.link, wire.Settings, wire.None{})
 	if err != nil {
 		return err
 	}
-	if settings.Ephemeral && !h.isOwner {
+	if settings.Ephemeral && h.owner != endsWithHandle {
 		return fault.Unsupported.Errorf("it is ephemeral, so only the process that made it can roll it back")
 	}
-	spec := specOf(record, settings.Env)
-	spec.Ephemeral = h.isOwner
+	spec := h.specForNextMachine(record, settings.Env)
 	if err := validate.Spec(spec); err != nil { // A mount's source may have gone.
+		return err
+	}
+	if err := checkMountsUnchanged(record, spec.Mounts); err != nil {
 		return err
 	}
 	snapshot, err := h.findRollbackTarget(ref, record)
@@ -66,18 +72,39 @@ func (h *handle) rollback(ctx context.Context, ref string) error {
 		return errors.Join(fault.DiskFull(err), h.engine.endRollback(h.id))
 	}
 
-	// From here on, there is no way back.
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), rollbackTimeout)
+	// From here on there is no way back, and only a kill interrupts.
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), machineTimeout)
 	defer cancel()
+	defer context.AfterFunc(h.killed, cancel)()
 	h.haltWorkload(ctx)
 	if err := h.replaceMachine(ctx, record, spec, snapshot); err != nil {
-		message := "its rollback failed: " + err.Error() + h.rescueCheckpoint(snapshot)
-		reason := state.Reason{Code: state.ReasonRollbackFailed, Message: message}
-		return errors.Join(errLost(h.id, reason), h.engine.end(ctx, h.backend, h.id, reason))
+		return h.failRollback(ctx, snapshot, err)
 	}
 	_ = h.engine.endRollback(h.id) // If this fails, the lock's next holder does it.
 	h.trail.RecordOutcome(nil, control.Event{Kind: control.EventRollback, Detail: snapshot.ID})
 	return nil
+}
+
+// failRollback ends a sandbox whose new machine did not start.
+func (h *handle) failRollback(ctx context.Context, snapshot *state.Manifest, cause error) error {
+	reason := reasonKilled
+	if h.killed.Err() == nil {
+		message := "its rollback failed: " + cause.Error() + h.rescueCheckpoint(snapshot)
+		reason = state.Reason{Code: state.ReasonRollbackFailed, Message: message}
+	}
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	return errors.Join(errLost(h.id, reason), h.engine.end(ctx, h.backend, h.id, reason))
+}
+
+// specForNextMachine returns the Spec with which this handle boots the sandbox again.
+func (h *handle) specForNextMachine(record *state.Record, env []wire.Text) control.Spec {
+	spec := specOf(record, env)
+	spec.Ephemeral = h.owner == endsWithHandle
+	spec.StopOnClose = h.owner == stopsWithHandle
+	settings, _ := h.engine.dir.Settings(h.id) // Another state directory has no entrypoint to keep.
+	spec.Entrypoint = wire.Convert[string](settings.Entrypoint)
+	return spec
 }
 
 // findRollbackTarget returns the checkpoint or the snapshot with an id or a name, if
@@ -129,7 +156,7 @@ func (h *handle) beginRollback(
 	if err := draft.Publish(snapshot, state.RollbackLocation(h.id)); err != nil {
 		return err
 	}
-	if h.isOwner {
+	if h.owner == endsWithHandle {
 		return nil // An ephemeral sandbox ends with this process, so nobody else would finish.
 	}
 	rollback := state.Rollback{Snapshot: snapshot.ID, Env: env, Previous: record.RolledBackAt}
@@ -159,12 +186,17 @@ func (h *handle) replaceMachine(
 	// The handle's other calls wait until there is a whole sandbox again.
 	resume := sync.OnceFunc(h.link.Suspend())
 	defer resume()
+	// This comes first, so that nobody takes a half-destroyed machine for a stopped one.
+	record.Phase, record.Reason = state.Creating, state.Reason{Code: state.ReasonRollback}
+	if err := h.engine.dir.BeginBoot(record); err != nil {
+		return err
+	}
 	if err := h.backend.Destroy(ctx, h.id); err != nil {
 		return err
 	}
 
-	record.Phase, record.Reason = state.Creating, state.Reason{Code: state.ReasonRollback}
-	booted, err := h.engine.boot(ctx, h.backend, record, bootPlan{spec: spec, snapshot: snapshot, keepBaseline: true})
+	plan := bootPlan{spec: spec, snapshot: snapshot, keepBaseline: true, imageID: record.ImageID}
+	booted, err := h.engine.boot(ctx, h.backend, record, plan)
 	if err != nil {
 		return err
 	}

@@ -15,7 +15,7 @@ import (
 
 // A rollback stores a state.Rollback before it destroys anything. So whoever gets the
 // sandbox's lock and finds one knows that its process died. If the sandbox then has a
-// machine that works, be it the old one or the new, that machine stays, since other
+// machine that works or can be restarted, be it the old one or the new, that machine stays, since other
 // handles may have changed its files. Otherwise the rollback is done again.
 
 // recoverRollback finishes a rollback that was interrupted, if there is one. If that
@@ -54,7 +54,7 @@ func (h *handle) finishRollback(ctx context.Context, record *state.Record) error
 	if err != nil {
 		return err
 	}
-	err = h.redoRollback(ctx, record, specOf(record, rollback.Env), snapshot)
+	err = h.redoRollback(ctx, record, h.specForNextMachine(record, rollback.Env), snapshot)
 	if errors.Is(err, fault.Invalid) || errors.Is(err, fault.NotFound) {
 		// Its image or a mount has changed, so another attempt may fare no better.
 		return fmt.Errorf("%w%s", err, h.rescueCheckpoint(snapshot))
@@ -73,7 +73,7 @@ func (h *handle) redoRollback(
 	if err := validate.Spec(spec); err != nil {
 		return err
 	}
-	ctx, cancel := context.WithTimeout(ctx, rollbackTimeout)
+	ctx, cancel := context.WithTimeout(ctx, machineTimeout)
 	defer cancel()
 	err := h.replaceMachine(ctx, record, spec, snapshot)
 	if err == nil {
@@ -92,21 +92,28 @@ func (h *handle) keepWorkingMachine(
 	if record.Phase == state.Creating {
 		return false, nil
 	}
-	// This takes a new connection, since an old one may still reach a machine that is
-	// being deleted.
-	probe := link.New(nil, h.dial, wire.RoleClient)
-	defer probe.Close(control.ErrHandleClosed)
-	ready, err := link.Do(ctx, probe, wire.Ready, wire.None{})
-	if errors.Is(err, fault.Lost) {
-		return false, nil
-	}
-	if err != nil || !ready {
-		return false, err
+	if !record.KeepsDisk && record.Phase != state.Stopped {
+		works, err := h.guestWorks(ctx)
+		if err != nil || !works {
+			return false, err
+		}
 	}
 	if !record.RolledBackAt.Equal(rollback.Previous) { // The machine is the new one.
 		h.trail.RecordOutcome(nil, control.Event{Kind: control.EventRollback, Detail: rollback.Snapshot})
 	}
 	return true, h.engine.endRollback(h.id)
+}
+
+// guestWorks reports whether the sandbox's guest has been initialised. It takes a new
+// connection, since an old one may still reach a machine that is being deleted.
+func (h *handle) guestWorks(ctx context.Context) (bool, error) {
+	guest := h.newProbe()
+	defer guest.close()
+	ready, err := link.Do(ctx, guest.link, wire.Ready, wire.None{})
+	if isGone(err) {
+		return false, nil
+	}
+	return ready, err
 }
 
 // sweepRollback ends an interrupted rollback that needs no finishing. A sweep boots no

@@ -41,9 +41,9 @@ func TestInterruptedRollback(t *testing.T) {
 			f.OnCreate = func(driver.Spec) error { return errors.New("no room") }
 			wantError(t, errOf(c.Connect(t.Context(), sb.id)), fault.Unavailable, "interrupted", "no room")
 			wantIDs(t, "machines", f.IDs())
-			wantError(t, errOf(sb.Metrics(t.Context())), fault.Lost, "connect to it again")
+			wantError(t, errOf(sb.Metrics(t.Context())), fault.Unavailable, "interrupted")
 			swept, err := c.Prune(t.Context())
-			if listed, _ := c.List(t.Context(), nil); err != nil || len(swept) != 0 || len(listed) != 1 {
+			if listed, _ := c.List(t.Context(), nil, false); err != nil || len(swept) != 0 || len(listed) != 1 {
 				t.Errorf("swept %v (%v) and listed %v", swept, err, listed)
 			}
 			f.OnCreate = nil

@@ -34,11 +34,16 @@ func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checko
 		return nil, fault.InField("Spec.Setup", err)
 	}
 	h, err := e.createFrom(ctx, spec, snapshot, checkout)
-	if !errors.Is(err, errImageChanged) {
-		return h, err
+	if err == nil {
+		return h, nil
+	}
+	_, findErr := e.layers.Find(state.Saved, snapshot.Name)
+	if !errors.Is(err, errImageChanged) && !errors.Is(findErr, fault.NotFound) {
+		return nil, err
 	}
 
-	// The image's name has come to mean another image, so the script runs once more.
+	// The image's name has come to mean another image, or a prune has just taken the
+	// result. So the script runs once more.
 	snapshot, err = e.setupResult(ctx, spec, snapshot.ID)
 	if err != nil {
 		return nil, fault.InField("Spec.Setup", err)
@@ -49,7 +54,7 @@ func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checko
 // setupResult returns the cached snapshot of spec.Setup. It runs the script if there
 // is none, or only the one whose id is staleID.
 func (e *Engine) setupResult(ctx context.Context, spec control.Spec, staleID string) (*state.Manifest, error) {
-	name, err := e.setupName(spec)
+	name, err := e.setupName(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -87,14 +92,17 @@ func (e *Engine) setupResult(ctx context.Context, spec control.Spec, staleID str
 
 // setupName returns the name under which the result of spec.Setup is cached. The text
 // that is hashed is a stored format: to change it is to lose every cached result.
-func (e *Engine) setupName(spec control.Spec) (string, error) {
+func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, error) {
 	image, err := spec.Image.Abs()
 	if err != nil {
 		return "", err
 	}
+	beneath := driver.Spec{Image: image.String(), Toolchains: spec.Toolchains}
 	if image.Kind == driver.NamedImage {
 		if snapshot, err := e.layers.Find(state.Saved, image.Name); err == nil {
 			image.Name = snapshot.ID // A name may come to mean another snapshot.
+			beneath.Image = snapshot.Image.String()
+			beneath.Toolchains = spec.Toolchains || snapshot.Toolchains
 		}
 	}
 	script := spec.Setup
@@ -102,7 +110,15 @@ func (e *Engine) setupName(spec control.Spec) (string, error) {
 		// A tenant's network rules and limits shape the result too.
 		script = fmt.Sprintf(": %s; %s", spec.Tenant, script)
 	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%q %q %t %q", e.primary.name, image, spec.Toolchains, script))
+	inputs := fmt.Appendf(nil, "%q %q %t %q", e.primary.name, image, spec.Toolchains, script)
+	if fingerprinter, ok := e.primary.Driver.(driver.Fingerprinter); ok {
+		fingerprint, err := fingerprinter.Fingerprint(ctx, beneath)
+		if err != nil {
+			return "", err
+		}
+		inputs = append(inputs, fingerprint...)
+	}
+	key := sha256.Sum256(inputs)
 	return fmt.Sprintf("setup-%x", key[:8]), nil
 }
 
@@ -154,6 +170,7 @@ func setupSpec(spec control.Spec) control.Spec {
 		Toolchains: spec.Toolchains,
 		Limits:     spec.Limits,
 		Network:    rules,
+		Tenant:     spec.Tenant,
 		Ephemeral:  true,
 	}
 }

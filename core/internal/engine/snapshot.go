@@ -92,12 +92,15 @@ func (h *handle) Checkpoints(ctx context.Context) ([]control.Snapshot, error) {
 func (h *handle) saveSnapshot(
 	ctx context.Context, record *state.Record, in state.Location, name string,
 ) (*state.Manifest, error) {
+	if err := h.admitWrite(ctx); err != nil {
+		return nil, err
+	}
 	draft, err := h.engine.layers.NewDraft()
 	if err != nil {
 		return nil, fault.DiskFull(err)
 	}
 	defer draft.Close()
-	m, err := h.capture(ctx, record, draft)
+	m, err := h.capture(ctx, h.workload.Link, record, draft)
 	if err != nil {
 		return nil, fault.DiskFull(err)
 	}
@@ -110,7 +113,12 @@ func (h *handle) saveSnapshot(
 }
 
 // capture puts the layers of a snapshot in a draft, and returns its manifest.
-func (h *handle) capture(ctx context.Context, record *state.Record, draft state.Draft) (*state.Manifest, error) {
+func (h *handle) capture(
+	ctx context.Context, guest *link.Link, record *state.Record, draft state.Draft,
+) (*state.Manifest, error) {
+	if record.BaselineLost {
+		return nil, errBaselineLost
+	}
 	// A shared runtime boots none of this machine's files, so only a forged record names
 	// them. A snapshot would pass them on to a backend that can show them.
 	if h.backend.records.Shared() && (record.Toolchains || record.Image.IsOnHost()) {
@@ -121,6 +129,7 @@ func (h *handle) capture(ctx context.Context, record *state.Record, draft state.
 		ID:          state.NewSnapshotID(),
 		Sandbox:     h.id,
 		Backend:     record.Backend,
+		Tenant:      record.Tenant,
 		CreatedAt:   time.Now(),
 		Image:       record.Image,
 		ImageLayers: record.ImageLayers,
@@ -133,7 +142,7 @@ func (h *handle) capture(ctx context.Context, record *state.Record, draft state.
 	if err := h.engine.layers.Share(m.Baseline.Layers, state.SandboxLocation(h.id), m.Location); err != nil {
 		return nil, err
 	}
-	changes, err := h.receiveLayer(ctx, draft, record.Limits.Disk)
+	changes, err := receiveLayer(ctx, guest, draft, record.Limits.Disk)
 	if err != nil {
 		return nil, err
 	}
@@ -151,10 +160,10 @@ func (h *handle) capture(ctx context.Context, record *state.Record, draft state.
 }
 
 // receiveLayer stores the guest's changes in a draft.
-func (h *handle) receiveLayer(ctx context.Context, draft state.Draft, diskLimit int64) (control.Layer, error) {
+func receiveLayer(ctx context.Context, guest *link.Link, draft state.Draft, diskLimit int64) (control.Layer, error) {
 	limit := diskLimit + diskLimit/2 // The archive's headers need room too.
 	var layer control.Layer
-	err := link.Download(ctx, h.link, wire.Layer, wire.None{}, func(call *link.Call) (err error) {
+	err := link.Download(ctx, guest, wire.Layer, wire.None{}, func(call *link.Call) (err error) {
 		layer, err = draft.Receive(call.Body(), limit)
 		return err
 	})

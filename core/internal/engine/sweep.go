@@ -19,12 +19,16 @@ const (
 	trailRetention = 7 * 24 * time.Hour
 )
 
-// Sweep removes what is left of sandboxes that expired, died or were abandoned half
-// made, and returns their ids.
+// Sweep removes what is left of sandboxes that have ended or were abandoned half made,
+// and returns their ids. It also records those that have stopped by themselves.
 func (e *Engine) Sweep(ctx context.Context) ([]string, error) { return e.sweep(ctx, trailsKept) }
 
-// Prune is Sweep, and also deletes the audit trail of every sandbox that has ended.
-func (e *Engine) Prune(ctx context.Context) ([]string, error) { return e.sweep(ctx, 0) }
+// Prune is Sweep, and also deletes the audit trail of every sandbox that has ended, and
+// the results of set-up scripts that no sandbox uses.
+func (e *Engine) Prune(ctx context.Context) ([]string, error) {
+	removed, err := e.sweep(ctx, 0)
+	return removed, errors.Join(err, e.removeUnusedSetups(ctx))
+}
 
 // sweepIfDue starts a sweep in the background, unless some process has lately.
 func (e *Engine) sweepIfDue() {
@@ -50,14 +54,14 @@ type inventory struct {
 // A sweeper is one sweep in progress.
 type sweeper struct {
 	*Engine
-	live    map[string]bool // the sandboxes that were found to be running
+	live    map[string]bool // the sandboxes that were found to be running, or stopped
 	removed []string
 	errs    []error
 }
 
 func (e *Engine) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 	// The records are read before the runtimes are asked. So a sandbox that is recorded
-	// now, and is not running later, has really ended.
+	// now, and is not running later, has really lost its guest.
 	byBackend, err := e.takeInventory(ctx)
 	if err != nil {
 		return nil, fmt.Errorf("sweep: %w", err)
@@ -81,8 +85,10 @@ func (e *Engine) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 	s.errs = append(s.errs,
 		s.sweepLayers(),
 		e.auditLog.Trim(s.inUse, keepTrails, trailRetention),
+		e.dir.TrimNames(),
 		e.dir.TrimEnded(s.inUse, keepTrails, trailRetention),
 	)
+	e.reserve.Refill()
 	slices.Sort(s.removed)
 	return s.removed, errors.Join(s.errs...)
 }
@@ -134,8 +140,7 @@ func (s *sweeper) sweepBackend(ctx context.Context, name string, known inventory
 	}
 	for _, record := range b.records.List(statuses, known.records) {
 		hadRecord[record.ID] = true
-		_, ended := record.HasEnded(time.Now())
-		s.live[record.ID] = statuses[record.ID].Running && !ended
+		s.live[record.ID] = s.isInOrder(b, record, statuses)
 	}
 
 	for id, recorded := range hadRecord {
@@ -151,8 +156,29 @@ func (s *sweeper) sweepBackend(ctx context.Context, name string, known inventory
 		} else if removed {
 			s.removed = append(s.removed, id)
 		}
+		s.live[id] = recorded && !removed
 	}
 	return nil
+}
+
+// isInOrder reports whether a sandbox is sure to need nothing of the sweep.
+func (s *sweeper) isInOrder(b *backend, record *state.Record, statuses map[string]driver.Status) bool {
+	status, listed := statuses[record.ID]
+	_, ended := record.HasEnded(time.Now())
+	_, overdue := record.IsOverdue(time.Now())
+	// Only the guest of a machine that keeps no disk can have stopped without exiting.
+	mayAwaitSave := !record.KeepsDisk && !record.HasFirstGuest && s.canSave(b, record.ID)
+	switch {
+	case ended || overdue:
+		return false
+	case record.Phase != state.Stopped:
+		return status.Running && !mayAwaitSave
+	case record.Ephemeral:
+		return false
+	case record.Saved != "":
+		return !listed
+	}
+	return record.KeepsDisk && listed && !status.Running
 }
 
 // inUse reports whether a sandbox still needs its layers and its trail.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"context"
 	"errors"
 	"os"
 	"path/filepath"
@@ -43,27 +44,27 @@ func TestSweep(t *testing.T) {
 		t.Fatal(err)
 	}
 
-	if infos, err := c.List(ctx, nil); err != nil || len(infos) != 1 || infos[0].ID != live {
+	if infos, err := c.List(ctx, nil, false); err != nil || len(infos) != 1 || infos[0].ID != live {
 		t.Errorf("List: %+v, %v", infos, err)
 	}
 	wantError(t, errOf(c.Connect(ctx, dead)), fault.Lost)
 	wantError(t, errOf(c.Connect(ctx, expired)), fault.Lost, "expired")
-	wantError(t, errOf(c.Connect(ctx, damaged)), fault.Invalid, "tiffin prune")
+	wantError(t, errOf(c.Connect(ctx, damaged)), fault.Invalid, damaged, "files are kept")
 	wantError(t, errOf(c.Connect(ctx, future)), fault.Unsupported, "upgrade")
 
 	swept, err := c.Sweep(ctx)
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantIDs(t, "swept", swept, dead, vanished, expired, damaged, orphan)
-	wantIDs(t, "machines", f.IDs(), live, future)
+	wantIDs(t, "swept", swept, dead, vanished, expired, orphan)
+	wantIDs(t, "machines", f.IDs(), live, damaged, future)
 	wantError(t, errOf(c.Connect(ctx, expired)), fault.NotFound, "expired")
 
 	if swept, err = c.Prune(ctx); err != nil || len(swept) != 0 {
 		t.Errorf("Prune: %v, %v", swept, err)
 	}
-	wantError(t, errOf(c.Audit(ctx, expired)), fault.NotFound)
-	if err := errors.Join(errOf(c.Audit(ctx, live)), errOf(c.Audit(ctx, future))); err != nil {
+	wantError(t, trailError(ctx, c, expired), fault.NotFound)
+	if err := errors.Join(trailError(ctx, c, live), trailError(ctx, c, future)); err != nil {
 		t.Errorf("Prune took the trail of a sandbox that lives: %v", err)
 	}
 }
@@ -132,7 +133,7 @@ func TestSilentRuntimeLosesNothing(t *testing.T) {
 	f.ListErr = fault.Unavailable
 	wantError(t, errOf(c.Prune(t.Context())), fault.Unavailable)
 	wantIDs(t, "machines", f.IDs(), id)
-	if infos, err := c.List(t.Context(), nil); err != nil || len(infos) != 1 {
+	if infos, err := c.List(t.Context(), nil, false); err != nil || len(infos) != 1 {
 		t.Errorf("List: %+v, %v", infos, err)
 	}
 }
@@ -148,4 +149,14 @@ func TestCreateSweepsWhenDue(t *testing.T) {
 	id := mustCreate(t, c).ID()
 	c.sweeps.Wait()
 	wantIDs(t, "machines", f.IDs(), id)
+}
+
+// trailError returns the error of reading a sandbox's trail.
+func trailError(ctx context.Context, e *Engine, id string) error {
+	for _, err := range e.Audit(ctx, id, 0) {
+		if err != nil {
+			return err
+		}
+	}
+	return nil
 }

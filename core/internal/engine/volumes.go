@@ -36,7 +36,7 @@ func (e *Engine) Volumes(ctx context.Context) ([]driver.Volume, error) {
 	return volumes, nil
 }
 
-// RemoveVolume removes a volume that no live sandbox mounts.
+// RemoveVolume removes a volume that no sandbox mounts, not even a stopped one.
 func (e *Engine) RemoveVolume(ctx context.Context, name string) error {
 	keeper, err := e.primary.volumeKeeper()
 	if err != nil {
@@ -48,7 +48,7 @@ func (e *Engine) RemoveVolume(ctx context.Context, name string) error {
 	}
 	defer unlock()
 
-	infos, err := e.List(ctx, nil)
+	infos, err := e.List(ctx, nil, true)
 	if err != nil {
 		return err
 	}

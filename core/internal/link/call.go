@@ -96,7 +96,7 @@ func Wait[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req 
 		opts.Token = rand.Text()
 	}
 	var reply Rep
-	err := Retry(ctx, func() (bool, error) {
+	err := l.Retry(ctx, func(l *Link) (bool, error) {
 		call, err := Open(ctx, l, op, req, opts)
 		if err != nil {
 			return false, err
@@ -117,7 +117,7 @@ func Upload[Req any](ctx context.Context, l *Link, op wire.Op[Req, wire.None], r
 ) error {
 	opts := Options{Patient: true, Token: rand.Text()}
 	started := false
-	return Retry(ctx, func() (bool, error) {
+	return l.Retry(ctx, func(l *Link) (bool, error) {
 		call, err := Open(ctx, l, op, req, opts)
 		if err != nil {
 			return false, err
@@ -166,7 +166,7 @@ func (c *Call) upload(send func(io.Writer) error) error {
 func Download[Req any](ctx context.Context, l *Link, op wire.Op[Req, wire.None], req Req,
 	receive func(*Call) error,
 ) error {
-	return Retry(ctx, func() (bool, error) {
+	return l.Retry(ctx, func(l *Link) (bool, error) {
 		call, err := Open(ctx, l, op, req, Options{})
 		if err != nil {
 			return false, err

@@ -23,18 +23,29 @@ const (
 	pingTimeout  = 30 * time.Second
 )
 
-// backoff holds the pauses between attempts at a call that makes no progress.
-var backoff = []time.Duration{
-	0, 5 * time.Millisecond, 25 * time.Millisecond, 100 * time.Millisecond,
-	500 * time.Millisecond, time.Second, 2 * time.Second, 4 * time.Second,
+var errNoGreeting = fault.Unavailable.Errorf("the guest did not answer within %s", greetingTimeout)
+
+// A Peer is the sandbox at the other end of a link.
+type Peer interface {
+	// Dial opens a stream to the guest. If the sandbox has stopped, the error is of
+	// class Stopped.
+	Dial(ctx context.Context) (io.ReadWriteCloser, error)
+	// Identify returns which of the sandbox's runs has just greeted with a role, or an
+	// error of class Stopped if that guest must not be used.
+	Identify(ctx context.Context, role wire.Role) (run int, err error)
 }
 
-// A Dialer opens a stream to the guest.
-type Dialer func(context.Context) (io.ReadWriteCloser, error)
-
-// A Link is safe for concurrent use.
+// A Link is safe for concurrent use. The links that [Link.Waking] and [Link.Pinned]
+// return share its connection.
 type Link struct {
-	dial Dialer
+	*connection
+	waker Waker // nil unless calls wake the sandbox
+	pin   *pin  // nil unless the link is for one call or one process
+}
+
+// A connection is what a link and its views have in common.
+type connection struct {
+	peer Peer
 	role wire.Role
 
 	life   context.Context // done once the link is closed; its cause says why
@@ -45,15 +56,16 @@ type Link struct {
 	turn    chan struct{}      // a lock that can be abandoned; guards the fields below
 	first   io.ReadWriteCloser // nil once it has been used
 	session *mux.Session
+	run     int // the one that session reaches
 }
 
 // New returns a link that connects on first use: through first, which it then
 // owns, or if that is nil by dialling. An owner's link also dials as soon as its
 // connection drops, because its guest will not wait long.
-func New(first io.ReadWriteCloser, dial Dialer, role wire.Role) *Link {
-	l := &Link{first: first, dial: dial, role: role, turn: make(chan struct{}, 1)}
-	l.life, l.end = context.WithCancelCause(context.Background())
-	return l
+func New(first io.ReadWriteCloser, peer Peer, role wire.Role) *Link {
+	c := &connection{first: first, peer: peer, role: role, turn: make(chan struct{}, 1)}
+	c.life, c.end = context.WithCancelCause(context.Background())
+	return &Link{connection: c}
 }
 
 // Close ends the calls in flight and all later ones with cause.
@@ -76,7 +88,7 @@ func (l *Link) Err() error { return context.Cause(l.life) }
 
 // Ping checks that the guest answers.
 func (l *Link) Ping(ctx context.Context) error {
-	return Retry(ctx, func() (bool, error) {
+	return l.Retry(ctx, func(l *Link) (bool, error) {
 		session, err := l.connect(ctx)
 		if err != nil {
 			return false, err
@@ -92,28 +104,6 @@ func (l *Link) Ping(ctx context.Context) error {
 	})
 }
 
-// Retry repeats attempt while it fails for want of a connection. An attempt that
-// reports progress earns a fresh set of tries.
-func Retry(ctx context.Context, attempt func() (progress bool, err error)) error {
-	for try := 0; ; try++ {
-		progress, err := attempt()
-		if !errors.Is(err, wire.ErrDropped) {
-			return err
-		}
-		if progress {
-			try = 0
-		}
-		if try == len(backoff) {
-			return fault.Unavailable.Errorf("%s, and dialling again did not help", err.Error())
-		}
-		select {
-		case <-time.After(backoff[try]):
-		case <-ctx.Done():
-			return context.Cause(ctx)
-		}
-	}
-}
-
 // Final returns err in a form that Retry does not repeat, for an attempt that has
 // done something that cannot be taken back.
 func Final(err error) error {
@@ -123,66 +113,78 @@ func Final(err error) error {
 	return err
 }
 
-// connect returns the live session, and dials if there is none.
-func (l *Link) connect(ctx context.Context) (*mux.Session, error) {
+// liveSession returns the live session and its run, and dials if there is none.
+func (l *Link) liveSession(ctx context.Context) (*mux.Session, int, error) {
 	select {
 	case l.turn <- struct{}{}:
 		defer func() { <-l.turn }()
 	case <-ctx.Done():
-		return nil, context.Cause(ctx)
+		return nil, 0, context.Cause(ctx)
 	}
 	if l.life.Err() != nil {
-		return nil, context.Cause(l.life)
+		return nil, 0, context.Cause(l.life)
 	}
 	if l.session != nil {
 		select {
 		case <-l.session.Done():
 		default:
-			return l.session, nil
+			return l.session, l.run, nil
 		}
 	}
 
 	ctx, cancel := l.bind(ctx)
 	defer cancel(nil)
-	conn, err := l.greet(ctx)
+	err := l.startSession(ctx)
 	if ctx.Err() != nil && err != nil {
-		return nil, context.Cause(ctx)
+		return nil, 0, context.Cause(ctx)
 	}
-	if err != nil {
-		return nil, err
+	if errors.Is(err, fault.Unavailable) && !errors.Is(err, errNoGreeting) {
+		err = fmt.Errorf("%w: %w", wire.ErrDropped, err)
 	}
-	session := mux.Host(conn)
-	l.session = session
-	l.tasks.Go(func() { l.watch(session) })
-	return session, nil
+	return l.session, l.run, err
 }
 
-// greet dials and exchanges greetings.
-func (l *Link) greet(ctx context.Context) (io.ReadWriteCloser, error) {
+// startSession reaches the guest anew. The caller holds turn.
+func (l *Link) startSession(ctx context.Context) error {
+	conn, role, err := l.greet(ctx)
+	if err != nil {
+		return err
+	}
+	run, err := l.peer.Identify(ctx, role)
+	if err != nil {
+		_ = conn.Close()
+		return err
+	}
+	session := mux.Host(conn)
+	l.session, l.run = session, run
+	l.tasks.Go(func() { l.watch(session) })
+	return nil
+}
+
+// greet dials, exchanges greetings and returns the guest's role.
+func (l *Link) greet(ctx context.Context) (io.ReadWriteCloser, wire.Role, error) {
 	ctx, cancel := context.WithTimeout(ctx, greetingTimeout)
 	defer cancel()
 	conn, err := l.open(ctx)
-	if errors.Is(err, fault.Unavailable) {
-		return nil, fmt.Errorf("%w: %w", wire.ErrDropped, err)
-	}
 	if err != nil {
-		return nil, err
+		return nil, 0, err
 	}
 	stop := context.AfterFunc(ctx, func() { _ = conn.Close() })
+	var role wire.Role
 	if err = wire.Greet(conn, l.role); err == nil {
-		_, err = wire.ReadGreeting(conn)
+		role, err = wire.ReadGreeting(conn)
 	}
 	if !stop() {
-		return nil, fault.Unavailable.Errorf("the guest did not answer within %s", greetingTimeout)
+		return nil, 0, errNoGreeting
 	}
 	if err != nil {
 		_ = conn.Close()
 		if !errors.Is(err, fault.Protocol) {
 			err = fmt.Errorf("%w: %s", wire.ErrDropped, err.Error())
 		}
-		return nil, err
+		return nil, 0, err
 	}
-	return conn, nil
+	return conn, role, nil
 }
 
 // open returns a stream that has not been used. The caller holds turn.
@@ -191,7 +193,7 @@ func (l *Link) open(ctx context.Context) (io.ReadWriteCloser, error) {
 		l.first = nil
 		return conn, nil
 	}
-	return l.dial(ctx)
+	return l.peer.Dial(ctx)
 }
 
 // watch looks after a session until it ends.
@@ -219,7 +221,8 @@ func (l *Link) watch(session *mux.Session) {
 func (l *Link) redial() {
 	select {
 	case <-time.After(100 * time.Millisecond):
-		_ = l.Ping(l.life) // the next call meets the same failure and reports it
+		// The next call meets the same failure and reports it.
+		_ = (&Link{connection: l.connection}).Ping(l.life)
 	case <-l.life.Done():
 	}
 }

@@ -18,14 +18,14 @@ import (
 // withGuest runs test on a fake clock, with a link whose connections go to guest.
 func withGuest(t *testing.T, guest func(conn net.Conn, over <-chan struct{}), test func(*testing.T, *Link)) {
 	synctest.Test(t, func(t *testing.T) {
-		l := New(nil, func(context.Context) (io.ReadWriteCloser, error) {
+		l := New(nil, dialer(func(context.Context) (io.ReadWriteCloser, error) {
 			host, conn := net.Pipe()
 			go func() {
 				defer conn.Close()
 				guest(conn, t.Context().Done())
 			}()
 			return host, nil
-		}, wire.RoleClient)
+		}), wire.RoleClient)
 		defer l.Close(errors.New("the test is over"))
 		test(t, l)
 	})
@@ -167,3 +167,10 @@ func TestRepeatsKeepTheirToken(t *testing.T) {
 		}
 	})
 }
+
+// A dialer is a Peer that takes any guest.
+type dialer func(context.Context) (io.ReadWriteCloser, error)
+
+func (d dialer) Dial(ctx context.Context) (io.ReadWriteCloser, error) { return d(ctx) }
+
+func (dialer) Identify(context.Context, wire.Role) (int, error) { return 0, nil }

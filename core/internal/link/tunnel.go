@@ -11,7 +11,7 @@ import (
 // nor writes have a deadline: the workload sets the pace.
 func Tunnel[Req, Rep any](ctx context.Context, l *Link, op wire.Op[Req, Rep], req Req, opened any) (*Call, error) {
 	var call *Call
-	err := Retry(ctx, func() (bool, error) {
+	err := l.Retry(ctx, func(l *Link) (bool, error) {
 		life, cancel := context.WithCancelCause(context.WithoutCancel(ctx))
 		stop := context.AfterFunc(ctx, func() { cancel(context.Cause(ctx)) })
 		var err error

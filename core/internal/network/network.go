@@ -13,6 +13,7 @@ import (
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
@@ -41,7 +42,7 @@ type Config struct {
 	// Record returns the sandbox's record, or an error of class Lost if it has ended.
 	Record func(context.Context) (*state.Record, error)
 	// AwaitMachine waits until no rollback is replacing the sandbox's machine. If the
-	// sandbox has ended, the error is of class Lost.
+	// sandbox has stopped or ended, the error is of class Stopped or Lost.
 	AwaitMachine func(context.Context) error
 	// Go runs a task in the background. Closing the handle cancels its context, and
 	// waits for it.
@@ -57,8 +58,10 @@ type Service struct {
 	dedicated    bool
 	mode         string
 	stopped      chan error // gets why the gateway ended; nil until there is one
+	endGateway   context.CancelFunc
 
-	policy policyCache
+	gateways atomic.Int32 // how many of the handle's own are running
+	policy   policyCache
 
 	refusalsMu     sync.Mutex // guards refusalsCursor
 	refusalsCursor int64      // where in the audit trail Refusals goes on
@@ -88,15 +91,25 @@ func (s *Service) Start(ctx context.Context, r *state.Record, secrets []control.
 	return s.cfg.Trail.Record(control.Event{Kind: control.EventNetwork, Network: new(r.Network.Rules())})
 }
 
-// Rejoin offers a gateway from a handle on a sandbox that already exists. Connecting
-// to another state directory's sandbox does not let it into this machine's network.
-func (s *Service) Rejoin(ctx context.Context, r *state.Record) {
-	s.refusalsCursor = s.cfg.AuditLog.Tail(r.ID)
-	sources, err := s.cfg.Dir.SecretSources(r.ID)
+// Connect readies the Service of a new handle on a sandbox that already exists.
+func (s *Service) Connect() {
+	s.refusalsCursor = s.cfg.AuditLog.Tail(s.cfg.SandboxID)
+	sources, _ := s.cfg.Dir.SecretSources(s.cfg.SandboxID) // Most sandboxes have none.
 	s.cfg.Trail.Mask(SecretValues(sources))
+}
+
+// Rejoin offers a gateway to a run of the sandbox that the handle did not create, in
+// place of the one for an earlier run. Connecting to another state directory's sandbox
+// does not let it into this machine's network.
+func (s *Service) Rejoin(ctx context.Context, r *state.Record) {
+	if s.stopped != nil {
+		s.endGateway()
+		s.stopped = nil
+	}
 	if !r.Network.IsOpen() {
 		return
 	}
+	_, err := s.cfg.Dir.SecretSources(r.ID)
 	if errors.Is(err, fault.NotFound) {
 		err = errors.New("it was made elsewhere; setting its policy here serves it from this machine")
 	}
@@ -116,6 +129,9 @@ func (s *Service) Adopt(ctx context.Context, r *state.Record) error {
 			return err
 		}
 	}
+	if r.Phase == state.Stopped {
+		return nil // Whoever wakes it offers the gateway.
+	}
 	err := s.offerGateway(ctx, r)
 	if errors.Is(err, errSecretUnavailable) && s.HasGateway(ctx, 0) {
 		return nil // Another process has the secrets, and will apply the policy.
@@ -124,7 +140,7 @@ func (s *Service) Adopt(ctx context.Context, r *state.Record) error {
 }
 
 // Serve offers a gateway that the guest prefers to those of ordinary handles, calls
-// ready, and waits until the sandbox ends or ctx does. The sandbox's end is no error.
+// ready, and waits until the sandbox stops or ends, which is no error, or until ctx ends.
 func (s *Service) Serve(ctx context.Context, r *state.Record, ready func()) error {
 	// This is asked first, since the other process may have secrets that this one lacks.
 	served, _ := link.Do(ctx, s.cfg.Link, wire.AwaitGateway, wire.AwaitGatewayRequest{Dedicated: true})
@@ -138,7 +154,7 @@ func (s *Service) Serve(ctx context.Context, r *state.Record, ready func()) erro
 	ready()
 	select {
 	case err := <-s.stopped:
-		if errors.Is(err, fault.Lost) {
+		if errors.Is(err, fault.Lost) || errors.Is(err, fault.Stopped) {
 			return nil
 		}
 		return err
@@ -151,6 +167,19 @@ func (s *Service) Serve(ctx context.Context, r *state.Record, ready func()) erro
 func (s *Service) HasGateway(ctx context.Context, wait time.Duration) bool {
 	attached, _ := link.Do(ctx, s.cfg.Link, wire.AwaitGateway, wire.AwaitGatewayRequest{Timeout: wait})
 	return attached
+}
+
+// GatewayState returns one of the values of control.Info.Gateway.
+func (s *Service) GatewayState(ctx context.Context) string {
+	own := s.gateways.Load()
+	others, _ := link.Do(ctx, s.cfg.Link, wire.AwaitGateway, wire.AwaitGatewayRequest{Besides: own})
+	switch {
+	case others:
+		return control.GatewayElsewhere
+	case own > 0:
+		return control.GatewayHere
+	}
+	return control.GatewayNone
 }
 
 // offerGateway starts the handle's gateway, unless it has one, and notes the mode in r.
@@ -197,11 +226,24 @@ func (s *Service) startGateway(ctx context.Context, r *state.Record) error {
 	}
 	stopped := make(chan error, 1)
 	s.stopped = stopped
-	s.cfg.Go(func(ctx context.Context) { stopped <- s.runGateway(ctx, g, attachment) })
+	replaced, endGateway := context.WithCancel(context.Background())
+	s.gateways.Add(1)
+	s.endGateway = sync.OnceFunc(func() {
+		endGateway()
+		s.gateways.Add(-1)
+	})
+	ended := s.endGateway
+	s.cfg.Go(func(ctx context.Context) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(replaced, cancel)()
+		defer ended()
+		stopped <- s.runGateway(ctx, g, attachment)
+	})
 	return nil
 }
 
-// runGateway serves the guest until the sandbox ends. It outlasts rollbacks, and a
+// runGateway serves the guest until the sandbox stops or ends. It outlasts rollbacks, and a
 // backend that is away for a time.
 func (s *Service) runGateway(ctx context.Context, g *gateway.Gateway, attachment *gateway.Attachment) error {
 	for {
@@ -225,6 +267,9 @@ func (s *Service) reattach(ctx context.Context, g *gateway.Gateway) (*gateway.At
 		}
 		var attachment *gateway.Attachment
 		err := s.cfg.AwaitMachine(ctx)
+		if errors.Is(err, fault.Stopped) {
+			return nil, err
+		}
 		if err == nil {
 			attachment, err = g.Attach(ctx)
 		}

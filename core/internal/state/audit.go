@@ -1,6 +1,7 @@
 package state
 
 import (
+	"iter"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
@@ -11,13 +12,16 @@ import (
 type AuditLog interface {
 	// Writer returns a writer to a sandbox's trail, which the caller must close.
 	Writer(id string) TrailWriter
-	// Read returns a trail, oldest event first, or an error of class NotFound.
-	Read(id string) ([]control.Event, error)
+	// Events returns a trail from a cursor on, oldest event first, or an error of class
+	// NotFound. A trail is bounded: if events have been dropped, the first is an EventGap.
+	Events(id string, cursor int64) iter.Seq2[control.Event, error]
 
 	// Tail returns the cursor at which a trail now ends. Zero is its start.
 	Tail(id string) (cursor int64)
 	// Refusals returns the refusals from a cursor on, and the cursor after them.
 	Refusals(id string, cursor int64) (refusals []control.Refusal, next int64, err error)
+	// Sizes returns the bytes that each trail takes, by id.
+	Sizes() (map[string]int64, error)
 
 	// Delete removes the trail of a sandbox that never came to be.
 	Delete(id string) error

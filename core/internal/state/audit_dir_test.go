@@ -31,9 +31,19 @@ func appendOnce(log AuditLog, id string, details ...string) error {
 	return errors.Join(w.Append(events...), w.Close())
 }
 
+func readAll(log AuditLog, id string) (events []control.Event, err error) {
+	for event, err := range log.Events(id, 0) {
+		if err != nil {
+			return nil, err
+		}
+		events = append(events, event)
+	}
+	return events, nil
+}
+
 // details returns the detail of each event in a trail.
 func details(log AuditLog, id string) ([]string, error) {
-	events, err := log.Read(id)
+	events, err := readAll(log, id)
 	var found []string
 	for _, event := range events {
 		found = append(found, event.Detail)
@@ -48,10 +58,10 @@ func TestTrailFormat(t *testing.T) {
 	s := openLog(t)
 	must(t, os.WriteFile(s.path("a"), []byte(stored), 0o600))
 	want := []control.Event{{
-		Time: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Kind: control.EventExit, Process: "p",
+		Time: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), Kind: control.EventExit, Process: "p", Cursor: int64(len(stored)),
 		Exit: &control.Exit{ExitCode: 137, Signal: control.SIGKILL, OutOfMemory: true, Duration: 5},
 	}}
-	if got, err := s.Read("a"); err != nil || !reflect.DeepEqual(got, want) {
+	if got, err := readAll(s, "a"); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("got %+v, %v", got, err)
 	}
 }

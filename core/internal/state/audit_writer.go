@@ -4,12 +4,15 @@ import (
 	"bytes"
 	"encoding/json"
 	"errors"
+	"io"
 	"os"
 	"sync"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/internal/atomicfile"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/filelock"
 )
 
 // trailLinger is how long a trail stays open for further events. Opening it costs
@@ -18,7 +21,8 @@ const trailLinger = time.Second
 
 // A fileTrailWriter appends to a trail's file.
 type fileTrailWriter struct {
-	path string
+	path, olderPath string
+	reserve         Reserve
 
 	mu     sync.Mutex // guards the fields below
 	file   *os.File   // nil while it is not open
@@ -39,14 +43,60 @@ func (w *fileTrailWriter) Append(events ...control.Event) error {
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	if err := w.openFile(); err != nil {
-		return fault.DiskFull(err)
+	write := func() error { return w.write(bytes.TrimSuffix(lines.Bytes(), []byte("\n"))) }
+	// The workload decides how many events its network has, so those get no reserve.
+	if len(events) > 0 && events[0].Host != "" {
+		return fault.DiskFull(write())
 	}
-	_, err := w.file.Write(bytes.TrimSuffix(lines.Bytes(), []byte("\n")))
+	return w.reserve.Spend(write)
+}
+
+// write appends to the current segment. The caller holds w.mu.
+func (w *fileTrailWriter) write(data []byte) error {
+	if err := w.openFile(); err != nil {
+		return err
+	}
+	if w.info.Size() >= segmentSize {
+		// If the segment cannot be replaced now, the event matters more than the bound.
+		_ = w.closeFile()
+		_ = w.startSegment()
+		if err := w.openFile(); err != nil {
+			return err
+		}
+	}
+	_, err := w.file.Write(data)
 	if w.closed {
 		err = errors.Join(err, w.closeFile())
 	}
-	return fault.DiskFull(err)
+	return err
+}
+
+// startSegment makes the current segment the older one, unless another writer does.
+func (w *fileTrailWriter) startSegment() error {
+	lock, err := filelock.TryLockTransient(w.path + lockExt)
+	if err != nil {
+		return err
+	}
+	defer lock.Remove()
+	full, err := openSegment(w.path)
+	if err != nil {
+		return err
+	}
+	size, err := full.Seek(0, io.SeekEnd)
+	if err := errors.Join(err, full.Close()); err != nil || size < segmentSize {
+		return err
+	}
+
+	gap := control.Event{Time: time.Now(), Kind: control.EventGap, Detail: "earlier events were dropped"}
+	head, err := json.Marshal(trailLine{Version: trailVersion, Segment: full.number + 1, Event: gap})
+	if err != nil {
+		return err
+	}
+	// The trail keeps its name throughout, so no writer starts a segment with no number.
+	if err := errors.Join(removeIfExists(w.olderPath), os.Link(w.path, w.olderPath)); err != nil {
+		return err
+	}
+	return atomicfile.Write(w.path, head, 0o600)
 }
 
 func (w *fileTrailWriter) Close() error {
@@ -56,11 +106,13 @@ func (w *fileTrailWriter) Close() error {
 	return w.closeFile()
 }
 
-// openFile makes w.file the file that has the trail's name. The caller holds w.mu.
+// openFile makes w.file the file that has the trail's name, and w.info its present state.
+// The caller holds w.mu.
 func (w *fileTrailWriter) openFile() error {
 	if w.file != nil {
 		named, err := os.Stat(w.path)
 		if err == nil && os.SameFile(named, w.info) {
+			w.info = named
 			return nil
 		}
 		_ = w.closeFile() // Somebody has moved or removed it.

@@ -8,6 +8,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/atomicfile"
@@ -23,6 +24,8 @@ const (
 	sourcesExt  = ".gateway"
 	grantExt    = ".grant"
 	rollbackExt = ".rollback"
+	settingsExt = ".settings"
+	ownerExt    = ".owner"
 )
 
 // A Dir is the part of the state directory that every backend uses, wherever its
@@ -30,6 +33,8 @@ const (
 type Dir struct {
 	sandboxes string
 	ended     string
+	names     string
+	reserve   Reserve
 	sweptFile string // Its modification time is that of the last sweep.
 }
 
@@ -38,6 +43,8 @@ func OpenDir(home string) (*Dir, error) {
 	d := &Dir{
 		sandboxes: filepath.Join(home, "sandboxes"),
 		ended:     filepath.Join(home, "ended"),
+		names:     filepath.Join(home, "names"),
+		reserve:   ReserveOf(home),
 		sweptFile: filepath.Join(home, "swept"),
 	}
 	return d, os.MkdirAll(d.sandboxes, 0o700)
@@ -80,7 +87,7 @@ func (d *Dir) IDs() ([]string, error) {
 	var ids []string
 	for _, entry := range entries {
 		id, ext, _ := strings.Cut(entry.Name(), ".")
-		if id != "" && slices.Contains([]string{recordExt, lockExt, backendExt}, "."+ext) {
+		if id != "" && slices.Contains([]string{recordExt, lockExt, backendExt, ownerExt}, "."+ext) {
 			ids = append(ids, id)
 		}
 	}
@@ -137,6 +144,9 @@ func (d *Dir) addLocalState(r *Record) {
 // that a sweep knows where to look if this process dies. The caller holds the lock.
 func (d *Dir) BeginBoot(r *Record) error {
 	r.inRuntime = nil // The new machine will start with no record.
+	if r.Phase == Stopped {
+		return nil // It stays so until the machine is whole.
+	}
 	if r.IsNew() {
 		// The rest is not known yet. A file of its own also spares the whole record a
 		// rename over an existing file, which makes ext4 write it to the disk at once.
@@ -150,14 +160,58 @@ func (d *Dir) writeRecord(r *Record) error {
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(d.path(r.ID, recordExt), data, 0o600)
+	write := atomicfile.Write
+	if !r.LastStop.At.IsZero() {
+		// A stop has promised that the sandbox survives a power cut, whatever follows it.
+		write = atomicfile.WriteDurably
+	}
+	return d.reserve.Spend(func() error { return write(d.path(r.ID, recordExt), data, 0o600) })
+}
+
+// Persist writes the record of a stopped sandbox, and the files beside it, to the disk.
+// The caller holds the lock.
+func (d *Dir) Persist(r *Record) error {
+	errs := []error{d.writeRecord(r)}
+	for _, ext := range []string{backendExt, settingsExt, sourcesExt, grantExt} {
+		errs = append(errs, syncIfExists(d.path(r.ID, ext)))
+	}
+	syncDir(d.sandboxes)
+	if r.Name != "" {
+		errs = append(errs, syncIfExists(d.namePath(r.Tenant, r.Name)))
+		syncDir(d.names)
+	}
+	return errors.Join(errs...)
+}
+
+// HoldOwnership shows other processes that the owner of an ephemeral sandbox lives,
+// until release is called or this process dies. The caller holds the sandbox's lock.
+func (d *Dir) HoldOwnership(id string) (release func(), err error) {
+	lock, err := filelock.TryLockTransient(d.path(id, ownerExt))
+	if err != nil {
+		return nil, err
+	}
+	return sync.OnceFunc(lock.Remove), nil
+}
+
+// HasOwner reports whether a process holds the ownership of a sandbox, or may. The
+// caller holds the sandbox's lock.
+func (d *Dir) HasOwner(id string) bool {
+	if !exists(d.path(id, ownerExt)) {
+		return false
+	}
+	release, err := d.HoldOwnership(id)
+	if err == nil {
+		release()
+	}
+	return err != nil
 }
 
 // Delete removes a sandbox's record and the files beside it, but not the reason for
 // its end. The caller holds the lock.
 func (d *Dir) Delete(id string) error {
+	_ = os.Remove(d.path(id, ownerExt)) // On Windows, only an owner that lives can.
 	var errs []error
-	for _, ext := range []string{rollbackExt, sourcesExt, grantExt, backendExt, recordExt} {
+	for _, ext := range []string{rollbackExt, settingsExt, sourcesExt, grantExt, backendExt, recordExt} {
 		errs = append(errs, removeIfExists(d.path(id, ext)))
 	}
 	return errors.Join(errs...)

@@ -6,8 +6,10 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strings"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
@@ -15,6 +17,8 @@ import (
 type endFile struct {
 	Version int `json:"version"`
 	Reason
+	// Labels say whose trail it is, once the record has gone.
+	Labels map[string]string `json:"labels,omitempty"`
 }
 
 // End moves a sandbox to the phase Ended. The first reason stands.
@@ -22,7 +26,13 @@ type endFile struct {
 // It needs no lock, because a kill must not wait for a holder that is itself waiting
 // on the guest. A holder that writes the record afterwards does not undo it.
 func (d *Dir) End(id string, reason Reason) error {
-	data, err := json.Marshal(endFile{Version: recordVersion, Reason: reason})
+	ended := endFile{Version: sideFileVersion, Reason: reason}
+	stored, _ := os.ReadFile(d.path(id, recordExt))
+	var record struct{ Labels map[string]string }
+	if json.Unmarshal(stored, &record) == nil {
+		ended.Labels = record.Labels
+	}
+	data, err := json.Marshal(ended)
 	if err != nil {
 		return err
 	}
@@ -53,6 +63,30 @@ func (d *Dir) EndReason(id string) (Reason, bool) {
 		return Reason{Code: ReasonRemoved, Message: "it was removed"}, true
 	}
 	return file.Reason, err == nil
+}
+
+// EndedLabels returns the labels that a sandbox had when it ended, if they are known.
+func (d *Dir) EndedLabels(id string) map[string]string {
+	var file endFile
+	_ = readVersioned(d.endPath(id), "the reason for its end", &file)
+	return file.Labels
+}
+
+// Ends describes every sandbox whose end is known.
+func (d *Dir) Ends() ([]control.End, error) {
+	entries, err := readDirIfExists(d.ended)
+	var ends []control.End
+	for _, entry := range entries {
+		id := strings.TrimSuffix(entry.Name(), recordExt)
+		var file endFile
+		info, statErr := entry.Info()
+		if statErr == nil && readVersioned(d.endPath(id), "the reason for its end", &file) == nil {
+			ends = append(ends, control.End{
+				ID: id, Labels: file.Labels, At: info.ModTime(), Reason: file.Message, Killed: file.Code == ReasonKilled,
+			})
+		}
+	}
+	return ends, err
 }
 
 // TrimEnded forgets why sandboxes ended, as [AuditLog.Trim] does their trails.

@@ -41,6 +41,45 @@ type grantFile struct {
 	Network control.Network `json:"network"`
 }
 
+// Settings are what it takes, besides the record, to start a sandbox again.
+type Settings struct {
+	// Env has the image's variables and then the sandbox's own, as NAME=value.
+	Env        []wire.Text `json:"env,omitempty"`
+	Entrypoint []wire.Text `json:"entrypoint,omitempty"`
+}
+
+type settingsFile struct {
+	Version int `json:"version"`
+	Settings
+	// Spare is the record as it was when the sandbox last got a new machine.
+	Spare json.RawMessage `json:"spare,omitempty"`
+}
+
+// SetSettings stores a sandbox's settings, with a spare copy of its record.
+func (d *Dir) SetSettings(r *Record, settings Settings) error {
+	spare, err := EncodeRecord(r)
+	if err != nil {
+		return err
+	}
+	return writeJSON(d.path(r.ID, settingsExt), settingsFile{Version: sideFileVersion, Settings: settings, Spare: spare})
+}
+
+// Settings returns what SetSettings stored, or an error of class NotFound.
+func (d *Dir) Settings(id string) (Settings, error) {
+	var file settingsFile
+	err := readVersioned(d.path(id, settingsExt), "the file of its variables", &file)
+	return file.Settings, err
+}
+
+// SpareRecord returns the copy that SetSettings stored. It misses all later changes.
+func (d *Dir) SpareRecord(id string) (*Record, error) {
+	var file settingsFile
+	if err := readVersioned(d.path(id, settingsExt), "the spare copy of its record", &file); err != nil {
+		return nil, err
+	}
+	return DecodeRecord(file.Spare)
+}
+
 // HasRollback reports whether a rollback is under way, or was interrupted.
 func (d *Dir) HasRollback(id string) bool {
 	_, err := os.Stat(d.path(id, rollbackExt))
@@ -55,7 +94,7 @@ func (d *Dir) Rollback(id string) (Rollback, error) {
 }
 
 func (d *Dir) writeRollback(id string, rollback Rollback) error {
-	return writeJSON(d.path(id, rollbackExt), rollbackFile{Version: recordVersion, Rollback: rollback})
+	return writeJSON(d.path(id, rollbackExt), rollbackFile{Version: sideFileVersion, Rollback: rollback})
 }
 
 // EndRollback stores that a rollback is over.
@@ -64,7 +103,7 @@ func (d *Dir) EndRollback(id string) error { return removeIfExists(d.path(id, ro
 // SetSecretSources stores where this machine finds a sandbox's secrets. Even with no
 // secrets, it marks the sandbox as one whose network this machine may serve.
 func (d *Dir) SetSecretSources(id string, secrets []control.Secret) error {
-	return writeJSON(d.path(id, sourcesExt), sourcesFile{Version: recordVersion, Secrets: secrets})
+	return writeJSON(d.path(id, sourcesExt), sourcesFile{Version: sideFileVersion, Secrets: secrets})
 }
 
 // SecretSources returns what SetSecretSources stored, or an error of class NotFound.
@@ -75,7 +114,7 @@ func (d *Dir) SecretSources(id string) ([]control.Secret, error) {
 }
 
 func (d *Dir) writeGrant(id string, rules control.Network) error {
-	return writeJSON(d.path(id, grantExt), grantFile{Version: recordVersion, Network: rules})
+	return writeJSON(d.path(id, grantExt), grantFile{Version: sideFileVersion, Network: rules})
 }
 
 // readGrant returns what writeGrant stored, or no rules.
@@ -96,7 +135,7 @@ func writeJSON(path string, value any) error {
 	return atomicfile.Write(path, data, 0o600)
 }
 
-// readVersioned parses a JSON file of format recordVersion into value. Its errors
+// readVersioned parses a JSON file of format sideFileVersion into value. Its errors
 // call the file what.
 func readVersioned(path, what string, value any) error {
 	data, err := os.ReadFile(path)
@@ -108,7 +147,7 @@ func readVersioned(path, what string, value any) error {
 	}
 	var format struct{ Version int }
 	err = errors.Join(json.Unmarshal(data, &format), json.Unmarshal(data, value))
-	if err != nil || format.Version != recordVersion {
+	if err != nil || format.Version != sideFileVersion {
 		return fault.Invalid.Errorf("%s is damaged, or from a later Tiffin", what)
 	}
 	return nil

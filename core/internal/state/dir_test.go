@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
@@ -43,13 +44,41 @@ func TestRecordFormat(t *testing.T) {
 	want := &Record{
 		Phase: Running, ID: "a", Backend: "local", Image: driver.ParseImage("host"), Workdir: "/w", Labels: map[string]string{"k": "v"},
 		Isolation: driver.VirtualMachine, Limits: driver.Limits{PIDs: 5},
-		CreatedAt: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), TTL: time.Second,
+		CreatedAt: time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC), TTL: time.Second, HasFirstGuest: true,
 	}
 	if got, err := DecodeRecord([]byte(stored)); err != nil || !reflect.DeepEqual(got, want) {
 		t.Errorf("Decode: %+v, %v", got, err)
 	}
 	if got, err := EncodeRecord(want); err != nil || string(got) != stored {
 		t.Errorf("Encode: %s, %v", got, err)
+	}
+}
+
+// The text is what format 2 looks like on disk, and must stay readable.
+func TestStoppedRecordFormat(t *testing.T) {
+	const stored = `{"version":2,"id":"a","backend":"local","name":"n","image":"host","workdir":"/w","isolation":"vm",` +
+		`"limits":{},"enforced":{},"created_at":"2030-01-02T03:04:05Z","keep_ns":5,"run":2,` +
+		`"last_stop":{"at":"2030-01-02T03:04:05Z","reason":"why"},"keeps_disk":true,"stopped":true}`
+	at := time.Date(2030, 1, 2, 3, 4, 5, 0, time.UTC)
+	want := &Record{
+		Phase: Stopped, ID: "a", Backend: "local", Name: "n", Image: driver.ParseImage("host"), Workdir: "/w",
+		Isolation: driver.VirtualMachine, CreatedAt: at, Keep: 5, Run: 2, KeepsDisk: true,
+		LastStop: control.Stop{At: at, Reason: "why"},
+	}
+	if got, err := DecodeRecord([]byte(stored)); err != nil || !reflect.DeepEqual(got, want) {
+		t.Errorf("Decode: %+v, %v", got, err)
+	}
+	if got, err := EncodeRecord(want); err != nil || string(got) != stored {
+		t.Errorf("Encode: %s, %v", got, err)
+	}
+}
+
+// The first release ended such a sandbox, though its user had given no deadline.
+func TestOldLeaseEndsNothing(t *testing.T) {
+	record, err := DecodeRecord([]byte(`{"version":1,"backend":"b","auto_renew":true,"expires_at":"2001-01-01T00:00:00Z"}`))
+	must(t, err)
+	if reason, ended := record.HasEnded(time.Now()); ended {
+		t.Errorf("it has ended: %+v", reason)
 	}
 }
 
@@ -95,9 +124,9 @@ func TestOddRecords(t *testing.T) {
 		`{"version":1,"backend":"b"`:          fault.Invalid,
 		`{"version":1}`:                       fault.Invalid,
 		`{"backend":"b"}`:                     fault.Invalid,
-		`{"version":2,"backend":"b"}`:         fault.Unsupported,
-		`{"backend":[],"version":2}`:          fault.Unsupported,
-		`{"created_at":"monday","version":2}`: fault.Unsupported,
+		`{"version":3,"backend":"b"}`:         fault.Unsupported,
+		`{"backend":[],"version":3}`:          fault.Unsupported,
+		`{"created_at":"monday","version":3}`: fault.Unsupported,
 	} {
 		if _, err := DecodeRecord([]byte(text)); !errors.Is(err, want) {
 			t.Errorf("%q: got %v, want %v", text, err, want)

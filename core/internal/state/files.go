@@ -72,6 +72,14 @@ func syncFile(path string) error {
 	return errors.Join(file.Sync(), file.Close())
 }
 
+func syncIfExists(path string) error {
+	err := syncFile(path)
+	if errors.Is(err, fs.ErrNotExist) {
+		return nil
+	}
+	return err
+}
+
 // syncDir writes a directory's entries to the disk, on the systems that can.
 func syncDir(path string) {
 	dir, err := os.Open(path)

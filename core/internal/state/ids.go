@@ -18,7 +18,7 @@ const (
 	snapshotIDPrefix = "snap-"
 )
 
-var snapshotName = sync.OnceValue(func() *regexp.Regexp {
+var namePattern = sync.OnceValue(func() *regexp.Regexp {
 	return regexp.MustCompile(`^[a-z0-9]([a-z0-9._-]{0,61}[a-z0-9])?$`)
 })
 
@@ -38,14 +38,22 @@ func NewSnapshotID() string { return snapshotIDPrefix + strings.ToLower(rand.Tex
 func IsSnapshotID(ref string) bool {
 	return len(ref) == len(snapshotIDPrefix)+idLength &&
 		strings.HasPrefix(ref, snapshotIDPrefix) &&
-		snapshotName().MatchString(ref)
+		namePattern().MatchString(ref)
+}
+
+// CheckName reports why a sandbox cannot have a name.
+func CheckName(name string) error {
+	if !namePattern().MatchString(name) || !filepath.IsLocal(name) {
+		return fault.Invalid.Errorf(
+			`the name %.80q is not 1 to 63 lower-case letters and digits, with ".", "_" or "-" between`, name)
+	}
+	return nil
 }
 
 // CheckSnapshotName reports why a snapshot cannot have a name.
 func CheckSnapshotName(name string) error {
-	if !snapshotName().MatchString(name) || !filepath.IsLocal(name) {
-		return fault.Invalid.Errorf(
-			`the name %.80q is not 1 to 63 lower-case letters and digits, with ".", "_" or "-" between`, name)
+	if err := CheckName(name); err != nil {
+		return err
 	}
 	if driver.ParseImage(name).Kind != driver.NamedImage || IsSnapshotID(name) {
 		return fault.Invalid.Errorf("the name %q is reserved", name)

@@ -37,6 +37,9 @@ type Layers interface {
 	// Clear removes all that is in a location. One that is empty is no error.
 	Clear(in Location) error
 
+	// Sync writes the layers that a location holds to the disk.
+	Sync(at Location, layers []control.Layer) error
+
 	// Lock waits until no other caller, in any process, holds the lock of a name.
 	Lock(ctx context.Context, name string) (unlock func(), err error)
 	// MarkUsed notes that a saved snapshot was used just now, for TrimSaved.
@@ -44,6 +47,9 @@ type Layers interface {
 	// TrimSaved removes the saved snapshots whose names match a glob, apart from the
 	// keep that were last made or used.
 	TrimSaved(glob string, keep int) error
+	// Sizes returns the bytes that each saved snapshot and each sandbox's location takes.
+	// A layer that several hold counts for one of them, and for a snapshot first.
+	Sizes() (map[Location]int64, error)
 	// Sandboxes returns the ids of the sandboxes whose locations hold anything.
 	Sandboxes() []string
 	// RemoveAbandonedDrafts removes the drafts of processes that have died.
@@ -76,6 +82,7 @@ type LayerReader interface {
 //	held/SANDBOX          the layers of a sandbox's baseline
 //	held/SANDBOX/ID       one of its checkpoints
 //	held/SANDBOX/target   the snapshot that it is being rolled back to
+//	held/SANDBOX/stopped  the snapshot of its files, if it stopped and lost its machine
 //	drafts/X              work in progress
 type Location string
 
@@ -93,16 +100,21 @@ func SandboxLocation(id string) Location { return sandboxesLocation.Join(id) }
 // RollbackLocation has the snapshot of a sandbox's rollback, while that is under way.
 func RollbackLocation(id string) Location { return SandboxLocation(id).Join("target") }
 
+// StoppedLocation has the snapshot that a record's Saved names.
+func StoppedLocation(id string) Location { return SandboxLocation(id).Join("stopped") }
+
 // Join returns the location of a name in l. The caller has validated the name.
 func (l Location) Join(name string) Location { return Location(path.Join(string(l), name)) }
 
 // A Manifest describes a snapshot: an image, its sandbox's baseline and one layer more.
 type Manifest struct {
-	Version   int       `json:"version"`
-	ID        string    `json:"id"`
-	Name      string    `json:"name,omitempty"`
-	Sandbox   string    `json:"sandbox"`
-	Backend   string    `json:"backend"`
+	Version int    `json:"version"`
+	ID      string `json:"id"`
+	Name    string `json:"name,omitempty"`
+	Sandbox string `json:"sandbox"`
+	Backend string `json:"backend"`
+	// Tenant is that of the sandbox.
+	Tenant    string    `json:"tenant,omitempty"`
 	CreatedAt time.Time `json:"created_at"`
 
 	Image       driver.ImageRef `json:"image"`

@@ -151,6 +151,17 @@ func (d dirLayers) Remove(snapshot Location) error {
 
 func (d dirLayers) Clear(in Location) error { return os.RemoveAll(d.path(in)) }
 
+func (d dirLayers) Sync(at Location, layers []control.Layer) error {
+	var errs []error
+	for _, layer := range layers {
+		errs = append(errs, syncIfExists(d.layerPath(at, layer)))
+	}
+	if len(layers) > 0 {
+		syncDir(d.path(at))
+	}
+	return errors.Join(errs...)
+}
+
 func (d dirLayers) MarkUsed(m *Manifest) {
 	_ = os.Chtimes(d.path(m.Location), time.Time{}, time.Now()) // At worst, it is trimmed sooner.
 }
@@ -176,6 +187,33 @@ func (d dirLayers) TrimSaved(glob string, keep int) error {
 		}
 	}
 	return errors.Join(errs...)
+}
+
+func (d dirLayers) Sizes() (map[Location]int64, error) {
+	sizes := make(map[Location]int64)
+	counted := make(map[string][]fs.FileInfo) // by name, which is a layer's digest
+	for _, top := range []Location{Saved, sandboxesLocation} {
+		entries, err := readDirIfExists(d.path(top))
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			location := top.Join(entry.Name())
+			// What is being removed meanwhile is skipped.
+			_ = filepath.Walk(d.path(location), func(_ string, info fs.FileInfo, err error) error {
+				isSame := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
+				if err != nil || info.IsDir() || slices.ContainsFunc(counted[info.Name()], isSame) {
+					return nil //nolint:nilerr // See above.
+				}
+				if info.Name() != manifestFile {
+					counted[info.Name()] = append(counted[info.Name()], info)
+				}
+				sizes[location] += info.Size()
+				return nil
+			})
+		}
+	}
+	return sizes, nil
 }
 
 func (d dirLayers) Sandboxes() []string {

@@ -5,10 +5,13 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 // A Phase is where a sandbox is in its life.
 //
+//	              ┌──> Stopped <──┐
+//	              v               │
 //	Creating ──> Running <──> Paused
 //	    ^           │           │
 //	    └─rollback──┴───────────┘       and from any of them to Ended
@@ -21,6 +24,9 @@ const (
 	Creating Phase = "creating"
 	Running  Phase = "running"
 	Paused   Phase = "paused"
+	// Stopped has its files and no processes. A guest stops by itself, with no client
+	// to record that, so a record may still say Running until the next client looks.
+	Stopped Phase = "stopped"
 	// Ended is final. The record stays only until the machine has been destroyed.
 	Ended Phase = "ended"
 )
@@ -46,17 +52,25 @@ const (
 const (
 	ReasonKilled         ReasonCode = "killed"
 	ReasonExpired        ReasonCode = "expired"
+	ReasonUnused         ReasonCode = "unused" // for longer than it is kept
+	ReasonOwnerGone      ReasonCode = "owner_gone"
 	ReasonRemoved        ReasonCode = "removed" // by someone else, in the runtime
 	ReasonGuestDied      ReasonCode = "guest_died"
 	ReasonOutOfMemory    ReasonCode = "out_of_memory"
 	ReasonRollbackFailed ReasonCode = "rollback_failed"
 )
 
+// DefaultKeep is how long a stopped sandbox is kept, unless it has a name or a TTL.
+const DefaultKeep = 7 * 24 * time.Hour
+
 // A Record describes a sandbox. It never holds the values of environment variables
 // or secrets.
 type Record struct {
 	ID      string `json:"id"`
 	Backend string `json:"backend"`
+	// Name is unique among the sandboxes of one Tenant.
+	Name   string `json:"name,omitempty"`
+	Tenant string `json:"tenant,omitempty"`
 	// Phase and Reason are stored in the form that record_format.go gives.
 	Phase  Phase  `json:"-"`
 	Reason Reason `json:"-"`
@@ -73,23 +87,48 @@ type Record struct {
 	Network  Network       `json:"network,omitzero"`
 
 	// These are what it takes to boot a machine like this one, for a fork or a rollback.
-	ImageLayers []string      `json:"image_layers,omitempty"`
-	Toolchains  bool          `json:"toolchains,omitempty"`
-	Required    driver.Limits `json:"required,omitzero"`
-	Baseline    Baseline      `json:"origin,omitzero"`
+	// RealSources has where the mounts' sources led at first, for those with links in them.
+	RealSources map[string]string `json:"real_sources,omitempty"`
+	ImageID     string            `json:"image_id,omitempty"`
+	ImageLayers []string          `json:"image_layers,omitempty"`
+	Toolchains  bool              `json:"toolchains,omitempty"`
+	Required    driver.Limits     `json:"required,omitzero"`
+	Baseline    Baseline          `json:"origin,omitzero"`
 	// RolledBackAt tells one of the sandbox's machines from the next.
 	RolledBackAt time.Time `json:"rolled_back_at,omitzero"`
 
 	CreatedAt time.Time `json:"created_at"`
-	// ExpiresAt is zero for never. No renewal moves it past NotAfter, unless that is zero.
-	ExpiresAt time.Time `json:"expires_at,omitzero"`
-	NotAfter  time.Time `json:"not_after,omitzero"`
-	// TTL is how far a renewal moves ExpiresAt, or zero for no expiry. With AutoRenew,
-	// open handles do the renewing.
+	// ExpiresAt is zero for never. OnExpiry says what happens then.
+	ExpiresAt time.Time   `json:"expires_at,omitzero"`
+	OnExpiry  wire.Expiry `json:"on_expiry,omitempty"`
+	// TTL is how far a renewal moves ExpiresAt, or zero for no expiry. With AutoRenew
+	// there is no deadline: TTL is an idle timeout, which open handles restart.
 	TTL         time.Duration `json:"ttl_ns,omitempty"`
 	AutoRenew   bool          `json:"auto_renew,omitempty"`
 	IdleTimeout time.Duration `json:"idle_timeout_ns,omitempty"`
 	ResumedAt   time.Time     `json:"resumed_at,omitzero"`
+	// MaxRun, if not zero, bounds each run, and NotAfter is when this one must stop.
+	MaxRun   time.Duration `json:"max_run_ns,omitempty"`
+	NotAfter time.Time     `json:"not_after,omitzero"`
+	// Keep is as in control.Spec; see [Record.KeepUntil].
+	Keep      time.Duration `json:"keep_ns,omitempty"`
+	Ephemeral bool          `json:"ephemeral,omitempty"`
+
+	// Run counts the times that the sandbox has been woken.
+	Run int `json:"run,omitempty"`
+	// EntrypointAt is when a wake last started the entrypoint, or zero.
+	EntrypointAt time.Time    `json:"entrypoint_at,omitzero"`
+	LastStop     control.Stop `json:"last_stop,omitzero"`
+	// KeepsDisk is that of driver.Machine.
+	KeepsDisk bool `json:"keeps_disk,omitempty"`
+	// Saved is the id of the snapshot that has a stopped sandbox's files, if its machine
+	// does not. It is in the sandbox's [StoppedLocation].
+	Saved string `json:"saved,omitempty"`
+	// BaselineLost says that the guest no longer knows what Baseline looked like.
+	BaselineLost bool `json:"baseline_lost,omitempty"`
+	// HasFirstGuest says that the machine runs the guest of the first release, which
+	// has no lease, cannot stop, and keeps its baseline only in memory.
+	HasFirstGuest bool `json:"-"`
 
 	// hasRollback says that a Rollback was stored beside the record when it was read.
 	hasRollback bool
@@ -126,13 +165,58 @@ func (r *Record) IsNew() bool { return r.Phase == Creating && r.Reason.Code == R
 // sandbox lives on even if it has no machine.
 func (r *Record) IsRollingBack() bool { return r.hasRollback && r.Phase != Ended }
 
-// HasEnded reports whether the sandbox has ended or is past its deadline, and why.
+// KeepFor returns how long the sandbox is kept once it has stopped, or zero for ever.
+// By default, one whose TTL says when it ends is kept until then.
+func (r *Record) KeepFor() time.Duration {
+	endsByTTL := !r.AutoRenew && r.OnExpiry == wire.ExpiryEnds
+	switch {
+	case r.Keep != 0:
+		return max(r.Keep, 0)
+	case r.Name != "" || endsByTTL:
+		return 0
+	}
+	return DefaultKeep
+}
+
+// KeepUntil returns when a stopped sandbox ends for want of use, or zero.
+func (r *Record) KeepUntil() time.Time {
+	if r.Phase != Stopped || r.KeepFor() == 0 {
+		return time.Time{}
+	}
+	return r.LastStop.At.Add(r.KeepFor())
+}
+
+// IsOverdue reports whether a sandbox that runs should have stopped by now, and why.
+func (r *Record) IsOverdue(now time.Time) (control.Stop, bool) {
+	switch {
+	case r.Phase != Running && r.Phase != Paused:
+		return control.Stop{}, false
+	case r.OnExpiry == wire.ExpiryStops && isPast(r.ExpiresAt, now):
+		return control.Stop{At: r.ExpiresAt, Reason: "it expired"}, true
+	case isPast(r.NotAfter, now):
+		return control.Stop{At: r.NotAfter, Reason: "it reached the longest time that one run may take"}, true
+	}
+	return control.Stop{}, false
+}
+
+// IsDueToPause reports whether a sandbox's guest has paused it, or is about to.
+func (r *Record) IsDueToPause(now time.Time) bool {
+	return r.Phase == Running && r.OnExpiry == wire.ExpiryPauses && isPast(r.ExpiresAt, now)
+}
+
+// isPast reports whether a deadline, which is zero for never, has come.
+func isPast(deadline, now time.Time) bool { return !deadline.IsZero() && !now.Before(deadline) }
+
+// HasEnded reports whether the sandbox has ended or is due to, and why.
 func (r *Record) HasEnded(now time.Time) (Reason, bool) {
 	switch {
 	case r.Phase == Ended:
 		return r.Reason, true
-	case !r.ExpiresAt.IsZero() && !now.Before(r.ExpiresAt):
+	case r.OnExpiry == wire.ExpiryEnds && isPast(r.ExpiresAt, now):
 		return r.expiryReason(), true
+	case isPast(r.KeepUntil(), now):
+		message := "it was stopped and unused since " + r.LastStop.At.Format(time.RFC3339)
+		return Reason{Code: ReasonUnused, Message: message}, true
 	}
 	return Reason{}, false
 }

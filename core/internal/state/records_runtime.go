@@ -18,7 +18,7 @@ const policyMaxAge = time.Second
 // any machine can use the sandboxes.
 //
 // The state directory has at most a copy, which may be stale. The copy tells a client
-// of another backend where to ask, and stands in while a rollback replaces the machine.
+// of another backend where to ask, and stands in while the sandbox has no machine.
 //
 // Whoever can write to the runtime can rewrite a record, and a gateway dials from this
 // machine. So the state directory also keeps a grant: the network rules that its own
@@ -40,8 +40,11 @@ func (*runtimeRecords) Shared() bool { return true }
 
 func (k *runtimeRecords) Get(ctx context.Context, id string) (*Record, error) {
 	data, err := k.keeper.ReadRecord(ctx, id)
-	if errors.Is(err, fault.NotFound) && k.dir.HasRollback(id) {
-		return k.dir.Record(id)
+	if errors.Is(err, fault.NotFound) {
+		copied, copyErr := k.dir.Record(id)
+		if copyErr == nil && k.standsAlone(copied) {
+			return copied, nil
+		}
 	}
 	if err != nil {
 		return nil, err
@@ -49,7 +52,16 @@ func (k *runtimeRecords) Get(ctx context.Context, id string) (*Record, error) {
 	return k.decode(id, data)
 }
 
+// standsAlone reports whether the state directory's copy is the record of a sandbox
+// that has no machine, and so nothing in the runtime.
+func (k *runtimeRecords) standsAlone(copied *Record) bool {
+	return copied.hasRollback || copied.Saved != "" && k.dir.BackendOf(copied.ID) != ""
+}
+
 func (k *runtimeRecords) Put(ctx context.Context, r *Record) error {
+	if r.Saved != "" && r.inRuntime == nil {
+		return k.dir.writeRecord(r)
+	}
 	data, err := EncodeRecord(r)
 	if err != nil {
 		return err
@@ -68,7 +80,7 @@ func (k *runtimeRecords) Put(ctx context.Context, r *Record) error {
 func (k *runtimeRecords) List(statuses map[string]driver.Status, inDir []*Record) []*Record {
 	var records []*Record
 	for _, copied := range inDir {
-		if copied.IsRollingBack() && len(statuses[copied.ID].Record) == 0 {
+		if k.standsAlone(copied) && len(statuses[copied.ID].Record) == 0 {
 			records = append(records, copied)
 		}
 	}

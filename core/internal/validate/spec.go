@@ -13,6 +13,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/network"
+	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
@@ -38,6 +39,7 @@ func Spec(spec control.Spec) error {
 		fault.InvalidField("Spec.User", User(spec.User)),
 		fault.InvalidField("Spec.Env", Env(spec.Env)),
 		fault.InvalidField("Spec.Entrypoint", checkEntrypoint(spec.Entrypoint)),
+		fault.InvalidField("Spec.Name", checkName(spec.Name)),
 		fault.InvalidField("Spec.Labels", Labels(spec.Labels)),
 		fault.InvalidField("Spec.Tenant", checkTenant(spec.Tenant)),
 		checkMounts(spec.Mounts),
@@ -46,13 +48,36 @@ func Spec(spec control.Spec) error {
 		checkLimits(spec.Limits),
 		fault.InvalidField("Spec.TTL", TTL(spec.TTL)),
 		fault.InvalidField("Spec.IdleTimeout", Duration(spec.IdleTimeout)),
+		fault.InvalidField("Spec.OnExpiry", checkExpiry(spec.OnExpiry)),
+		fault.InvalidField("Spec.Keep", checkKeep(spec.Keep)),
+		fault.InvalidField("Spec.StopOnClose", checkOwnership(spec)),
 	)
 }
 
-// Lifetime checks a Spec's TTL against a client's maximum, which is zero for none.
-func Lifetime(ttl, maxLifetime time.Duration) error {
-	if maxLifetime > 0 && (ttl == control.NoExpiry || ttl > maxLifetime) {
-		return fault.InvalidField("Spec.TTL", fmt.Errorf("sandboxes here live for at most %s", maxLifetime))
+func checkName(name string) error {
+	if name == "" {
+		return nil
+	}
+	return state.CheckName(name)
+}
+
+func checkExpiry(expiry wire.Expiry) error {
+	if expiry == wire.ExpiryEnds || expiry == wire.ExpiryStops || expiry == wire.ExpiryPauses {
+		return nil
+	}
+	return fmt.Errorf("%.40q is not %q, %q or empty", expiry, wire.ExpiryStops, wire.ExpiryPauses)
+}
+
+func checkKeep(keep time.Duration) error {
+	if keep == control.KeepForever {
+		return nil
+	}
+	return Duration(keep)
+}
+
+func checkOwnership(spec control.Spec) error {
+	if spec.Ephemeral && spec.StopOnClose {
+		return fault.WithHint(errors.New("an ephemeral sandbox ends instead"), "set only one")
 	}
 	return nil
 }

@@ -33,14 +33,14 @@ type startCall struct {
 // its output before the first reader comes.
 func (p *process) start(ctx context.Context, req wire.StartRequest) error {
 	if !req.Hold {
-		state, err := link.Do(ctx, p.workload.Link, wire.Start, req)
+		state, err := link.Do(ctx, p.link, wire.Start, req)
 		p.pid = state.PID
 		return err
 	}
 	ctx, cancel := link.Bound(ctx)
 	defer cancel()
 	var first wire.OutputEvent
-	call, err := link.Tunnel(ctx, p.workload.Link, wire.Start, req, &first)
+	call, err := link.Tunnel(ctx, p.link, wire.Start, req, &first)
 	if err != nil {
 		return err
 	}

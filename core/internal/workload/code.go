@@ -1,6 +1,7 @@
 package workload
 
 import (
+	"cmp"
 	"context"
 	"math"
 	"time"
@@ -23,7 +24,7 @@ func (c code) Run(
 	ctx context.Context, req wire.StartRequest, output func(control.Chunk) error,
 ) (control.Exit, wire.CellExit, error) {
 	req.ID = newProcessID("c")
-	if err := c.Link.Err(); err != nil {
+	if err := cmp.Or(c.Link.Err(), c.AdmitWrite(ctx)); err != nil {
 		return control.Exit{}, wire.CellExit{}, err
 	}
 	event := control.Event{
@@ -33,7 +34,7 @@ func (c code) Run(
 		return control.Exit{}, wire.CellExit{}, err
 	}
 
-	p := newProcess(c.Workload, req.ID, 0)
+	p := newProcess(c.Workload, req.ID)
 	reported, missed, err := p.runToEnd(ctx, req, control.Streams{Output: output}, longestRun(req.Timeout))
 	if err == nil {
 		err = checkCellExit(reported.Cell, missed)

@@ -19,7 +19,7 @@ type commands struct {
 }
 
 func (c commands) Run(ctx context.Context, req wire.StartRequest, streams control.Streams) (control.Outcome, error) {
-	p, err := c.recordCommand(&req)
+	p, err := c.recordCommand(ctx, &req)
 	if err != nil {
 		return control.Outcome{}, err
 	}
@@ -32,7 +32,7 @@ func (c commands) Run(ctx context.Context, req wire.StartRequest, streams contro
 }
 
 func (c commands) Start(ctx context.Context, req wire.StartRequest, streams control.Streams) (control.Process, error) {
-	p, err := c.recordCommand(&req)
+	p, err := c.recordCommand(ctx, &req)
 	if err != nil {
 		return nil, err
 	}
@@ -45,6 +45,7 @@ func (c commands) Start(ctx context.Context, req wire.StartRequest, streams cont
 		p.recordFailure(err)
 		return nil, err
 	}
+	p.link.Commit()
 	p.supervise(req, streams)
 	return p, nil
 }
@@ -54,13 +55,16 @@ func (c commands) List(ctx context.Context) ([]wire.ProcessInfo, error) {
 }
 
 func (c commands) Get(ctx context.Context, id string) (control.Process, error) {
-	found, err := link.Do(ctx, c.Link, wire.Processes, wire.ProcessesRequest{ID: id})
+	p := newProcess(c.Workload, id)
+	found, err := link.Do(ctx, p.link, wire.Processes, wire.ProcessesRequest{ID: id})
 	if err != nil {
 		return nil, fmt.Errorf("find command: %w", err)
 	}
+	p.link.Commit()
 	for _, info := range found {
 		if info.ID == id {
-			return newProcess(c.Workload, id, info.PID), nil
+			p.pid = info.PID
+			return p, nil
 		}
 	}
 	return nil, fault.NotFound.Errorf("there is no process %q in sandbox %s", id, c.SandboxID)
@@ -73,9 +77,9 @@ func (c commands) EndSession(ctx context.Context, session string) error {
 
 // recordCommand gives a request an id if it has none, and adds it to the audit trail.
 // A command that cannot be recorded must not run.
-func (c commands) recordCommand(req *wire.StartRequest) (*process, error) {
+func (c commands) recordCommand(ctx context.Context, req *wire.StartRequest) (*process, error) {
 	req.ID = cmp.Or(req.ID, newProcessID("p"))
-	if err := c.Link.Err(); err != nil {
+	if err := cmp.Or(c.Link.Err(), c.AdmitWrite(ctx)); err != nil {
 		return nil, err
 	}
 	err := c.Trail.Record(control.Event{
@@ -89,7 +93,7 @@ func (c commands) recordCommand(req *wire.StartRequest) (*process, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newProcess(c.Workload, req.ID, 0), nil
+	return newProcess(c.Workload, req.ID), nil
 }
 
 func newProcessID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:9]) }

@@ -50,6 +50,9 @@ func (f files) Pack(ctx context.Context, src wire.Target, archive control.Downlo
 }
 
 func (f files) Mkdir(ctx context.Context, dir wire.Target) error {
+	if err := f.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	_, err := link.Do(ctx, f.Link, wire.Mkdir, dir)
 	f.recordChange(err, control.EventMkdir, dir, "")
 	return err
@@ -86,18 +89,27 @@ func (f files) SetAttrs(ctx context.Context, req wire.SetAttrsRequest) error {
 }
 
 func (f files) Edit(ctx context.Context, req wire.EditRequest) (wire.EditReply, error) {
+	if err := f.AdmitWrite(ctx); err != nil {
+		return wire.EditReply{}, err
+	}
 	reply, err := link.Do(ctx, f.Link, wire.Edit, req)
 	f.recordChange(err, control.EventEdit, req.Target, "")
 	return reply, err
 }
 
 func (f files) Write(ctx context.Context, req wire.WriteRequest, content control.Upload) error {
+	if err := f.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	err := link.Upload(ctx, f.Link, wire.Write, req, content.Send, content.Rewind)
 	f.recordChange(err, control.EventWrite, req.Target, "")
 	return err
 }
 
 func (f files) WriteAll(ctx context.Context, user string, batch []control.File) error {
+	if err := f.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	req := wire.UnpackRequest{Target: wire.Target{Path: ".", User: user}, Batch: true}
 	send := func(w io.Writer) error { return writeArchive(w, batch) }
 	err := link.Upload(ctx, f.Link, wire.Unpack, req, send, nil)
@@ -111,6 +123,9 @@ func (f files) WriteAll(ctx context.Context, user string, batch []control.File) 
 }
 
 func (f files) SaveResult(ctx context.Context, req wire.SaveResultRequest, data []byte) error {
+	if err := f.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	send := func(w io.Writer) error {
 		_, err := w.Write(data)
 		return err
@@ -119,6 +134,9 @@ func (f files) SaveResult(ctx context.Context, req wire.SaveResultRequest, data 
 }
 
 func (f files) Unpack(ctx context.Context, dst wire.Target, archive control.Upload, source string) error {
+	if err := f.AdmitWrite(ctx); err != nil {
+		return err
+	}
 	err := link.Upload(ctx, f.Link, wire.Unpack, wire.UnpackRequest{Target: dst}, archive.Send, archive.Rewind)
 	f.recordChange(err, control.EventCopy, dst, source)
 	return err

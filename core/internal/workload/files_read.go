@@ -12,7 +12,7 @@ import (
 )
 
 func (f files) Open(ctx context.Context, req wire.ReadRequest) (io.ReadCloser, error) {
-	r := &fileReader{ctx: ctx, link: f.Link, remaining: req}
+	r := &fileReader{ctx: ctx, link: f.Link.Pinned(), remaining: req}
 	// An empty read brings the first frame now, and so any error.
 	_, err := r.Read(nil)
 	if err != nil && !errors.Is(err, io.EOF) {
@@ -49,7 +49,7 @@ func (r *fileReader) Close() error {
 // next returns up to limit more bytes, which are valid until it is called again.
 func (r *fileReader) next(limit int) ([]byte, error) {
 	var data []byte
-	err := link.Retry(r.ctx, func() (progress bool, err error) {
+	err := r.link.Retry(r.ctx, func(*link.Link) (progress bool, err error) {
 		data, err = r.nextOnCall(limit)
 		if errors.Is(err, wire.ErrDropped) && r.call != nil {
 			r.call.Close()

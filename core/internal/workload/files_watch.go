@@ -12,7 +12,7 @@ import (
 )
 
 func (f files) Watch(ctx context.Context, req wire.WatchRequest) (control.Watcher, error) {
-	w := &watcher{link: f.Link, req: req}
+	w := &watcher{link: f.Link.Pinned(), req: req}
 	w.ctx, w.cancel = context.WithCancelCause(ctx)
 	if err := w.connect(); err != nil {
 		w.cancel(err)
@@ -51,7 +51,7 @@ func (w *watcher) Close() error {
 
 // connect starts the watch in the guest, and waits until it is in place.
 func (w *watcher) connect() error {
-	return link.Retry(w.ctx, func() (progress bool, err error) {
+	return w.link.Retry(w.ctx, func(*link.Link) (progress bool, err error) {
 		call, err := link.Open(w.ctx, w.link, wire.Watch, w.req, link.Options{Patient: true})
 		if err != nil {
 			return false, err

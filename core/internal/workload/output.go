@@ -38,7 +38,7 @@ func (r *outputReader) run(ctx context.Context) (wire.ProcessState, error) {
 		r.name = rand.Text()
 	}
 	var state wire.ProcessState
-	err := link.Retry(ctx, func() (progress bool, err error) {
+	err := r.process.link.Retry(ctx, func(*link.Link) (progress bool, err error) {
 		if first := r.startCall; first != nil {
 			r.startCall = nil
 			return true, r.readStartCall(ctx, first, &state)
@@ -59,7 +59,7 @@ func (r *outputReader) run(ctx context.Context) (wire.ProcessState, error) {
 
 // open makes the call that starts the process, or that attaches to it.
 func (r *outputReader) open(ctx context.Context) (*link.Call, error) {
-	guest := r.process.workload.Link
+	guest := r.process.link
 	opts := link.Options{Patient: true}
 	if r.start != nil && !r.started {
 		return link.Open(ctx, guest, wire.Start, *r.start, opts)
@@ -135,5 +135,6 @@ func (r *outputReader) seek(event wire.OutputEvent) error {
 		r.onStarted()
 	}
 	r.started = true
+	r.process.link.Commit()
 	return nil
 }

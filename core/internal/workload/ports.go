@@ -2,12 +2,14 @@ package workload
 
 import (
 	"context"
+	"errors"
 	"net"
 	"sync"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
@@ -52,7 +54,17 @@ func (p ports) Wait(ctx context.Context, port uint16) error {
 func (p ports) tunnel(ctx context.Context, port uint16) (*link.Call, error) {
 	ctx, cancel := context.WithTimeout(ctx, link.CallTimeout)
 	defer cancel()
-	return link.Tunnel(ctx, p.Link, wire.Dial, wire.PortRequest{Port: port}, &wire.None{})
+	request := wire.PortRequest{Port: port}
+	call, err := link.Tunnel(ctx, p.Link, wire.Dial, request, &wire.None{})
+	if !errors.Is(err, fault.NotFound) {
+		return call, err
+	}
+	waitCtx, cancelWait := context.WithDeadline(ctx, p.PortsDueBy(ctx))
+	defer cancelWait()
+	if p.Wait(waitCtx, port) != nil {
+		return nil, err
+	}
+	return link.Tunnel(ctx, p.Link, wire.Dial, request, &wire.None{})
 }
 
 // A portConn does not wait for ever on a server that ignores its Close.

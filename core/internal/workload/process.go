@@ -20,8 +20,10 @@ const killTimeout = 10 * time.Second
 // A process is a command or a cell in the guest.
 type process struct {
 	workload *Workload
-	id       string
-	pid      int
+	// link reaches only the run of the sandbox in which the process started.
+	link *link.Link
+	id   string
+	pid  int
 
 	recordExitOnce sync.Once
 	exitRecorded   chan struct{} // closed by recordExit
@@ -30,8 +32,8 @@ type process struct {
 	startCall atomic.Pointer[startCall]
 }
 
-func newProcess(w *Workload, id string, pid int) *process {
-	return &process{workload: w, id: id, pid: pid, exitRecorded: make(chan struct{})}
+func newProcess(w *Workload, id string) *process {
+	return &process{workload: w, link: w.Link.Pinned(), id: id, exitRecorded: make(chan struct{})}
 }
 
 func (p *process) ID() string { return p.id }
@@ -89,12 +91,12 @@ func (p *process) CloseStdin(ctx context.Context) error {
 // input has no deadline of its own, since the command sets the pace.
 func (p *process) input(ctx context.Context, req wire.InputRequest) error {
 	req.ID = p.id
-	_, err := link.Wait(ctx, p.workload.Link, wire.Input, req)
+	_, err := link.Wait(ctx, p.link, wire.Input, req)
 	return err
 }
 
 func (p *process) Resize(ctx context.Context, cols, rows uint16) error {
-	_, err := link.Do(ctx, p.workload.Link, wire.Resize, wire.ResizeRequest{ID: p.id, Cols: cols, Rows: rows})
+	_, err := link.Do(ctx, p.link, wire.Resize, wire.ResizeRequest{ID: p.id, Cols: cols, Rows: rows})
 	return err
 }
 
@@ -105,7 +107,7 @@ func (p *process) Signal(ctx context.Context, sig control.Signal) error {
 }
 
 func (p *process) signal(ctx context.Context, sig control.Signal) error {
-	_, err := link.Do(ctx, p.workload.Link, wire.Signal, wire.SignalRequest{ID: p.id, Signal: int(sig)})
+	_, err := link.Do(ctx, p.link, wire.Signal, wire.SignalRequest{ID: p.id, Signal: int(sig)})
 	return err
 }
 
@@ -113,6 +115,7 @@ func (p *process) signal(ctx context.Context, sig control.Signal) error {
 func (p *process) killAbandoned(ctx context.Context) {
 	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), killTimeout)
 	defer cancel()
+	p.link.Commit() // A sandbox must not wake for this.
 	err := p.signal(ctx, control.SIGKILL)
 	if err != nil && !errors.Is(err, fault.NotFound) {
 		p.workload.Logger.Debug("cannot kill an abandoned command", "id", p.workload.SandboxID, "error", err)

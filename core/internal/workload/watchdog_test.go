@@ -26,7 +26,7 @@ func TestOverdueCommands(t *testing.T) {
 		{"a guest with endless output is given up", maxBacklog / 2, fault.Unavailable},
 	} {
 		t.Run(test.name, func(t *testing.T) {
-			p := newProcess(&Workload{PausedSince: func(time.Time) bool { return false }}, "p", 1)
+			p := &process{workload: &Workload{PausedSince: func(time.Time) bool { return false }}}
 			synctest.Test(t, func(t *testing.T) {
 				ctx, cancel := context.WithCancelCause(t.Context())
 				defer cancel(nil)

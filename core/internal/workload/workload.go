@@ -28,6 +28,11 @@ type Workload struct {
 	Go func(task func(context.Context))
 	// PausedSince reports whether the sandbox has been paused at any time since t.
 	PausedSince func(t time.Time) bool
+	// PortsDueBy returns until when a closed port is waited for, since its server may
+	// still be starting.
+	PortsDueBy func(context.Context) time.Time
+	// AdmitWrite fails if a call must not make the sandbox take more of the disk.
+	AdmitWrite func(context.Context) error
 }
 
 // Commands returns the calls on commands.

@@ -42,7 +42,7 @@ func TestApplyStaysInItsRoot(t *testing.T) {
 				t.Fatal(err)
 			}
 		}
-		_ = Apply(t.TempDir(), &layer) // it may refuse, or do something harmless
+		_ = new(Tracker).applyTo(t.TempDir(), &layer) // it may refuse, or do something harmless
 		var stat unix.Stat_t
 		if err := unix.Stat(victim, &stat); err != nil || stat.Size != 4 || stat.Mode&0o777 != 0o600 || stat.Nlink != 1 {
 			t.Fatalf("%s: the file outside is now %+v (%v)", name, stat, err)
@@ -71,9 +71,11 @@ func TestLowerLayersHideEachOther(t *testing.T) {
 		t.Cleanup(func() { unix.Close(fd) })
 		return fd
 	}
-	tracker := NewTracker(&Overlay{
-		Scratch: build("upper/a! upper/b! upper/b/hidden upper/c/f"), Upper: "upper",
-		Lower: []int{build("a/top b! b/top c"), build("a/bottom b/hidden b/bottom c/f")},
+	tracker := NewTracker(Root{
+		Scratch: build("upper/a! upper/b! upper/b/hidden upper/c/f"),
+		Overlays: map[string]Overlay{"": {
+			Upper: "upper", Lower: []int{build("a/top b! b/top c"), build("a/bottom b/hidden b/bottom c/f")},
+		}},
 	})
 	var got []string
 	err := tracker.List(t.Context(), "/workspace", func(c wire.Change) error {

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"hash/maphash"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -27,11 +26,11 @@ type change struct {
 type stack []int
 
 // stat returns the entry that the layers show under a name, or nil.
-func (s stack) stat(name string, seed maphash.Seed) *node {
+func (s stack) stat(name string) *node {
 	for _, dir := range s {
 		var stat unix.Stat_t
 		if unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
-			n := newNode(name, &stat, seed)
+			n := newNode(name, &stat)
 			return &n
 		}
 	}
@@ -80,7 +79,7 @@ func (v view) enter(n *node) view {
 // A comparison reports how two states differ, a folder before what it holds.
 type comparison struct {
 	ctx     context.Context
-	seed    maphash.Seed
+	tracker *Tracker
 	mounts  mountSet
 	visit   func(change, mountSet) error
 	pending []change // unchanged folders above this point, not yet reported
@@ -89,7 +88,7 @@ type comparison struct {
 func (t *Tracker) compare(ctx context.Context, visit func(change, mountSet) error) error {
 	before, err := t.baseline()
 	if err != nil {
-		return fmt.Errorf("the sandbox's files could not be listed at its start: %w", err)
+		return fmt.Errorf("the state that changes are counted from is not known: %w", err)
 	}
 	s := scanner{ctx: ctx, tracker: t}
 	after, err := s.scan()
@@ -101,11 +100,8 @@ func (t *Tracker) compare(ctx context.Context, visit func(change, mountSet) erro
 		return err
 	}
 	defer unix.Close(top)
-	var lower stack
-	if t.overlay != nil {
-		lower = t.overlay.Lower
-	}
-	c := comparison{ctx: ctx, seed: t.seed, mounts: s.mounts, visit: visit}
+	lower := stack(t.root.Overlays[""].Lower)
+	c := comparison{ctx: ctx, tracker: t, mounts: s.mounts, visit: visit}
 	return c.folder(view{before, true}, view{after, true}, top, lower, "")
 }
 
@@ -168,6 +164,9 @@ func (c *comparison) entry(found change, before, after view, lower stack) error 
 	if found.kind == wire.Deleted || !found.isDir() {
 		return nil
 	}
+	if overlay, ok := c.tracker.overlayAt(found.path, c.mounts); ok {
+		return c.overlay(overlay, before, after, found.path)
+	}
 	dir, err := openDir(found.dir, found.name)
 	if vanished(err) || errors.Is(err, unix.EACCES) {
 		return nil
@@ -181,11 +180,22 @@ func (c *comparison) entry(found change, before, after view, lower stack) error 
 	return c.folder(before, after, dir, lower, found.path)
 }
 
+// overlay reports the changes in an overlay that is mounted below the root.
+func (c *comparison) overlay(overlay Overlay, before, after view, path string) error {
+	upper, err := openDir(c.tracker.root.Scratch, overlay.Upper)
+	if err != nil {
+		return fmt.Errorf("%s: %w", path, err)
+	}
+	defer unix.Close(upper)
+	before.merged, after.merged = true, true
+	return c.folder(before, after, upper, overlay.Lower, path)
+}
+
 // find returns the file that a view shows under a name, or nil.
 func (c *comparison) find(v view, lower stack, name string) *node {
 	n := v.child(name)
 	if n == nil && v.merged {
-		n = lower.stat(name, c.seed)
+		n = lower.stat(name)
 	}
 	if n == nil || !n.portable() {
 		return nil

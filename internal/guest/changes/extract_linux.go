@@ -18,10 +18,12 @@ import (
 // a directory.
 const opaqueName = wire.WhiteoutPrefix + wire.WhiteoutPrefix + ".opq"
 
-// Apply applies a layer that WriteLayer wrote to the directory root, where a whiteout
-// deletes a file. It skips the entries that are on a mount.
-func Apply(root string, layer io.Reader) error {
-	mounts, err := readMounts()
+// Apply applies a layer that WriteLayer wrote, where a whiteout deletes a file. It
+// skips the entries that are on a mount.
+func (t *Tracker) Apply(layer io.Reader) error { return t.applyTo("/", layer) }
+
+func (t *Tracker) applyTo(root string, layer io.Reader) error {
+	mounts, err := t.readMounts()
 	if err != nil {
 		return err
 	}

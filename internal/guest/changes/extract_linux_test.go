@@ -37,7 +37,7 @@ func FuzzApply(f *testing.F) {
 				t.Fatal(err)
 			}
 		}
-		_ = Apply(root, &layer) // it may refuse, or do something harmless
+		_ = new(Tracker).applyTo(root, &layer) // it may refuse, or do something harmless
 
 		var file, folder unix.Stat_t
 		entries, err := os.ReadDir(outside)

@@ -2,9 +2,10 @@ package changes
 
 import (
 	"context"
+	"encoding/binary"
 	"errors"
 	"fmt"
-	"hash/maphash"
+	"hash/fnv"
 	"io/fs"
 	"slices"
 	"strings"
@@ -36,14 +37,21 @@ type node struct {
 	opaque   bool // the folder hides the entries of the layers beneath
 }
 
-func newNode(name string, stat *unix.Stat_t, seed maphash.Seed) node {
+func newNode(name string, stat *unix.Stat_t) node {
 	n := node{name: name, mode: stat.Mode}
 	facts := [7]int64{int64(stat.Mode), int64(stat.Uid), int64(stat.Gid)}
 	// A directory's times follow its entries, which are compared themselves.
 	if !n.isDir() {
 		facts[3], facts[4], facts[5], facts[6] = stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), int64(stat.Ino)
 	}
-	n.stamp = maphash.Comparable(seed, facts)
+	// The stamp is part of the saved baseline's format.
+	var data [8 * len(facts)]byte
+	for i, fact := range facts {
+		binary.LittleEndian.PutUint64(data[8*i:], uint64(fact))
+	}
+	hash := fnv.New64a()
+	hash.Write(data[:])
+	n.stamp = hash.Sum64()
 	return n
 }
 
@@ -105,7 +113,7 @@ func (t *Tracker) scanSettled() (*node, error) {
 }
 
 func (s *scanner) scan() (_ *node, err error) {
-	if s.mounts, err = readMounts(); err != nil {
+	if s.mounts, err = s.tracker.readMounts(); err != nil {
 		return nil, err
 	}
 	top, err := s.tracker.openTop()
@@ -131,18 +139,22 @@ func (s *scanner) fill(n *node, dir int, path string, depth int) error {
 	case s.count > maxNodes:
 		return errTooMany
 	}
-	n.opaque = s.tracker.overlay != nil && isOpaque(dir)
+	n.opaque = !s.tracker.root.isContainer() && isOpaque(dir)
 	n.children = make([]node, 0, len(names))
 	for _, name := range names {
 		var stat unix.Stat_t
 		childPath := path + "/" + name
-		if s.mounts[childPath] || unix.Fstatat(dir, name, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
+		parent, entry := dir, name
+		if overlay, ok := s.tracker.overlayAt(childPath, s.mounts); ok {
+			parent, entry = s.tracker.root.Scratch, overlay.Upper
+		}
+		if s.mounts[childPath] || unix.Fstatat(parent, entry, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {
 			continue
 		}
-		child := newNode(name, &stat, s.tracker.seed)
+		child := newNode(name, &stat)
 		s.newest = max(s.newest, stat.Ctim.Nano())
 		if child.isDir() {
-			switch sub, err := openDir(dir, name); {
+			switch sub, err := openDir(parent, entry); {
 			case err == nil:
 				if err := s.fill(&child, sub, childPath, depth+1); err != nil {
 					return err

@@ -75,6 +75,13 @@ func ifArgIs(arg int, value uint64, then, otherwise code) code {
 	)
 }
 
+// ifArgAbove compares all 64 bits of an argument with value.
+func ifArgAbove(arg int, value uint64, then, otherwise code) code {
+	lowHalf := slices.Concat(low(arg), branch(unix.BPF_JGT, uint32(value), then, otherwise))
+	notAbove := branch(unix.BPF_JEQ, uint32(value>>32), lowHalf, otherwise)
+	return slices.Concat(high(arg), branch(unix.BPF_JGT, uint32(value>>32), then, notAbove))
+}
+
 // A span is the rule for the calls from one number up to the next span's.
 type span struct {
 	from uint32

@@ -92,6 +92,16 @@ func buildFilter(key uint64, noSetuid bool) code {
 	)
 }
 
+// LimitAllocation has fallocate fail, as on a full disk, for more than limit bytes. That
+// one call could otherwise take a whole disk before any watch has looked.
+func (*Seal) LimitAllocation(limit int64) error {
+	const mode, length = 1, 3
+	takesSpace := ifArgAbove(length, uint64(limit), fail(unix.ENOSPC), allow)
+	rule := ifArgHas(mode, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_COLLAPSE_RANGE, allow, takesSpace)
+	// The first filter has already refused the calls of other architectures.
+	return loadFilter(slices.Concat(load(offsetNumber), branch(unix.BPF_JEQ, unix.SYS_FALLOCATE, rule, allow)))
+}
+
 // A modeCall is a call that gives a file its mode.
 type modeCall struct {
 	nr    uint32

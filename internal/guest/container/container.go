@@ -11,7 +11,10 @@
 // one that has a capability that it lacks.
 package container
 
-import "encoding/json"
+import (
+	"crypto/rand"
+	"encoding/json"
+)
 
 // Threads is how many threads the guest starts before any workload runs, and
 // keeps. It shares the workload's limit on processes, and Go dies if it cannot
@@ -32,6 +35,8 @@ type Settings struct {
 	Shared []string `json:"shared,omitempty"`
 	// Restrict is for a runtime that leaves its kernel's controls open to a container.
 	Restrict *Restrictions `json:"restrict,omitempty"`
+	// Instance is set by Args, and is that of changes.Root.
+	Instance string `json:"instance,omitempty"`
 }
 
 // Restrictions have the guest replace /dev, make /sys and the settings in /proc
@@ -42,8 +47,9 @@ type Restrictions struct {
 	DevSize int64 `json:"dev_size"`
 }
 
-// Args returns the arguments that start the guest with these settings.
+// Args returns the arguments that start the guest of one new container with these settings.
 func (s Settings) Args() []string {
+	s.Instance = rand.Text()
 	// Marshal cannot fail for this type.
 	text, _ := json.Marshal(s)
 	return []string{"serve", string(text)}

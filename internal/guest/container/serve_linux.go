@@ -13,6 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/cgroup"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/server"
@@ -55,7 +56,7 @@ func serve(args []string) error {
 		return err
 	}
 	return errors.New(server.Run(server.Config{
-		Seal: seal, Cgroup: cgroup.Own(),
+		Seal: seal, Cgroup: cgroup.Own(), Root: changes.Root{Instance: settings.Instance},
 		Accept: func() (io.ReadWriteCloser, error) { return accept(listener) },
 	}))
 }

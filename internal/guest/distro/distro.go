@@ -41,11 +41,14 @@ type Op string
 
 // The operations.
 const (
-	// Create and Dial go on to join the host's streams to the sandbox's guest.
+	// Create, Start and Dial go on to join the host's streams to the sandbox's guest.
 	Create Op = "create"
+	Start  Op = "start"
 	Dial   Op = "dial"
 
 	List    Op = "list"
+	Stop    Op = "stop"
+	Measure Op = "measure"
 	Destroy Op = "destroy"
 	// Unpack is followed by an image's files as a tar stream. They count as whole
 	// only when a Create names them as Staged.
@@ -68,8 +71,10 @@ type Request struct {
 
 	Image, Staged string
 	Keep          []string
-	Mounts        []Mount
-	Limits        Limits
+	// Sandboxes and Volumes are what to Measure.
+	Sandboxes, Volumes []string
+	Mounts             []Mount
+	Limits             Limits
 	// InMemory keeps the sandbox's files there, which enforces Limits.Disk.
 	InMemory bool
 }
@@ -98,6 +103,10 @@ type Reply struct {
 	Staged  string
 	// Gaps say why each limit does not hold.
 	Gaps struct{ Memory, CPUs, PIDs, Disk string }
+	// InMemory says that the sandbox's files are, and go with it.
+	InMemory bool
+	// SandboxSizes and VolumeSizes answer Measure, in bytes.
+	SandboxSizes, VolumeSizes map[string]int64
 	// Unkept says that sandboxes run, and that CmdKeepAlive does not.
 	Unkept bool
 	// Entries are sandboxes or volumes.

@@ -85,6 +85,12 @@ func (c *call) do(ctx context.Context) (err error) {
 	switch c.Op {
 	case Create:
 		return c.create(ctx)
+	case Start:
+		return c.start(ctx)
+	case Stop:
+		return jail.Stop(ctx, c.path(sandboxesDir, c.Name))
+	case Measure:
+		return c.measure(ctx)
 	case Dial:
 		c.conn, err = jail.Dial(ctx, c.path(sandboxesDir, c.Name))
 		return err
@@ -120,7 +126,27 @@ func (c *call) create(ctx context.Context) error {
 	if c.reply.NoImage {
 		return nil
 	}
+	if err := os.MkdirAll(c.path(sandboxesDir), 0o700); err != nil {
+		return err
+	}
+	if err := c.launch(ctx); err != nil {
+		return err
+	}
+	return os.Symlink(c.Image, c.path(sandboxesDir, c.Name, imageLink))
+}
+
+// start boots a sandbox again, on the image that it had.
+func (c *call) start(ctx context.Context) (err error) {
+	c.Image, err = os.Readlink(c.path(sandboxesDir, c.Name, imageLink))
+	if err != nil {
+		return fault.Classify(err)
+	}
+	return c.launch(ctx)
+}
+
+func (c *call) launch(ctx context.Context) error {
 	plan := jail.Plan{
+		Restart:  c.Op == Start,
 		ID:       c.Name,
 		Dir:      c.path(sandboxesDir, c.Name),
 		Disk:     c.Limits.Disk,
@@ -138,16 +164,29 @@ func (c *call) create(ctx context.Context) error {
 		}
 		plan.Binds = append(plan.Binds, bind)
 	}
-	if err := os.MkdirAll(c.path(sandboxesDir), 0o700); err != nil {
-		return err
-	}
 	conn, report, err := jail.Launch(ctx, c.guest, plan)
 	if err != nil {
 		return err
 	}
 	c.conn = conn
 	c.reply.Gaps = report.Gaps()
-	return os.Symlink(c.Image, path.Join(plan.Dir, imageLink))
+	c.reply.InMemory = report.InMemory
+	return nil
+}
+
+func (c *call) measure(ctx context.Context) (err error) {
+	sizes := func(dir string, names []string) (map[string]int64, error) {
+		dirs := make(map[string]string, len(names))
+		for _, name := range names {
+			dirs[name] = c.path(dir, name)
+		}
+		return jail.Measure(ctx, dirs, c.program)
+	}
+	if c.reply.SandboxSizes, err = sizes(sandboxesDir, c.Sandboxes); err != nil {
+		return err
+	}
+	c.reply.VolumeSizes, err = sizes(volumesDir, c.Request.Volumes)
+	return err
 }
 
 func (c *call) list(dir string) error {

@@ -31,8 +31,9 @@ var Commands = map[string]func(args []string) error{
 
 // tasks run as a sandbox's root would, but among the host's files.
 var tasks = map[string]func(args []string) error{
-	taskRemove: func(args []string) error { return removeTree(args[0]) },
-	taskUnpack: unpack,
+	taskRemove:  func(args []string) error { return removeTree(args[0]) },
+	taskUnpack:  unpack,
+	taskMeasure: measure,
 	taskProbe: func([]string) error {
 		return unix.Mount("proc", "/proc", "proc", unix.MS_NOSUID|unix.MS_NODEV|unix.MS_NOEXEC, "")
 	},
@@ -44,16 +45,22 @@ func Probe(ctx context.Context, guest Guest) error { return RunTask(ctx, guest, 
 // RunTask has the guest run one of its tasks in a user namespace with a sandbox's
 // ids, so that it can handle the files of all the sandbox's users.
 func RunTask(ctx context.Context, guest Guest, stdin io.Reader, task string, args ...string) error {
+	_, err := runForOutput(ctx, guest, stdin, task, args...)
+	return err
+}
+
+// runForOutput is RunTask, and returns what the task printed.
+func runForOutput(ctx context.Context, guest Guest, stdin io.Reader, task string, args ...string) ([]byte, error) {
 	cmd := exec.CommandContext(ctx, guest.Path, append([]string{cmdUserns, task}, args...)...)
 	cmd.Stdin = stdin
 	output, err := cmd.CombinedOutput()
 	switch {
 	case ctx.Err() != nil:
-		return context.Cause(ctx)
+		return nil, context.Cause(ctx)
 	case err != nil:
-		return errors.New(cmp.Or(string(bytes.TrimSpace(output)), err.Error()))
+		return nil, errors.New(cmp.Or(string(bytes.TrimSpace(output)), err.Error()))
 	}
-	return nil
+	return output, nil
 }
 
 // enterUserns runs a task in new namespaces, once their ids are mapped.

@@ -1,7 +1,6 @@
 package jail
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -43,7 +42,8 @@ func enter() error {
 	if err != nil {
 		return errors.New("its creator went away")
 	}
-	cfg, report, err := build(&message, message.Files[1:], fds[1:])
+	cfg, report, err := build(&message, message.Files[2:], fds[2:])
+	cfg.Root.Baseline = os.NewFile(uintptr(fds[1]), baselineFile)
 	if err := errors.Join(err, send(conn, outcomeOf(report, err))); err != nil {
 		return err
 	}
@@ -85,13 +85,8 @@ func build(message *boot, names []string, fds []int) (cfg server.Config, report 
 	if err := GuardSockets(message.Binds); err != nil {
 		return cfg, report, fmt.Errorf("guard the mounts' sockets: %w", err)
 	}
-	score := root.score
-	cfg.Check = score.check
-	if !root.inMemory {
-		disk := newDiskWatch(root.untrack(root.dir), message.Disk)
-		cfg.Check = func() error { return cmp.Or(score.check(), disk.check()) }
-	}
-	cfg.Overlay = root.takeOverlay()
+	cfg.Check = root.score.check
+	cfg.Root = root.takeRoot()
 	cfg.Seal, err = confine.Apply(confine.Options{
 		NoSetuid: message.NoSetuid, MaxProcesses: message.MaxProcesses,
 		CgroupTasks: cfg.Cgroup.Tasks(), CgroupDir: cfg.Cgroup.Dir(), CgroupNamespace: true,

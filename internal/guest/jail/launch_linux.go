@@ -30,7 +30,7 @@ type Guest struct {
 }
 
 // Launch starts a sandbox and returns a connection to its guest. If it fails, the
-// caller must Destroy plan.Dir.
+// caller must Destroy plan.Dir, or after a restart Stop it.
 func Launch(ctx context.Context, guest Guest, plan Plan) (*net.UnixConn, Report, error) {
 	timedOut := fault.Unavailable.Errorf("the guest did not start within %s", bootTimeout)
 	ctx, cancel := context.WithTimeoutCause(ctx, bootTimeout, timedOut)
@@ -41,6 +41,11 @@ func Launch(ctx context.Context, guest Guest, plan Plan) (*net.UnixConn, Report,
 	ids, err := FindIDs()
 	if err != nil {
 		return nil, Report{}, err
+	}
+	if plan.Restart {
+		if err := halt(ctx, plan.Dir); err != nil {
+			return nil, Report{}, err
+		}
 	}
 	l := launch{plan: plan, ids: ids, group: cgroup.New(plan.ID, plan.Limits, ids.UID, ids.GID)}
 	defer l.group.Close()
@@ -71,7 +76,7 @@ type launch struct {
 // start makes the sandbox's folder and starts its guest.
 func (l *launch) start(guest string) error {
 	dir := l.plan.Dir
-	if err := os.Mkdir(dir, 0o700); err != nil {
+	if err := l.prepareDir(); err != nil {
 		return err
 	}
 	log, err := os.OpenFile(filepath.Join(dir, logFile), os.O_RDWR|os.O_CREATE|os.O_APPEND, 0o600)
@@ -103,6 +108,19 @@ func (l *launch) start(guest string) error {
 	return nil
 }
 
+// prepareDir makes the sandbox's folder, or clears it of all but its files.
+func (l *launch) prepareDir() error {
+	dir := l.plan.Dir
+	if !l.plan.Restart {
+		return os.Mkdir(dir, 0o700)
+	}
+	if _, err := os.Stat(filepath.Join(dir, upperDir)); err != nil {
+		return fault.Classify(err)
+	}
+	// A guest that a dead creator started may yet lock the old log, and then exits.
+	return errors.Join(os.RemoveAll(filepath.Join(dir, logFile)), os.RemoveAll(filepath.Join(dir, socketFile)))
+}
+
 // boot gives the starting guest its ids, cgroups and plan, and awaits its answer.
 func (l *launch) boot(ctx context.Context) (Report, error) {
 	if err := l.ids.apply(l.pid); err != nil {
@@ -127,8 +145,14 @@ func (l *launch) boot(ctx context.Context) (Report, error) {
 		return Report{}, err
 	}
 	defer unix.Close(listener)
-	message.Files = []string{socketFile}
-	fds := []int{listener}
+	// The guest can write to no folder of the host, so it is given this one file.
+	baseline, err := os.OpenFile(filepath.Join(l.plan.Dir, baselineFile), os.O_RDWR|os.O_CREATE, 0o600)
+	if err != nil {
+		return Report{}, err
+	}
+	defer baseline.Close()
+	message.Files = []string{socketFile, baselineFile}
+	fds := []int{listener, int(baseline.Fd())}
 	for name, fd := range l.group.Files {
 		message.Files, fds = append(message.Files, name), append(fds, fd)
 	}

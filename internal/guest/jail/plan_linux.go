@@ -11,6 +11,7 @@
 //	log       a line with the paths of its cgroups, written before they are made,
 //	          and then the guest's exit message; the guest locks it while it lives
 //	upper*/   what the sandbox has written, and work*/ for the overlay's own use
+//	baseline  the state that its changes are counted from; see package changes
 package jail
 
 import (
@@ -36,8 +37,11 @@ const (
 
 // The files in a sandbox's folder.
 const (
-	socketFile = "socket"
-	logFile    = "log"
+	socketFile   = "socket"
+	logFile      = "log"
+	baselineFile = "baseline"
+	upperDir     = "upper"
+	workDir      = "work"
 )
 
 // cgroupSeparator is in no path.
@@ -51,14 +55,16 @@ type Plan struct {
 	ID string
 	// Dir is the sandbox's folder, which Launch makes.
 	Dir string
+	// Restart says that Dir holds the files of an earlier run. The binds that are
+	// CopyOnWrite must then be the same, and in the same places.
+	Restart bool
 	// Layers are the root file system, topmost first. None is ever written to.
 	Layers []Source
 	// Binds are mounted in order.
 	Binds  []Bind
 	Limits cgroup.Limits
 	// Disk bounds the sandbox's files where they are kept in memory: with
-	// InMemory, or if Dir's file system cannot hold an overlay. Otherwise it is
-	// only watched.
+	// InMemory, or if Dir's file system cannot hold an overlay.
 	Disk     int64
 	InMemory bool
 }
@@ -115,7 +121,7 @@ func (r Report) Gaps() (gaps struct{ Memory, CPUs, PIDs, Disk string }) {
 type boot struct {
 	Plan
 	// Files names the descriptors that come with the message: the socket to listen
-	// on first, then the cgroup's files, and mounts by treeName.
+	// on first, then the baseline, the cgroup's files, and mounts by treeName.
 	Files        []string
 	MaxProcesses uint64
 	NoSetuid     bool

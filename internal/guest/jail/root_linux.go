@@ -3,6 +3,7 @@ package jail
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"os"
 	"path"
 	"slices"
@@ -28,7 +29,8 @@ type rootBuilder struct {
 
 	scratch  int // holds what the sandbox writes: dir, or a tmpfs
 	inMemory bool
-	tracked  []int // to close at the end
+	overlays map[string]changes.Overlay // as in changes.Root
+	tracked  []int                      // to close at the end
 
 	score *scoreWatch
 }
@@ -91,6 +93,7 @@ func (r *rootBuilder) assemble() error {
 	if err := unix.Chdir("/proc/self/fd"); err != nil {
 		return os.NewSyscallError("chdir", err)
 	}
+	r.overlays = map[string]changes.Overlay{"": {Upper: upperDir, Lower: r.layers}}
 	root, err := r.mountRoot()
 	if errors.Is(err, unix.ENOSPC) {
 		return fmt.Errorf("make the sandbox's folders: %w", err)
@@ -135,7 +138,8 @@ func (r *rootBuilder) mountRoot() (root int, err error) {
 	r.scratch = r.dir
 	if !r.plan.InMemory {
 		root, err = r.overlay(r.layers, "")
-		if !errors.Is(err, unix.EINVAL) {
+		// An empty root in memory must never stand in for files that are on the disk.
+		if !errors.Is(err, unix.EINVAL) || r.plan.Restart {
 			return root, err
 		}
 	}
@@ -155,8 +159,8 @@ func (r *rootBuilder) mountRoot() (root int, err error) {
 
 // overlay mounts lower with a writable layer of its own, and returns its root.
 func (r *rootBuilder) overlay(lower []int, suffix string) (int, error) {
-	upper, work := "upper"+suffix, "work"+suffix
-	if err := errors.Join(unix.Mkdirat(r.scratch, upper, 0o755), unix.Mkdirat(r.scratch, work, 0o700)); err != nil {
+	upper, work := upperDir+suffix, workDir+suffix
+	if err := r.prepareWritable(upper, work); err != nil {
 		return -1, err
 	}
 	names := make([]string, len(lower))
@@ -185,6 +189,17 @@ func (r *rootBuilder) overlay(lower []int, suffix string) (int, error) {
 	return top, err
 }
 
+// prepareWritable makes an overlay's own directories, or readies those of an earlier run.
+func (r *rootBuilder) prepareWritable(upper, work string) error {
+	if !r.plan.Restart {
+		return errors.Join(unix.Mkdirat(r.scratch, upper, 0o755), unix.Mkdirat(r.scratch, work, 0o700))
+	}
+	// A volatile overlay leaves a mark that keeps it from being mounted again, since it
+	// cannot know that its files were synced. Stop has done that, and after a power cut
+	// the files that are left are still better than none.
+	return removeTree(fmt.Sprint(r.scratch, "/", work, "/work/incompat"))
+}
+
 // prepare turns a bind's source into a detached mount with the right flags.
 func (r *rootBuilder) prepare(fd int, b Bind, suffix string) (int, error) {
 	if b.Access == CopyOnWrite {
@@ -192,6 +207,11 @@ func (r *rootBuilder) prepare(fd int, b Bind, suffix string) (int, error) {
 		if err != nil {
 			return -1, err
 		}
+		// A later overlay hides the earlier ones beneath it.
+		maps.DeleteFunc(r.overlays, func(target string, _ changes.Overlay) bool {
+			return strings.HasPrefix(target, b.Target+"/")
+		})
+		r.overlays[b.Target] = changes.Overlay{Upper: upperDir + suffix, Lower: []int{fd}}
 		return r.track(cloneTree(strconv.Itoa(top)))
 	}
 	// Private, or what the host mounts there later would show up, and be writable.
@@ -222,6 +242,12 @@ func place(tree int, b Bind) error {
 	}
 	if err := makeMountPoint(b.Target, stat.Mode&unix.S_IFMT == unix.S_IFDIR); err != nil {
 		return err
+	}
+	if b.Access == CopyOnWrite {
+		// This puts the mount point in the root's writable folder, where a scan finds it.
+		if err := unix.Chmod(b.Target, 0o755); err != nil {
+			return err
+		}
 	}
 	if err := attach(tree, unix.AT_FDCWD, b.Target); err != nil {
 		return err
@@ -264,12 +290,18 @@ func (r *rootBuilder) untrack(fd int) int {
 	return fd
 }
 
-// takeOverlay gives the caller the open directories of which the root is made.
-func (r *rootBuilder) takeOverlay() *changes.Overlay {
-	for _, fd := range r.layers {
-		r.untrack(fd)
+// takeRoot gives the caller the open directories of which the root is made.
+func (r *rootBuilder) takeRoot() changes.Root {
+	for _, overlay := range r.overlays {
+		for _, fd := range overlay.Lower {
+			r.untrack(fd)
+		}
 	}
-	return &changes.Overlay{Scratch: r.untrack(r.scratch), Upper: "upper", Lower: r.layers}
+	root := changes.Root{Overlays: r.overlays, Scratch: r.untrack(r.scratch)}
+	if !r.inMemory {
+		root.Instance = r.plan.ID
+	}
+	return root
 }
 
 func (r *rootBuilder) close() {

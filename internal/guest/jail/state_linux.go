@@ -26,14 +26,25 @@ func Dial(ctx context.Context, dir string) (conn net.Conn, err error) {
 		return err
 	})
 	switch {
-	case errors.Is(err, fs.ErrNotExist):
-		return nil, fault.NotFound
-	case errors.Is(err, unix.ECONNREFUSED):
-		return nil, fault.Lost.Errorf("%s", cmp.Or(exitMessage(dir), "its guest was killed, or the machine restarted"))
+	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ECONNREFUSED):
+		return nil, whyGone(dir)
 	case errors.Is(err, unix.EAGAIN):
 		return nil, fault.Unavailable.Errorf("the guest takes no connections")
 	}
 	return conn, err
+}
+
+// whyGone returns the error for a sandbox in dir whose guest does not listen.
+func whyGone(dir string) error {
+	if _, err := os.Stat(dir); errors.Is(err, fs.ErrNotExist) {
+		return fault.NotFound
+	}
+	message := exitMessage(dir)
+	log, err := os.Stat(filepath.Join(dir, logFile))
+	if message == "" || err != nil {
+		return fault.Lost.Errorf("its guest was killed, or the machine restarted")
+	}
+	return fault.ExitedAt(log.ModTime(), fault.Lost.Errorf("%s", message))
 }
 
 // Running reports whether the guest of the sandbox in dir lives.
@@ -45,6 +56,33 @@ func Running(dir string) bool {
 // Destroy kills the sandbox in dir, if there is one, and removes all of it. It
 // calls guest only if it needs that program to remove other users' files.
 func Destroy(ctx context.Context, dir string, guest func() (Guest, error)) error {
+	if err := halt(ctx, dir); err != nil {
+		return err
+	}
+	return RemoveAll(ctx, dir, guest)
+}
+
+// Stop kills the sandbox in dir, if it runs, and writes its files to the disk.
+func Stop(ctx context.Context, dir string) error {
+	if err := halt(ctx, dir); err != nil {
+		return err
+	}
+	return fault.Classify(Sync(dir))
+}
+
+// Sync writes to the disk all that is in the file system of a folder. That is far quicker
+// than a sync of each of a tree's files, and needs no right to read them.
+func Sync(dir string) error {
+	file, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	defer file.Close()
+	return os.NewSyscallError("syncfs", unix.Syncfs(int(file.Fd())))
+}
+
+// halt kills the guest of the sandbox in dir, if it runs, and removes its cgroups.
+func halt(ctx context.Context, dir string) error {
 	cgroups, _ := readLog(dir)
 	p, err := findGuest(dir)
 	if err != nil {
@@ -59,10 +97,7 @@ func Destroy(ctx context.Context, dir string, guest func() (Guest, error)) error
 			return err
 		}
 	}
-	if err := cgroup.Remove(cgroups); err != nil {
-		return err
-	}
-	return RemoveAll(ctx, dir, guest)
+	return cgroup.Remove(cgroups)
 }
 
 // findGuest returns the guest of the sandbox in dir, or nil if it has ended.

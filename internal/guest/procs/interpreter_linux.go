@@ -65,6 +65,7 @@ func (s *Supervisor) startInterpreter(req *wire.ContextRequest) (*interpreter, e
 		}
 		return nil, err
 	}
+	s.addResident(in.child)
 	go func() {
 		<-in.child.exited
 		killTagged(in.tag)

@@ -1,6 +1,7 @@
 package procs
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"os"
@@ -50,10 +51,9 @@ type Job struct {
 
 func newJob(s *Supervisor, req wire.StartRequest) *Job {
 	return &Job{
-		supervisor: s, req: req, log: newLog(), began: time.Now(), oomKills: s.cfg.Cgroup.OOMKills(),
+		supervisor: s, req: req, log: newLog(), began: time.Now(), oomKills: s.oomKills(),
 		ready: make(chan struct{}), done: make(chan struct{}),
 	}
-
 }
 
 // begin starts the clocks of a job that is running. finish must follow.
@@ -77,7 +77,12 @@ func (j *Job) finish(exit wire.Exit) {
 		exit.Code, exit.TimedOut = timeoutCode, true
 	}
 	j.killing.Unlock()
-	exit.OutOfMemory = exit.Code != 0 && !exit.TimedOut && j.supervisor.cfg.Cgroup.OOMKills() > j.oomKills
+	exit.OutOfMemory = exit.Code != 0 && !exit.TimedOut && j.supervisor.oomKills() > j.oomKills
+	// A command can pass the disk limit and end between two looks of the monitor.
+	if err := j.supervisor.cfg.CheckDisk(); err != nil {
+		j.supervisor.killWorkload(err)
+		exit.Code = cmp.Or(exit.Code, 128+int(unix.SIGKILL))
+	}
 
 	// What the survivors of a background job write can still be read.
 	var later *log

@@ -8,17 +8,22 @@ import (
 
 const monitorInterval = time.Second
 
-// monitor asks Config.Check about once a second while the sandbox has processes,
-// and kills them all if it objects. A sandbox with none costs nothing.
+// monitor checks the limits that nothing else enforces, at least once a second while the
+// sandbox has processes. A sandbox with none costs nothing.
 func (s *Supervisor) monitor() {
+	wait := monitorInterval
+	if s.cfg.MemoryLimit > 0 {
+		wait = memoryInterval(s.cfg.MemoryLimit)
+	}
 	for {
-		time.Sleep(monitorInterval)
-		if err := s.cfg.Check(); err != nil {
-			notice := "tiffin: killed, because " + err.Error() + "\n"
-			for _, j := range s.snapshot() {
-				j.notice.Store(&notice)
-			}
-			_ = unix.Kill(-1, unix.SIGKILL)
+		time.Sleep(wait)
+		wait = s.enforceMemory()
+		err := s.cfg.CheckDisk()
+		if err == nil && s.cfg.Check != nil {
+			err = s.cfg.Check()
+		}
+		if err != nil {
+			s.killWorkload(err)
 		}
 		if s.stopMonitorIfIdle() {
 			return
@@ -26,11 +31,21 @@ func (s *Supervisor) monitor() {
 	}
 }
 
+// killWorkload kills every process, and has each job's output end with the cause.
+func (s *Supervisor) killWorkload(cause error) {
+	notice := "tiffin: killed, because " + cause.Error() + "\n"
+	for _, j := range s.snapshot() {
+		j.notice.Store(&notice)
+	}
+	// One call leaves a fork bomb no room. A relay that it also ends is dialled again.
+	_ = unix.Kill(-1, unix.SIGKILL)
+}
+
 // startMonitor starts the monitor, unless it runs already. Call it after a process starts.
 func (s *Supervisor) startMonitor() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.cfg.Check != nil && !s.monitoring {
+	if !s.monitoring {
 		s.monitoring = true
 		go s.monitor()
 	}
@@ -40,6 +55,6 @@ func (s *Supervisor) startMonitor() {
 func (s *Supervisor) stopMonitorIfIdle() bool {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	s.monitoring = unix.Kill(-1, 0) != unix.ESRCH
+	s.monitoring = len(workload()) > 0
 	return !s.monitoring
 }

@@ -29,7 +29,6 @@ func (s *Supervisor) Pause() error {
 		return err
 	}
 	s.paused.Store(true)
-	s.cfg.Busy(+1)
 	return nil
 }
 
@@ -44,7 +43,6 @@ func (s *Supervisor) Resume() error {
 		return err
 	}
 	s.paused.Store(false)
-	s.cfg.Busy(-1)
 	s.eachTimeout((*timeout).resume)
 	return nil
 }

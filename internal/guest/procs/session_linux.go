@@ -126,6 +126,7 @@ func (s *Supervisor) startSession(req *wire.StartRequest) (*session, error) {
 		closeAll()
 		return nil, err
 	}
+	s.addResident(sh.child)
 	go sh.readStatuses(statuses)
 	go func() {
 		<-sh.child.exited

@@ -28,8 +28,12 @@ type Config struct {
 	User func(spec string) (*account.User, error)
 	// Busy is told of each piece of work that begins (+1) and ends (-1).
 	Busy func(delta int)
-	// Check, if not nil, fails when the workload is past a limit that nothing enforces.
+	// Check, if not nil, fails when the workload has done what it must not.
 	Check func() error
+	// CheckDisk fails when it is past a disk limit that nothing enforces. It is quick.
+	CheckDisk func() error
+	// MemoryLimit, if not zero, is one that no cgroup enforces.
+	MemoryLimit int64
 }
 
 // A Supervisor is safe for concurrent use.
@@ -37,7 +41,9 @@ type Supervisor struct {
 	cfg    Config
 	reaper *reaper
 
-	networkEnv atomic.Value // []string
+	networkEnv  atomic.Value // []string
+	memoryKills atomic.Int64 // for MemoryLimit
+	residents   sync.Map     // has the *child of each lasting shell and interpreter, by pid
 
 	gate    sync.RWMutex // read-held for a start, and held for a pause or a resume
 	paused  atomic.Bool
@@ -127,7 +133,32 @@ func (s *Supervisor) List() []wire.ProcessInfo {
 			Background: j.req.Background, Terminal: j.req.Cols > 0, Age: time.Since(j.began),
 		})
 	}
+	abridgeCommands(infos)
 	return infos
+}
+
+// abridgeCommands keeps a list small, by cutting each command short if all together are long.
+func abridgeCommands(infos []wire.ProcessInfo) {
+	const maxTotal, maxAbridged = 1 << 20, 1 << 10
+	total := 0
+	for _, info := range infos {
+		total += len(info.Script)
+		for _, arg := range info.Args {
+			total += len(arg)
+		}
+	}
+	if total <= maxTotal {
+		return
+	}
+	for i, info := range infos {
+		infos[i].Script = info.Script[:min(len(info.Script), maxAbridged)]
+		infos[i].Args = nil
+		for room := maxAbridged; room > 0 && len(info.Args) > 0; info.Args = info.Args[1:] {
+			arg := info.Args[0][:min(len(info.Args[0]), room)]
+			infos[i].Args = append(infos[i].Args, arg)
+			room -= len(arg) + 1
+		}
+	}
 }
 
 // Lookup describes the job with an id, if there is one, without its command.

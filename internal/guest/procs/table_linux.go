@@ -34,10 +34,11 @@ func allPIDs() []int {
 
 // A procStat is what /proc says of a process.
 type procStat struct {
-	pid   int
-	state byte
-	cpu   time.Duration // with that of the children that it has reaped
-	rss   int64
+	pid     int
+	state   byte
+	cpu     time.Duration // with that of the children that it has reaped
+	rss     int64
+	threads int64
 }
 
 // workload describes the workload's processes. It leaves out what the runtime
@@ -58,7 +59,7 @@ func workload() []procStat {
 		}
 		if number(4) != 0 {
 			stats = append(stats, procStat{
-				pid: pid, state: fields[0][0], rss: number(24) * int64(os.Getpagesize()),
+				pid: pid, state: fields[0][0], threads: number(20), rss: number(24) * int64(os.Getpagesize()),
 				cpu: time.Duration(number(14)+number(15)+number(16)+number(17)) * clockTick,
 			})
 		}

@@ -20,9 +20,12 @@ type handler func(*call) (any, error)
 // A call is the guest's side of one stream.
 type call struct {
 	*wire.Stream
+	session *mux.Session
 	stream  *mux.Stream
 	sandbox *sandbox
 	token   string
+	// isUse says that the call keeps the sandbox from being idle.
+	isUse bool
 
 	// onClose, if set, runs once the host has closed the stream or has dropped.
 	onClose func(dropped bool)
@@ -38,10 +41,13 @@ func route[Req, Rep any](s *server, op wire.Op[Req, Rep], fn func(*call, Req) (R
 		if c.sandbox == nil && !precedesInit(op.Name) {
 			return nil, fault.Unavailable.Errorf("the sandbox is still being set up")
 		}
-		if !isPassive(op.Name) {
-			s.life.busy(+1)
-			defer s.life.busy(-1)
+		isUse := !isPassive(op.Name)
+		if !s.life.admit(isUse, followsStop(op.Name)) {
+			// The stop is about to drop the connection, which tells the host more.
+			<-c.context().Done()
+			return nil, wire.ErrDropped
 		}
+		c.isUse = isUse
 		if !op.Changes {
 			return fn(c, req)
 		}
@@ -51,12 +57,26 @@ func route[Req, Rep any](s *server, op wire.Op[Req, Rep], fn func(*call, Req) (R
 
 // isPassive reports whether a call leaves an idle sandbox idle.
 func isPassive(op string) bool {
-	return op == wire.Renew.Name || op == wire.Measure.Name || op == wire.Gateway.Name || op == wire.Accept.Name
+	switch op {
+	case wire.Renew.Name, wire.Measure.Name, wire.Ready.Name, wire.Settings.Name,
+		wire.Gateway.Name, wire.Accept.Name, wire.AwaitGateway.Name:
+		return true
+	}
+	return false
+}
+
+// followsStop reports whether a guest that has stopped still takes a call.
+func followsStop(op string) bool {
+	switch op {
+	case wire.Stop.Name, wire.Layer.Name, wire.Settings.Name, wire.Ready.Name, wire.Init.Name:
+		return true
+	}
+	return false
 }
 
 // answer serves one stream.
-func (s *server) answer(stream *mux.Stream) {
-	c := &call{Stream: wire.NewStream(stream), stream: stream, sandbox: s.sandbox.Load()}
+func (s *server) answer(session *mux.Session, stream *mux.Stream) {
+	c := &call{Stream: wire.NewStream(stream), session: session, stream: stream, sandbox: s.sandbox.Load()}
 	reply, err := s.dispatch(c)
 	if err == nil {
 		err = c.QueueJSON(wire.KindReply, reply)
@@ -73,6 +93,9 @@ func (s *server) answer(stream *mux.Stream) {
 	if c.onClose != nil {
 		c.onClose(c.dropped())
 	}
+	if c.isUse {
+		s.life.finishCall()
+	}
 }
 
 func (s *server) dispatch(c *call) (any, error) {
@@ -87,7 +110,7 @@ func (s *server) dispatch(c *call) (any, error) {
 	name, c.token, _ = strings.Cut(string(payload), " ")
 	handle, ok := s.handlers[name]
 	if !ok {
-		return nil, fault.Unsupported.Errorf("this sandbox's guest is too old for %q: make a new sandbox", name)
+		return nil, fault.Unsupported.Errorf("this sandbox's guest is too old for %q: stop and start it", name)
 	}
 	return handle(c)
 }

@@ -1,13 +1,19 @@
 package server
 
 import (
+	"math"
+	"time"
+
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-// changesPerMessage keeps a message small.
-const changesPerMessage = 256
+const (
+	// changesPerMessage keeps a message small.
+	changesPerMessage = 256
+	// maxStall is how long a frozen workload waits for a host that reads nothing.
+	maxStall = 3 * time.Second
+)
 
 // precedesInit reports whether a call may come before the sandbox is set up.
 func precedesInit(op string) bool {
@@ -17,12 +23,12 @@ func precedesInit(op string) bool {
 func (s *server) routeChanges() {
 	route(s, wire.Changes, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, s.sendChanges(c) })
 	route(s, wire.Layer, func(c *call, _ wire.None) (wire.None, error) {
-		return wire.None{}, c.sandbox.procs.WhileFrozen(func() error { return s.tracker.WriteLayer(c.context(), c) })
+		return wire.None{}, s.sendLayer(c)
 	})
 	route(s, wire.Apply, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, s.apply(c) })
 	route(s, wire.Mark, func(*call, wire.None) (wire.None, error) { return wire.None{}, s.tracker.Mark() })
 	route(s, wire.Locate, func(*call, wire.None) (wire.Text, error) {
-		dir, err := changes.Resolve(string(s.life.given().Workdir))
+		dir, err := s.tracker.Resolve(string(s.life.given().Workdir))
 		return wire.Text(dir), err
 	})
 	route(s, wire.Ready, func(c *call, _ wire.None) (bool, error) { return c.sandbox != nil, nil })
@@ -49,22 +55,27 @@ func (s *server) sendChanges(c *call) error {
 	return c.Send(batch)
 }
 
+// sendLayer sends the changes while the workload is frozen. A host that stops reading,
+// as a suspended one does, loses the call, so that the workload can go on.
+func (s *server) sendLayer(c *call) error {
+	stalled := time.AfterFunc(math.MaxInt64, c.stream.Close)
+	defer stalled.Stop()
+	to := writerFunc(func(data []byte) (int, error) {
+		stalled.Reset(maxStall)
+		defer stalled.Stop()
+		return c.Write(data)
+	})
+	return c.sandbox.procs.WhileFrozen(func() error { return s.tracker.WriteLayer(c.context(), to) })
+}
+
+type writerFunc func([]byte) (int, error)
+
+func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
+
 func (s *server) apply(c *call) error {
 	if c.sandbox != nil {
 		return fault.Invalid.Errorf("a layer can be applied only before the sandbox is set up")
 	}
-	// A large layer takes as long as it takes.
-	if err := s.life.renew(0); err != nil {
-		return err
-	}
-	defer s.life.renew(setUpTimeout) //nolint:errcheck // the next call finds that the sandbox has ended
 	s.tracker.Wait()
-	return changes.Apply("/", c.Body())
-}
-
-// given returns what Init was given.
-func (l *lifetime) given() wire.InitRequest {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	return l.settings
+	return s.tracker.Apply(c.Body())
 }

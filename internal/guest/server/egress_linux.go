@@ -42,10 +42,10 @@ func (s *server) routeEgress() {
 		if req.Dedicated {
 			count = &c.sandbox.dedicated
 		}
-		for deadline := time.Now().Add(req.Timeout); count.Load() == 0 && time.Now().Before(deadline); {
+		for deadline := time.Now().Add(req.Timeout); count.Load() <= req.Besides && time.Now().Before(deadline); {
 			time.Sleep(2 * time.Millisecond)
 		}
-		return count.Load() > 0, nil
+		return count.Load() > req.Besides, nil
 	})
 }
 

@@ -1,17 +1,17 @@
-// Package server is the guest's main loop: it answers the host's calls, and ends
-// the sandbox when its time is up.
+// Package server is the guest's main loop: it answers the host's calls, and stops or
+// ends the sandbox when its time is up.
 package server
 
 import (
 	"fmt"
 	"io"
+	"sync"
 	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/cgroup"
-	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
@@ -27,8 +27,8 @@ type Config struct {
 	Cgroup cgroup.Workload
 	// Check is as in procs.Config.
 	Check func() error
-	// Overlay is nil unless the guest made the root itself.
-	Overlay *changes.Overlay
+	// Root says what the root file system is made of.
+	Root changes.Root
 	// First, if not nil, is the creator's connection. If it ends before the
 	// sandbox has been set up, so does the sandbox.
 	First io.ReadWriteCloser
@@ -44,6 +44,9 @@ type server struct {
 	replies  replyCache
 	handlers map[string]handler
 	sandbox  atomic.Pointer[sandbox] // nil before the Init call
+	sessions sync.Map                // has each open *mux.Session as a key
+	// stopping is held while the workload is being stopped, paused or let go on.
+	stopping sync.Mutex
 }
 
 // A sandbox is the guest's state once the host has set it up.
@@ -54,15 +57,15 @@ type sandbox struct {
 	egressState
 }
 
-// Run serves until the sandbox must end, and returns why. The caller, which is
+// Run serves until the guest must exit, and returns why. The caller, which is
 // PID 1, then exits.
 func Run(cfg Config) (reason string) {
 	s := &server{
 		cfg:      cfg,
-		life:     newLifetime(),
-		tracker:  changes.NewTracker(cfg.Overlay),
+		tracker:  changes.NewTracker(cfg.Root),
 		handlers: make(map[string]handler),
 	}
+	s.life = newLifetime(s)
 	s.routeLifecycle()
 	s.routeProcesses()
 	s.routeFiles()
@@ -100,7 +103,8 @@ func Run(cfg Config) (reason string) {
 // serve answers the calls on one connection.
 func (s *server) serve(conn io.ReadWriteCloser) {
 	defer conn.Close()
-	if wire.Greet(conn, wire.RoleGuest) != nil {
+	greeting := s.life.role()
+	if wire.Greet(conn, greeting) != nil {
 		return
 	}
 	role, err := wire.ReadGreeting(conn)
@@ -116,37 +120,55 @@ func (s *server) serve(conn io.ReadWriteCloser) {
 	// have to grow its stack.
 	free := make(chan *mux.Stream)
 	defer close(free)
-	go func() {
-		for stream := range free {
-			s.answer(stream)
-		}
-	}()
-	mux.Serve(conn, func(stream *mux.Stream) {
+	var session *mux.Session
+	session = mux.Guest(conn, func(stream *mux.Stream) {
 		select {
 		case free <- stream:
 		default:
-			go s.answer(stream)
+			go s.answer(session, stream)
 		}
 	})
+	go func() {
+		for stream := range free {
+			s.answer(session, stream)
+		}
+	}()
+
+	s.sessions.Store(session, nil)
+	defer s.sessions.Delete(session)
+	if greeting == wire.RoleGuest && s.life.role() == wire.RoleStopped {
+		session.GoAway() // The stop came during the greetings, and missed this session.
+		return
+	}
+	session.Run()
 }
 
 func (s *server) routeLifecycle() {
 	route(s, wire.Init, func(_ *call, req wire.InitRequest) (wire.None, error) { return wire.None{}, s.init(req) })
 	route(s, wire.Renew, func(_ *call, req wire.RenewRequest) (wire.None, error) {
-		return wire.None{}, s.life.renew(req.TTL)
+		s.life.renew(req)
+		return wire.None{}, nil
 	})
-	route(s, wire.Pause, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, c.sandbox.procs.Pause() })
-	route(s, wire.Resume, func(c *call, _ wire.None) (wire.None, error) {
-		return wire.None{}, c.sandbox.procs.Resume()
+	route(s, wire.Pause, func(*call, wire.None) (wire.None, error) {
+		s.stopping.Lock()
+		defer s.stopping.Unlock()
+		return wire.None{}, s.pause()
 	})
+	route(s, wire.Resume, func(*call, wire.None) (wire.None, error) { return wire.None{}, s.resume() })
+	route(s, wire.Stop, s.stopOnRequest)
 	route(s, wire.Measure, func(c *call, _ wire.None) (wire.Metrics, error) { return c.sandbox.procs.Measure(), nil })
 }
 
 func (s *server) init(req wire.InitRequest) (err error) {
-	if s.sandbox.Load() != nil {
-		return fault.Exists.Errorf("the sandbox is already set up")
+	if sb := s.sandbox.Load(); sb != nil {
+		return s.restart(sb, req)
 	}
 	s.tracker.Wait()
+	if req.Restarted {
+		s.tracker.UseSaved(req.Marked)
+	} else if err := s.tracker.SaveImage(); err != nil {
+		return fmt.Errorf("save the list of the image's files: %w", err)
+	}
 	workdir := string(req.Workdir)
 	sb := &sandbox{files: files.New(s.cfg.Seal.Open, workdir)}
 	sb.user, err = account.Lookup(req.User, sb.files.Text)
@@ -159,12 +181,18 @@ func (s *server) init(req wire.InitRequest) (err error) {
 	if err := sb.makeWorkdir(workdir); err != nil {
 		return fmt.Errorf("make the working directory %s: %w", workdir, err)
 	}
+	if req.MaxAllocation > 0 {
+		if err := s.cfg.Seal.LimitAllocation(req.MaxAllocation); err != nil {
+			return fmt.Errorf("limit the disk: %w", err)
+		}
+	}
 	sb.procs = procs.New(procs.Config{
 		Seal: s.cfg.Seal, Cgroup: s.cfg.Cgroup, Env: wire.Convert[string](req.Env), Workdir: workdir,
-		Files: sb.files, User: sb.lookUp, Busy: s.life.busy, Check: s.cfg.Check,
+		Files: sb.files, User: sb.lookUp, Busy: s.life.addJobs, Check: s.cfg.Check,
+		CheckDisk: newDiskWatch(s.tracker, req.DiskLimit).check, MemoryLimit: req.MemoryLimit,
 	})
-	s.life.start(req)
 	s.sandbox.Store(sb)
+	s.life.start(req)
 	return nil
 }
 

@@ -39,7 +39,8 @@ func runAndStop() error {
 	fmt.Printf("\n%s%s\n", ExitPrefix, strings.ReplaceAll(run().Error(), "\n", "; "))
 	// This waits until the line has left the console.
 	_ = unix.IoctlSetInt(unix.Stdout, unix.TCSBRK, 1)
-	// On x86 only a restart ends Firecracker. Nothing reads the disks again.
+	unix.Sync()
+	// On x86 only a restart ends Firecracker.
 	return unix.Reboot(unix.LINUX_REBOOT_CMD_RESTART)
 }
 
@@ -73,14 +74,20 @@ func run() error {
 }
 
 func launch(plan Plan) (io.ReadWriteCloser, jail.Report, error) {
-	if err := errors.Join(setClock(plan.Now), addEntropy(plan.Seed), writeScaffold()); err != nil {
+	if err := errors.Join(setClock(plan.Now), addEntropy(plan.Seed), flushPromptly()); err != nil {
 		return nil, jail.Report{}, err
 	}
+	if !plan.Restart {
+		if err := writeScaffold(); err != nil {
+			return nil, jail.Report{}, err
+		}
+	}
 	return jail.Launch(context.Background(), jail.Guest{Path: "/" + Program}, jail.Plan{
-		ID:     plan.ID,
-		Dir:    jailDir,
-		Limits: plan.Limits,
-		Disk:   plan.Disk,
+		ID:      plan.ID,
+		Dir:     jailDir,
+		Limits:  plan.Limits,
+		Disk:    plan.Disk,
+		Restart: plan.Restart,
 		Layers: []jail.Source{
 			{Path: scaffoldDir, Callers: true},
 			{Path: path.Join(imageDisk, ImageDir), Callers: true},

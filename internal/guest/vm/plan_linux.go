@@ -46,6 +46,8 @@ type Plan struct {
 	ID     string
 	Limits cgroup.Limits
 	Disk   int64
+	// Restart says that the writable disk holds the files of an earlier run.
+	Restart bool
 	// Now and Seed are for a machine with no clock or no random numbers of its own.
 	Now  time.Time
 	Seed [32]byte

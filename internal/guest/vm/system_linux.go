@@ -70,6 +70,16 @@ func raiseLimits() error {
 	)
 }
 
+// flushPromptly bounds what is lost if the machine is killed, which its kernel cannot
+// tell from a power cut. By default, written data waits 30 seconds in memory.
+func flushPromptly() error {
+	const second = "100"
+	return errors.Join(
+		os.WriteFile("/proc/sys/vm/dirty_expire_centisecs", []byte(second), 0),
+		os.WriteFile("/proc/sys/vm/dirty_writeback_centisecs", []byte(second), 0),
+	)
+}
+
 func mountDisks() error {
 	image, scratch := findDisks()
 	for deadline := time.Now().Add(deviceTimeout); image == "" || scratch == ""; image, scratch = findDisks() {
@@ -80,7 +90,7 @@ func mountDisks() error {
 	}
 	return errors.Join(
 		mount(image, imageDisk, "ext4", unix.MS_RDONLY, ""),
-		mount(scratch, scratchDisk, "ext4", unix.MS_NOATIME, "no_prefetch_block_bitmaps"),
+		mount(scratch, scratchDisk, "ext4", unix.MS_NOATIME, "no_prefetch_block_bitmaps,commit=1"),
 	)
 }
 

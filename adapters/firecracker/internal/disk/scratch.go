@@ -21,21 +21,27 @@ const (
 	tableBlocks    = inodesPerGroup * inodeSize / blockSize
 
 	rootInode      = 2
+	journalInode   = 8
 	reservedInodes = 10
+
+	// A journal has a block for each 64 of room, within these bounds.
+	minJournal = 1024
+	maxJournal = 8192
 )
 
 // A layout places an empty file system's metadata, all of it at the start: the
 // superblock, the group descriptors, the block bitmaps, the inode bitmaps, the
-// inode tables and the root folder. Nearly all of that is zeros, which a sparse
+// inode tables, the root folder and the journal. Nearly all of that is zeros, which a sparse
 // file has for nothing.
 type layout struct {
 	blocks, groups                              uint32
 	blockBitmaps, inodeBitmaps, tables, rootDir uint32 // the first block of each
+	journal, journalBlocks                      uint32
 }
 
 // WriteScratch makes an empty file into an empty file system with room for size
-// bytes, and returns the file's length. It has no journal, because it is mounted
-// only once.
+// bytes, and returns the file's length. It has a journal, because its machine may be
+// killed and then booted again.
 func WriteScratch(file *os.File, size int64) (int64, error) {
 	if size <= 0 || size > MaxScratch {
 		return 0, fmt.Errorf("a disk cannot have %d bytes", size)
@@ -56,6 +62,8 @@ func WriteScratch(file *os.File, size int64) (int64, error) {
 	put(l.inodeBitmaps, 0, ones(reservedInodes))
 	put(l.tables, (rootInode-1)*inodeSize, l.rootInode())
 	put(l.rootDir, 0, rootEntries())
+	put(l.tables, (journalInode-1)*inodeSize, l.journalInode())
+	put(l.journal, 0, l.journalSuperblock())
 	return length, errors.Join(errs...)
 }
 
@@ -65,6 +73,8 @@ func newLayout(free uint32) layout {
 		l.inodeBitmaps = l.blockBitmaps + l.groups
 		l.tables = l.inodeBitmaps + l.groups
 		l.rootDir = l.tables + l.groups*tableBlocks
+		l.journal = l.rootDir + 1
+		l.journalBlocks = min(max(free/64, minJournal), maxJournal)
 		// Whole bytes of the bitmap, and a last group that is not empty.
 		l.blocks = max((l.used()+free+7)&^7, (l.groups-1)*blocksPerGroup+8)
 		if l.blocks <= l.groups*blocksPerGroup {
@@ -73,13 +83,14 @@ func newLayout(free uint32) layout {
 	}
 }
 
-func (l layout) used() uint32 { return l.rootDir + 1 }
+func (l layout) used() uint32 { return l.journal + l.journalBlocks }
 
 // The offsets below are those of "ext4 Data Structures and Algorithms", in the
 // kernel's documentation.
 
 func (l layout) superblock() []byte {
 	const (
+		hasJournal                         = 0x4
 		extAttr, dirIndex, sparseSuper2    = 0x8, 0x20, 0x200
 		fileType, extents, flexGroups      = 0x2, 0x40, 0x200
 		sparseSuper, largeFile, hugeFile   = 0x1, 0x2, 0x8
@@ -94,11 +105,12 @@ func (l layout) superblock() []byte {
 	b.put32(0x4c, dynamicRevision, 0, reservedInodes+1, inodeSize)
 	b.put32(
 		0x5c,
-		extAttr|dirIndex|sparseSuper2,
+		hasJournal|extAttr|dirIndex|sparseSuper2,
 		fileType|extents|flexGroups,
 		sparseSuper|largeFile|hugeFile|dirLinks|extraInodeSize,
 	)
 	copy(b[0x68:], "tiffin-scratch-1") // the UUID
+	b.put32(0xe0, journalInode)
 	b[0xfc] = halfMD4
 	b.put16(0x15c, 32, 32) // inodes have room for nanoseconds
 	b.put32(0x160, unsignedHash)
@@ -126,6 +138,30 @@ func (l layout) rootInode() []byte {
 	b.put32(0x1c, blockSize/512)
 	b.put32(0x28, l.rootDir)
 	b.put16(0x80, 32)
+	return b
+}
+
+func (l layout) journalInode() []byte {
+	const usesExtents, extentMagic, extentsInInode = 0x80000, 0xf30a, 4
+	b := make(record, inodeSize)
+	b.put16(0x00, 0o100600)
+	b.put32(0x04, l.journalBlocks*blockSize)
+	b.put16(0x1a, 1) // links
+	b.put32(0x1c, l.journalBlocks*(blockSize/512), usesExtents)
+	b.put16(0x28, extentMagic, 1, extentsInInode) // one extent, which follows
+	b.put16(0x38, uint16(l.journalBlocks))
+	b.put32(0x3c, l.journal)
+	b.put16(0x80, 32)
+	return b
+}
+
+// journalSuperblock describes an empty journal. Unlike all else, it is big-endian.
+func (l layout) journalSuperblock() []byte {
+	const magic, version2, firstBlock, firstSequence = 0xc03b3998, 4, 1, 1
+	var b []byte
+	for _, field := range []uint32{magic, version2, 0, blockSize, l.journalBlocks, firstBlock, firstSequence} {
+		b = binary.BigEndian.AppendUint32(b, field)
+	}
 	return b
 }
 

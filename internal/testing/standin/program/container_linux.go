@@ -24,7 +24,8 @@ func containerMain(args []string) {
 	run := map[string]func(args []string){
 		"system status": systemStatus, "image inspect": inspectImage, "image load": loadImage,
 		"run": runContainer, "exec": execInContainer, "list": listContainers, "inspect": inspectContainer,
-		"logs": printLogs, "kill": killContainer, "delete": deleteContainer,
+		"logs": printLogs, "kill": killContainer,
+		"stop": stopContainer, "start": startContainer, "delete": deleteContainer,
 	}[command]
 	switch {
 	case command == "--version" && fault() == "old":
@@ -156,6 +157,32 @@ func killContainer(args []string) {
 	_, names := parse(args, 1, "")
 	getContainer(names[0]).machine.stop()
 	fmt.Println(names[0])
+}
+
+// stopContainer is no error for a container that has stopped.
+func stopContainer(args []string) {
+	f, names := parse(args, 1, "--signal= --time=")
+	if f.last("--signal") != "SIGKILL" {
+		usage("The stand-in stops containers only with '--signal' set to SIGKILL")
+	}
+	getContainer(names[0]).machine.stop()
+	fmt.Println(names[0])
+}
+
+// startContainer boots a container again, with its files and a new log.
+func startContainer(args []string) {
+	_, names := parse(args, 1, "")
+	defer lock(filepath.Join(state, names[0]+".lock"), unix.LOCK_EX).Close()
+	c := getContainer(names[0])
+	for _, mount := range c.Mounts {
+		if !exists(mount.Source) {
+			refuse("invalidState", "path '%s' is not a directory", mount.Source)
+		}
+	}
+	if c.machine.pid() == 0 {
+		c.machine.start(unix.CLONE_NEWNET)
+	}
+	fmt.Println(c.ID)
 }
 
 func deleteContainer(args []string) {

@@ -1,4 +1,4 @@
-package jail
+package server
 
 import (
 	"errors"
@@ -6,17 +6,17 @@ import (
 	"path/filepath"
 	"testing"
 
-	"golang.org/x/sys/unix"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 )
 
 func TestDiskWatch(t *testing.T) {
 	dir := t.TempDir()
-	fd, err := openPath(dir)
+	scratch, err := os.Open(dir)
 	if err != nil {
 		t.Fatal(err)
 	}
-	defer unix.Close(fd)
-	w := newDiskWatch(fd, 2<<20)
+	defer scratch.Close()
+	w := newDiskWatch(changes.NewTracker(changes.Root{Scratch: int(scratch.Fd()), Overlays: map[string]changes.Overlay{}}), 2<<20)
 	for _, step := range []struct {
 		file string
 		size int
