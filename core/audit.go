@@ -105,6 +105,12 @@ func (c *Client) AuditAfter(ctx context.Context, id string, cursor int64) iter.S
 	}
 }
 
+// RemoveAudit deletes the trail of a sandbox that has ended. For one that has not, the
+// error is of class ErrInvalid.
+func (c *Client) RemoveAudit(ctx context.Context, id string) error {
+	return c.control.RemoveAudit(ctx, id)
+}
+
 // Audit returns the sandbox's trail; see [Client.Audit].
 func (s *Sandbox) Audit(ctx context.Context) ([]Event, error) { return s.client.Audit(ctx, s.ID()) }
 

@@ -19,6 +19,8 @@ const (
 	UsageSetup  UsageKind = control.UsageSetup
 	UsageVolume UsageKind = control.UsageVolume
 	UsageTrail  UsageKind = control.UsageTrail
+	// UsageCache is what the backend has made of images to start them quickly.
+	UsageCache UsageKind = control.UsageCache
 )
 
 // A Usage is the disk space that one thing takes.
@@ -39,8 +41,8 @@ type Usage struct {
 	Unused bool `json:"unused,omitempty"`
 }
 
-// DiskUsage returns what the sandboxes, snapshots, set-up results, volumes and trails of
-// the client's Home take. It reads the size of every file in a sandbox, and wakes none.
+// DiskUsage returns what the sandboxes, snapshots, set-up results, volumes, trails and
+// caches of the client's Home take. It reads the size of every file in a sandbox, and wakes none.
 func (c *Client) DiskUsage(ctx context.Context) ([]Usage, error) {
 	usage, err := c.control.DiskUsage(ctx)
 	if err != nil {

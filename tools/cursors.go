@@ -21,7 +21,8 @@ func (c *cursors) get(key cursorKey) int64 {
 	return c.offsets[key]
 }
 
-func (c *cursors) advance(key cursorKey, offset int64) {
+// advance moves a cursor forwards only, and reports whether it moved.
+func (c *cursors) advance(key cursorKey, offset int64) bool {
 	c.mu.Lock()
 	defer c.mu.Unlock()
 	if c.offsets == nil {
@@ -30,9 +31,11 @@ func (c *cursors) advance(key cursorKey, offset int64) {
 	if _, known := c.offsets[key]; !known {
 		c.order = append(c.order, key)
 	}
+	moved := offset > c.offsets[key]
 	c.offsets[key] = max(c.offsets[key], offset)
 	if len(c.order) > maxCursors {
 		delete(c.offsets, c.order[0])
 		c.order = c.order[1:]
 	}
+	return moved
 }

@@ -20,6 +20,7 @@ var generalAdvice = advice{
 	core.ErrNotDir:     "Part of that path is a file, not a folder: check it with list_files.",
 	core.ErrPermission: "It may be read-only or belong to another user: work on a copy, in /tmp for example.",
 	core.ErrLimit:      "Free some room (remove files, end processes), or work in smaller pieces.",
+	core.ErrStopped:    "The next call wakes it. Check how far this one got before you repeat it.",
 	core.ErrPaused:     "Only the operator can resume it. Files can still be read and written.",
 }
 

@@ -52,6 +52,7 @@ type Options struct {
 type set struct {
 	Options
 	cursors     cursors
+	toldOfStops cursors // the time of the last stop that the model knows of, for each sandbox
 	jobs        jobTable
 	forwardings forwardingTable
 }
@@ -74,7 +75,7 @@ func New(info core.Info, opts Options) ([]Tool, error) {
 	}
 	s, layout := &set{Options: opts}, describeLayout(info)
 	// The three tools that act on a process bound their own waits.
-	return []Tool{
+	all := []Tool{
 		s.withMaxWait(s.runCommandTool(describeNetwork(info), layout)),
 		s.processOutputTool(),
 		s.sendInputTool(),
@@ -89,7 +90,22 @@ func New(info core.Info, opts Options) ([]Tool, error) {
 		s.withMaxWait(checkpointTool()),
 		s.withMaxWait(rollbackTool()),
 		s.withMaxWait(s.showChangesTool()),
-	}, nil
+	}
+	for i := range all {
+		all[i].stopNote = s.stopNote
+	}
+	return all, nil
+}
+
+// stopNote returns a line that tells of a sandbox's last stop, after a newline. It is
+// empty if there has been none, or if the model has been told.
+func (s *set) stopNote(sb *core.Sandbox) string {
+	stop := sb.LastStop()
+	if stop.At.IsZero() || !s.toldOfStops.advance(cursorKey{sandbox: sb.ID()}, stop.At.UnixNano()) {
+		return ""
+	}
+	return fmt.Sprintf("\n[The sandbox has stopped since it was last used (%s). Its files are kept. Its processes, "+
+		"shells and interpreters are gone: start again those that you need.]", printable(stop.Reason))
 }
 
 // resolve checks the options and fills in their defaults.

@@ -27,6 +27,8 @@ type Tool struct {
 	Shorthand string
 
 	run func(context.Context, *core.Sandbox, []byte) (Result, error)
+	// stopNote, if not nil, returns what to add to a result if the sandbox has stopped.
+	stopNote func(*core.Sandbox) string
 }
 
 // Hints say what a call may do to the sandbox, for a client that asks before it
@@ -124,6 +126,9 @@ func (t Tool) CallWith(ctx context.Context, sb *core.Sandbox, args []byte, opts 
 		res = failure(err)
 	}
 	res.Text = cmp.Or(strings.ToValidUTF8(res.Text, replacement), "[no output]") + refusalNotes(sb)
+	if t.stopNote != nil && sb != nil {
+		res.Text += t.stopNote(sb)
+	}
 	return res, nil
 }
 

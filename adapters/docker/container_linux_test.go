@@ -1,8 +1,8 @@
 package docker_test
 
 import (
-	"errors"
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
@@ -123,39 +123,43 @@ func TestStoppedRelay(t *testing.T) {
 	sh(t, sb, "true")
 }
 
-func TestCauseOfDeath(t *testing.T) {
+func TestCauseOfStop(t *testing.T) {
 	t.Parallel()
 	client := open(t, core.Options{})
-	t.Run("stopped", func(t *testing.T) {
-		sb := create(t, client, core.Spec{})
-		cli(t, "stop", "tiffin-"+sb.ID())
-		fails(t, errOf(sb.Commands.Run(t.Context(), core.Exec("true"))), core.ErrLost, "container was stopped")
-	})
-	t.Run("last words", func(t *testing.T) {
-		// On a busy machine it can idle out before Create has had its answer.
-		spec := core.Spec{Image: archive(t, testrig.BusyBoxImage(t)), IdleTimeout: time.Second}
-		sb, err := client.Create(t.Context(), spec)
-		for errors.Is(err, core.ErrLost) && spec.IdleTimeout < time.Minute {
-			spec.IdleTimeout *= 4
-			sb, err = client.Create(t.Context(), spec)
+	// wakes checks that a sandbox still has its file, and says why it stopped.
+	wakes := func(t *testing.T, sb *core.Sandbox, reason string) {
+		t.Helper()
+		if got := sh(t, sb, "cat note"); got != "kept" || !strings.Contains(sb.LastStop().Reason, reason) {
+			t.Errorf("it holds %q after %+v, want a stop that says %q", got, sb.LastStop(), reason)
 		}
-		if err != nil {
-			t.Fatal(err)
-		}
+	}
+	for command, reason := range map[string]string{"stop": "container was stopped", "restart": "restarted"} {
+		t.Run(command, func(t *testing.T) {
+			sb := create(t, client, core.Spec{})
+			sh(t, sb, "printf kept >note")
+			cli(t, command, "tiffin-"+sb.ID())
+			wakes(t, sb, reason)
+		})
+	}
+	t.Run("idle", func(t *testing.T) {
+		sb := create(t, client, core.Spec{IdleTimeout: time.Second})
+		sh(t, sb, "printf kept >note")
 		cli(t, "wait", "tiffin-"+sb.ID())
-		fails(t, errOf(sb.Commands.Run(t.Context(), core.Exec("true"))), core.ErrLost, "it was idle for "+spec.IdleTimeout.String())
+		wakes(t, sb, "it was idle for 1s")
 	})
 	t.Run("memory", func(t *testing.T) {
 		sb := create(t, client, core.Spec{Limits: core.Limits{Memory: 32 << 20}})
+		sh(t, sb, "printf kept >note")
 		// The guest itself fills these, and no process can be killed to free them.
+		var err error
 		for _, name := range []string{"/dev/shm/a", "/dev/b", "/dev/c", "/dev/d"} {
-			if sb.Files.Write(t.Context(), name, make([]byte, 15<<20)) != nil {
+			if err = sb.Files.Write(t.Context(), name, make([]byte, 15<<20)); err != nil {
 				break
 			}
 		}
-		_, err := sb.Commands.Run(t.Context(), core.Exec("true"))
-		fails(t, err, core.ErrLost, "out of memory")
+		fails(t, err, core.ErrStopped, "out of memory")
 		fails(t, err, core.ErrOutOfMemory, "out of memory")
+		wakes(t, sb, "out of memory")
 	})
 }
 

@@ -3,6 +3,7 @@ package firecracker
 import (
 	"context"
 	"errors"
+	"io/fs"
 	"os"
 	"syscall"
 
@@ -60,14 +61,34 @@ func (b *boot) reuseFiles() (int64, error) {
 }
 
 func (d *vmDriver) DiskUsage(_ context.Context, ids, _ []string) (bySandbox, byVolume map[string]int64, err error) {
-	const statBlock = 512
 	bySandbox = make(map[string]int64)
 	for _, id := range ids {
 		if info, err := os.Stat(d.machine(id).inRoot(scratchFile)); err == nil {
-			bySandbox[id] = info.Sys().(*syscall.Stat_t).Blocks * statBlock
+			bySandbox[id] = allocatedSize(info)
 		}
 	}
 	return bySandbox, nil, nil
+}
+
+// CacheSize implements driver.CacheMeasurer.
+func (d *vmDriver) CacheSize(context.Context) (int64, error) {
+	entries, err := os.ReadDir(string(d.cache))
+	if errors.Is(err, fs.ErrNotExist) {
+		return 0, nil
+	}
+	var total int64
+	for _, entry := range entries {
+		if info, err := entry.Info(); err == nil { // It may just have been evicted.
+			total += allocatedSize(info)
+		}
+	}
+	return total, err
+}
+
+// allocatedSize returns what a file takes of the disk, which leaves out its holes.
+func allocatedSize(info fs.FileInfo) int64 {
+	const statBlock = 512
+	return info.Sys().(*syscall.Stat_t).Blocks * statBlock
 }
 
 func (d *vmDriver) Prune(context.Context) error {

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/internal/enforce"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -17,6 +18,8 @@ import (
 // localDriver keeps its state under Home/local: "sandboxes" has one folder for each,
 // "layers" what it generates of images, and the rest is listed at unpackedDir.
 type localDriver struct {
+	layerSizes sync.Map // the bytes of each unpacked layer that has been measured, by path
+
 	host              driver.Host
 	system            system
 	ids               jail.IDs

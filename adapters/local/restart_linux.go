@@ -93,3 +93,26 @@ func (d *localDriver) DiskUsage(
 	byVolume, err = measure(volumes, func(name string) string { return d.path(volumesDir, name) })
 	return bySandbox, byVolume, err
 }
+
+// CacheSize implements driver.CacheMeasurer. An unpacked layer never changes, so each is
+// measured once.
+func (d *localDriver) CacheSize(ctx context.Context) (int64, error) {
+	var total int64
+	unmeasured := make(map[string]string)
+	for _, dir := range d.contents(unpackedDir) {
+		if size, known := d.layerSizes.Load(dir); known {
+			total += size.(int64)
+		} else {
+			unmeasured[dir] = dir
+		}
+	}
+	sizes, err := jail.Measure(ctx, unmeasured, func() (jail.Guest, error) { return d.guest(ctx) })
+	if err != nil {
+		return 0, err
+	}
+	for dir, size := range sizes {
+		d.layerSizes.Store(dir, size)
+		total += size
+	}
+	return total, nil
+}

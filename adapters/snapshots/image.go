@@ -22,6 +22,19 @@ import (
 
 // withImage calls use with the snapshot as an image, which can be read until use returns.
 func withImage(ctx context.Context, client *core.Client, snapshot core.Snapshot, use func(v1.Image) error) error {
+	return withLayer(ctx, client, snapshot, func(base *images.Image, open tarball.Opener) error {
+		img, err := assemble(base, snapshot, open)
+		if err != nil {
+			return err
+		}
+		return use(img)
+	})
+}
+
+// withLayer calls use with a snapshot's base image, and the one layer that goes on top of it.
+func withLayer(
+	ctx context.Context, client *core.Client, snapshot core.Snapshot, use func(*images.Image, tarball.Opener) error,
+) error {
 	base, err := baseOf(ctx, client, snapshot)
 	if err != nil {
 		return err
@@ -40,11 +53,7 @@ func withImage(ctx context.Context, client *core.Client, snapshot core.Snapshot,
 		}
 		open = func() (io.ReadCloser, error) { return mergedLayer(ctx, stack, len(base.Layers)), nil }
 	}
-	img, err := assemble(base, snapshot, open)
-	if err != nil {
-		return err
-	}
-	return use(img)
+	return use(base, open)
 }
 
 // stackLayers applies a snapshot's layers over those of its base. The stack reads the

@@ -198,9 +198,8 @@ func TestRefusals(t *testing.T) {
 	checkpoint := must(sb.Checkpoint(ctx))(t)
 	must(0, os.Rename(testrig.OCIArchive(t, testrig.BusyBoxImage(t), "tiffin.test/base:1"), file))(t)
 
-	if got := sh(t, start(t, local, core.Spec{Image: "ready"}), "cat /stamp"); got != "old\n" {
-		t.Errorf("the snapshot of the old image holds %q", got)
-	}
+	_, err := local.Create(ctx, core.Spec{Image: "ready"})
+	fails(err, core.ErrInvalid, "the image has changed")
 	fails(snapshots.Export(ctx, local, "ready", "", io.Discard), core.ErrInvalid, "no longer the image")
 	if got := sh(t, start(t, local, spec), "cat /stamp"); got != "new\n" {
 		t.Errorf("the set-up on the new image left %q", got)

@@ -156,8 +156,11 @@ func TestServiceFails(t *testing.T) {
 	r.fails(errOf(client.Sweep(ctx)), core.ErrUnavailable, "no answer in "+hurried.Timeout.String())
 
 	r.program.Fail(t, "")
+	r.ok(sb.Files.Write(ctx, "note", []byte("kept")))
 	r.program.Run(t, "--terminate", "tiffin")
-	r.fails(errOf(sb.Commands.Run(ctx, core.Exec("true"))), core.ErrLost, "restarted")
+	if note, err := sb.Files.Read(ctx, "note"); string(note) != "kept" || !strings.Contains(sb.LastStop().Reason, "restarted") {
+		t.Errorf("after WSL was shut down, the file holds %q (%v), and the stop was %+v", note, err, sb.LastStop())
+	}
 	r.ok(sb.Kill(ctx))
 	r.program.Run(t, "--unregister", "tiffin")
 	r.create()

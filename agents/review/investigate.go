@@ -102,7 +102,8 @@ func (r *reviewer) record(ctx context.Context, c claim) (tools.Result, error) {
 	}
 	if err = r.verify(ctx, &f, c.NewName); err != nil {
 		f.Reason = "the reproducer could not be run: " + err.Error()
-		if errors.Is(err, core.ErrLost) || errors.Is(err, core.ErrUnavailable) { // through no fault of the model's
+		// These are no fault of the model's.
+		if errors.Is(err, core.ErrLost) || errors.Is(err, core.ErrStopped) || errors.Is(err, core.ErrUnavailable) {
 			r.report.doubt("", "%s: %s", f.Title, f.Reason)
 		}
 	}

@@ -35,7 +35,8 @@ func TestLifecycle(t *testing.T) {
 	if renewed.AutoRenew || time.Until(renewed.ExpiresAt.AsTime()) < time.Hour {
 		t.Errorf("renewed to %v", renewed)
 	}
-	wantClass(t, "Renew past the lifetime", errOf(c.Renew(ctx, &v1.RenewRequest{SandboxId: id, NoExpiry: true})), "invalid")
+	// The server's lifetime bounds a run, and not for how long the files are kept.
+	equal(t, "never expires", must(c.Renew(ctx, &v1.RenewRequest{SandboxId: id, NoExpiry: true}))(t).Sandbox.ExpiresAt == nil, true)
 	fork := must(c.Fork(ctx, &v1.ForkRequest{SandboxId: id}))(t).Sandbox.Id
 	equal(t, "in the fork", c.sh(fork, "cat f"), "kept\n")
 
@@ -57,7 +58,7 @@ func TestLifecycle(t *testing.T) {
 	wantClass(t, "Get after Kill", errOf(c.Get(ctx, &v1.GetRequest{SandboxId: id})), "lost")
 }
 
-// withShortTTL gives try a server whose sandboxes soon expire, and a script that outlasts
+// withShortTTL gives try a server whose sandboxes soon stop, and a script that outlasts
 // them. No sandbox can be renewed during a stall as long as its TTL, so a failure
 // means another try, with a TTL that is at last longer than any stall.
 func withShortTTL(t *testing.T, try func(c tenant, ttl time.Duration, outlast string) error) {
@@ -89,12 +90,21 @@ func TestUseKeepsASandboxAlive(t *testing.T) {
 		if next := kept.GetNext().AsDuration(); next <= 0 || next > ttl/2 {
 			return errors.Join(fmt.Errorf("KeepAlive is next due in %s", next), err)
 		}
-		err = errOf(c.Get(ctx, &v1.GetRequest{SandboxId: abandoned.Sandbox.Id}))
-		if classOf(err) != "lost" || !strings.Contains(err.Error(), "expired") {
-			return errors.Join(errors.New("a sandbox that nobody used has not expired"), err)
+		found, err := c.Get(ctx, &v1.GetRequest{SandboxId: abandoned.Sandbox.Id})
+		if !found.GetSandbox().GetStopped() {
+			return errors.Join(errors.New("a sandbox that nobody used has not stopped"), err)
 		}
 		return nil
 	})
+}
+
+func TestTheLifetimeBoundsARun(t *testing.T) {
+	ctx := t.Context()
+	c := newRig(t, func(cfg *server.Config) { cfg.Limits.Lifetime.Duration = 3 * time.Second }).as(firstKey)
+	id := c.create(&v1.CreateRequest{NoExpiry: true})
+	_, err := c.Run(ctx, &v1.RunRequest{SandboxId: id, Command: &v1.Command{Script: "echo kept >f; sleep 600"}})
+	wantClass(t, "a command that outlasts it", err, "stopped")
+	equal(t, "in the next run", c.sh(id, "cat f"), "kept\n")
 }
 
 // exec reads a command's output from offset, until it has at least limit bytes or the exit.

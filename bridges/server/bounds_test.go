@@ -5,9 +5,6 @@ import (
 	"os"
 	"path/filepath"
 	"testing"
-	"time"
-
-	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server"
@@ -97,7 +94,6 @@ func TestBounds(t *testing.T) {
 	} {
 		wantClass(t, what, errOf(c.Create(ctx, req)), "permission")
 	}
-	wantClass(t, "a long life", errOf(c.Create(ctx, &v1.CreateRequest{Ttl: durationpb.New(25 * time.Hour)})), "invalid")
 
 	c.create(&v1.CreateRequest{Mounts: mountOf(shown+"/sub", false)})
 	c.create(&v1.CreateRequest{Mounts: mountOf(out, true), Secrets: []*v1.Secret{{Name: "LENT", Hosts: []string{"api.example"}}}})

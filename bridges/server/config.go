@@ -91,7 +91,7 @@ type Limits struct {
 	PIDs     int      `toml:"pids"`
 	Disk     Size     `toml:"disk"`
 	Lifetime Duration `toml:"lifetime"`
-	// DefaultTTL is how long a sandbox with no TTL outlives its last use.
+	// DefaultTTL is how long a sandbox with no TTL runs on after its last use.
 	DefaultTTL Duration `toml:"default_ttl"`
 
 	Sandboxes         int  `toml:"sandboxes"`
@@ -101,6 +101,11 @@ type Limits struct {
 	SnapshotsPerKey   int  `toml:"snapshots_per_key"`
 	VolumesPerKey     int  `toml:"volumes_per_key"`
 	Request           Size `toml:"request"`
+
+	// StoragePerKey bounds the bytes of a key's sandboxes, snapshots, volumes and trails.
+	StoragePerKey Size `toml:"storage_per_key"`
+	// Reserve is the room on the state folder's disk that is kept for the server's records.
+	Reserve Size `toml:"reserve"`
 }
 
 // Preview says where sandboxes' ports are offered.
@@ -176,6 +181,7 @@ func DefaultConfig() Config {
 			Lifetime: Duration{24 * time.Hour}, DefaultTTL: Duration{15 * time.Minute},
 			Sandboxes: 256, Setups: 64, MCPSessionsPerKey: 256,
 			SnapshotsPerKey: 256, VolumesPerKey: 64, Request: 32 << 20,
+			StoragePerKey: 50 << 30, Reserve: 512 << 20,
 		},
 		E2B: E2B{PublicPorts: true},
 		Log: Log{Format: "text"},
@@ -184,7 +190,7 @@ func DefaultConfig() Config {
 
 // PrivateConfig returns the configuration of a server that one program starts for
 // itself. Like that program, its client may use any image, host path, network and
-// secret. Sandboxes with no TTL end with the server.
+// secret. Sandboxes with no TTL end with the server, or stop if they have a name or labels.
 func PrivateConfig() Config {
 	cfg := DefaultConfig()
 	cfg.Private, cfg.Listen, cfg.Log.Level = true, "127.0.0.1:0", slog.LevelWarn
@@ -246,12 +252,15 @@ func (c *Config) validate() error {
 		return errors.New("tls: give both cert_file and key_file")
 	case c.Log.Format != "text" && c.Log.Format != "json":
 		return fmt.Errorf(`log.format: %q is not "text" or "json"`, c.Log.Format)
-	case l.CPUs < 0, min(l.Memory, l.Disk, l.Request) < 0,
+	case l.CPUs < 0, min(l.Memory, l.Disk, l.Request, l.StoragePerKey, l.Reserve) < 0,
 		min(l.PIDs, l.Sandboxes, l.Setups) < 0,
 		min(l.MCPSessionsPerKey, l.SandboxesPerKey, l.SnapshotsPerKey, l.VolumesPerKey) < 0:
 		return errors.New("limits: none may be negative; 0 is no limit")
 	}
-	for key, size := range map[string]Size{"memory": l.Memory, "disk": l.Disk, "request": l.Request} {
+	sizes := map[string]Size{
+		"memory": l.Memory, "disk": l.Disk, "request": l.Request, "storage_per_key": l.StoragePerKey, "reserve": l.Reserve,
+	}
+	for key, size := range sizes {
 		if size > 0 && size < minSize {
 			return fmt.Errorf(`limits.%s: %d is in bytes: give a unit, as in "%[2]dM" or "%[2]dG"`, key, size)
 		}

@@ -50,7 +50,7 @@ func (s *Server) mcpPortURL(ctx context.Context, sb *core.Sandbox, port int) (st
 }
 
 // mcpFor gives a session sandboxes that end with it. Clients with no sessions share
-// the tenant's, which expire when nobody uses them.
+// the tenant's, which stop when nobody uses them.
 func (s *Server) mcpFor(tenant *fleet.Tenant) http.Handler {
 	var open atomic.Int64 // the tenant's sessions
 	newServer := func() *sdk.Server {

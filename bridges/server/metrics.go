@@ -33,7 +33,7 @@ func newMetrics(f *fleet.Fleet) *metrics {
 	}
 	m.registry.MustRegister(m.calls, m.seconds,
 		prometheus.NewGaugeFunc(
-			prometheus.GaugeOpts{Name: "tiffin_sandboxes", Help: "Sandboxes that clients have, or are making."},
+			prometheus.GaugeOpts{Name: "tiffin_sandboxes", Help: "Sandboxes that run, are paused or are being made."},
 			func() float64 { return float64(f.Count()) }),
 		collectors.NewGoCollector(), collectors.NewProcessCollector(collectors.ProcessCollectorOpts{}))
 	return m

@@ -69,14 +69,13 @@ func New(ctx context.Context, cfg Config, opts core.Options) (_ *Server, err err
 		return nil, err
 	}
 
-	opts.Backend, opts.ManualKeepAlive = cmp.Or(opts.Backend, cfg.Backend), true
+	opts.Backend = cmp.Or(opts.Backend, cfg.Backend)
 	opts.DefaultTTL = cfg.Limits.DefaultTTL.Duration
-	opts.MaxLifetime = cfg.Limits.Lifetime.Duration
 	opts.MaxSetups = cfg.Limits.Setups
-	if s.client, err = core.Open(ctx, opts); err != nil {
+	if s.fleet, err = fleet.Open(ctx, opts, bounds); err != nil {
 		return nil, err
 	}
-	s.fleet = fleet.New(s.client, bounds, s.logger)
+	s.client = s.fleet.Client()
 	s.metrics = newMetrics(s.fleet)
 	kept, usedKept := filepath.Join(s.client.Home(), "server", "api-key"), false
 	if s.keys, usedKept, err = loadKeys(cfg.Keys, s.fleet, kept); err != nil {
@@ -151,8 +150,7 @@ func (s *Server) close() error {
 		return nil
 	}
 	s.endSessions()
-	s.fleet.Close()
-	return s.client.Close()
+	return s.fleet.Close()
 }
 
 // bounds turns the configuration into the fleet's terms.
@@ -163,6 +161,7 @@ func (s *Server) bounds() (fleet.Bounds, error) {
 		Max:          core.Limits{Memory: int64(l.Memory), CPUs: l.CPUs, PIDs: l.PIDs, Disk: int64(l.Disk)},
 		MaxSandboxes: l.Sandboxes, MaxSandboxesPerKey: l.SandboxesPerKey,
 		MaxSnapshots: l.SnapshotsPerKey, MaxVolumes: l.VolumesPerKey,
+		MaxStorage: int64(l.StoragePerKey), Reserve: int64(l.Reserve), Lifetime: l.Lifetime.Duration,
 		Network: fleet.NetworkBounds{Public: allow.Public, Hosts: allow.Hosts, Secrets: allow.Secrets},
 	}
 	if isLocal(s.listener.Addr()) && slices.Contains(b.Images, "*") {

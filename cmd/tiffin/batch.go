@@ -9,6 +9,7 @@ import (
 	"log/slog"
 	"os"
 	"runtime"
+	"slices"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -17,6 +18,9 @@ import (
 	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/terminal"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
+
+// lifetimeFlags make no sense for a sandbox that ends with its task.
+var lifetimeFlags = []string{"ttl", "on-expiry", "idle-timeout", "keep", "name"}
 
 // batchFlags are the settings of tiffin batch.
 type batchFlags struct {
@@ -59,16 +63,20 @@ A task may also have image, resources, env, collect and metadata. The exit code 
 		into(&f.MaxOutput, parseSize))
 	flags.Func("max-collect", "collect up to `SIZE` of files from a task (default 16M)", into(&f.MaxCollect, parseSize))
 	f.sandbox.register(flags)
-	flags.Lookup("ttl").Hidden, flags.Lookup("idle-timeout").Hidden = true, true
+	for _, name := range lifetimeFlags {
+		flags.Lookup(name).Hidden = true
+	}
 	return cmd
 }
 
 func (f *batchFlags) validate() error {
-	switch spec := f.sandbox.spec(); {
-	case f.Retries < 0:
+	if f.Retries < 0 {
 		return errors.New("--retries: give zero or more")
-	case spec.TTL != 0 || spec.IdleTimeout != 0:
-		return errors.New("a task's sandbox ends with the task: use --timeout, not --ttl or --idle-timeout")
+	}
+	for _, name := range f.sandbox.given() {
+		if slices.Contains(lifetimeFlags, name) {
+			return fmt.Errorf("a task's sandbox ends with the task: use --timeout, not --%s", name)
+		}
 	}
 	return f.sandbox.validate()
 }

@@ -24,7 +24,7 @@ was created. Mounts are left out.`,
   tiffin diff "$id" --patch | git apply`,
 		Args: operands("ID"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withSandbox(ctx, args[0], func(sb *core.Sandbox) error {
+			return a.useSandbox(ctx, args[0], func(sb *core.Sandbox) error {
 				if err := a.noteMounts(ctx, sb, "not compared"); err != nil {
 					return err
 				}
@@ -98,7 +98,7 @@ func (a *app) forkCommand() *cobra.Command {
 		Example: `  try=$(tiffin fork "$id" --label attempt=2)`,
 		Args:    operands("ID"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withSandbox(ctx, args[0], func(sb *core.Sandbox) error {
+			return a.useSandbox(ctx, args[0], func(sb *core.Sandbox) error {
 				fork, err := sb.Fork(ctx, opts)
 				if err != nil {
 					return err
@@ -110,6 +110,7 @@ func (a *app) forkCommand() *cobra.Command {
 			})
 		}),
 	}
+	cmd.Flags().StringVar(&opts.Name, "name", "", "call the copy `NAME`")
 	cmd.Flags().Func("ttl", "end the copy after `DURATION`, or none (default: the source's last TTL)",
 		into(&opts.TTL, parseTTL))
 	cmd.Flags().Func("label", "also label the copy with `KEY=VALUE` (repeatable)", putIn(&opts.Labels, parseLabel))
@@ -123,7 +124,7 @@ func (a *app) rollbackCommand() *cobra.Command {
 		Short: "End a sandbox's processes and put its files back as they are in a snapshot",
 		Args:  operands("ID", "SNAPSHOT"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withSandbox(ctx, args[0], func(sb *core.Sandbox) error {
+			return a.useSandbox(ctx, args[0], func(sb *core.Sandbox) error {
 				if err := sb.Rollback(ctx, args[1]); err != nil {
 					return err
 				}

@@ -37,7 +37,7 @@ folder's contents. If an entry had to be left out, the exit code is 1.`,
 			if err := operands("SRC", "DST")(cmd, args); err != nil {
 				return err
 			}
-			src, dst = transfer.ParseLocation(args[0]), transfer.ParseLocation(args[1])
+			src, dst = transfer.ParseLocations(args[0], args[1])
 			switch {
 			case args[0] == "" || args[1] == "":
 				return errors.New(`a path is empty (the current folder is ".")`)
@@ -55,12 +55,12 @@ folder's contents. If an entry had to be left out, the exit code is 1.`,
 		},
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			if dst.Sandbox != "" {
-				return a.withSandbox(ctx, dst.Sandbox, func(sb *core.Sandbox) error {
+				return a.useSandbox(ctx, dst.Sandbox, func(sb *core.Sandbox) error {
 					result, err := transfer.In(ctx, sb.Files.As(user), src.Path, dst.Path)
 					return a.copyOutcome(src.Path, result, refusedIn, err)
 				})
 			}
-			return a.withSandbox(ctx, src.Sandbox, func(sb *core.Sandbox) error {
+			return a.useSandbox(ctx, src.Sandbox, func(sb *core.Sandbox) error {
 				result, err := transfer.Out(ctx, sb.Files.As(user), src.Path, dst.Path, opts)
 				return a.copyOutcome(src.Path, result, refusedOut, err)
 			})

@@ -3,8 +3,8 @@ package main
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
+	"slices"
 	"time"
 
 	"github.com/spf13/pflag"
@@ -35,7 +35,7 @@ func (f *processFlags) apply(cmd core.Command) core.Command {
 }
 
 // sandboxFlags describe a new sandbox. Every command that makes one registers
-// them, calls validate among its checks of the arguments, and then calls create.
+// them, calls validate among its checks of the arguments, and then creates specWithCopies.
 type sandboxFlags struct {
 	processFlags
 	base      core.Spec // without what processFlags hold
@@ -46,6 +46,7 @@ type sandboxFlags struct {
 
 func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own, spec := pflag.NewFlagSet("sandbox", pflag.ContinueOnError), &f.base
+	own.StringVar(&spec.Name, "name", "", "call it `NAME`, which works wherever an id does, and keep it until it is killed")
 	own.StringVar(&spec.Image, "image", "",
 		"start from `IMAGE`, such as python:3.13-slim, archive:PATH, host or dir:PATH (default: the backend's)")
 	own.BoolVar(&spec.Toolchains, "toolchains", false,
@@ -63,10 +64,14 @@ func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own.Func("cpus", "limit CPU time to `N` cores, such as 0.5", into(&spec.Limits.CPUs, parseCPUs))
 	own.Func("pids", "limit processes and threads to `N` (default 1024)", into(&spec.Limits.PIDs, parseCount))
 	own.Func("disk", "limit what is written to `SIZE` (default 10G)", into(&spec.Limits.Disk, parseSize))
-	own.Func("ttl", "end the sandbox after `DURATION`, or none (default: up to 15m after its last use)",
+	own.Func("ttl", "end the sandbox after `DURATION`, or with none keep it running (default: stop it when idle)",
 		into(&spec.TTL, parseTTL))
-	own.Func("idle-timeout", "end the sandbox once it has been idle for `DURATION`",
+	own.Func("on-expiry", "when --ttl runs out, take this `ACTION`: end, stop or pause (default end)",
+		into(&spec.OnExpiry, parseOnExpiry))
+	own.Func("idle-timeout", "stop the sandbox once it has been idle for `DURATION` (default 15m, with no --ttl)",
 		into(&spec.IdleTimeout, parseDuration))
+	own.Func("keep", "end it once it has been stopped for `DURATION`, or forever (default 7d, with no --name)",
+		into(&spec.Keep, parseKeep))
 	own.Func("label", "label the sandbox with `KEY=VALUE` (repeatable)", putIn(&spec.Labels, parseLabel))
 	registerNetwork(own, &spec.Network)
 	own.Func("secret", "let the sandbox use, and not see, the variable in `NAME@HOST` (repeatable)",
@@ -86,32 +91,48 @@ func (f *sandboxFlags) spec() core.Spec {
 // validate finds bad input before a backend is opened, which may be slow.
 func (f *sandboxFlags) validate() error { return cmp.Or(f.badSecret, f.spec().Validate()) }
 
-// refuse is an error if a flag was given that only a new sandbox could honour.
-func (f *sandboxFlags) refuse() (err error) {
+// given returns the names of the flags that were given and only a new sandbox could honour.
+func (f *sandboxFlags) given() []string {
+	var names []string
 	f.own.VisitAll(func(flag *pflag.Flag) {
 		if flag.Changed {
-			err = fmt.Errorf("--%s describes a new sandbox: leave out the flag or the id", flag.Name)
+			names = append(names, flag.Name)
 		}
 	})
-	return err
+	return names
 }
 
-// create makes the sandbox that f describes. If it fails, none is left.
-func (a *app) create(ctx context.Context, client *core.Client, f *sandboxFlags, ephemeral bool) (*core.Sandbox, error) {
+// describesMoreThanName reports whether any flag but --name says what the sandbox is like.
+func (f *sandboxFlags) describesMoreThanName() bool {
+	return f.user != "" || slices.ContainsFunc(f.given(), func(name string) bool { return name != "name" })
+}
+
+// refuse is an error if a flag was given that only a new sandbox could honour.
+func (f *sandboxFlags) refuse() error {
+	if names := f.given(); len(names) > 0 {
+		return fmt.Errorf("--%s describes a new sandbox: leave out the flag or the id", names[0])
+	}
+	return nil
+}
+
+// specWithCopies returns the whole sandbox that f describes. Nobody sees one that has
+// only a part of its copies.
+func (a *app) specWithCopies(f *sandboxFlags) core.Spec {
 	spec := f.spec()
-	spec.Ephemeral = ephemeral
-	sb, err := client.Create(ctx, spec)
-	if err != nil {
-		return nil, err
+	if len(f.copies) == 0 {
+		return spec
 	}
-	for _, pair := range f.copies {
-		result, err := transfer.Place(ctx, sb.Files, pair.host, pair.guest)
-		if err != nil {
-			return nil, errors.Join(fmt.Errorf("--copy: %w", err), sb.Kill(ctx))
+	spec.Prepare = func(ctx context.Context, files *core.Files) error {
+		for _, pair := range f.copies {
+			result, err := transfer.Place(ctx, files, pair.host, pair.guest)
+			if err != nil {
+				return fmt.Errorf("--copy: %w", err)
+			}
+			a.noteRefused(pair.host, result.Refused, refusedIn)
 		}
-		a.noteRefused(pair.host, result.Refused, refusedIn)
+		return nil
 	}
-	return sb, nil
+	return spec
 }
 
 // attachFlags say how a command is joined to this process.

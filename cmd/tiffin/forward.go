@@ -45,7 +45,7 @@ free port. ADDRESS is 127.0.0.1 by default.`,
 			return nil
 		},
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withSandbox(ctx, args[0], func(sb *core.Sandbox) error { return a.forward(ctx, sb, pairs, wait) })
+			return a.useSandbox(ctx, args[0], func(sb *core.Sandbox) error { return a.forward(ctx, sb, pairs, wait) })
 		}),
 	}
 	cmd.Flags().Func("wait", "first wait up to `DURATION` for each port to listen", into(&wait, parseDuration))

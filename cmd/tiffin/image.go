@@ -128,7 +128,7 @@ func (a *app) imageRemoveCommand() *cobra.Command {
 }
 
 func checkUnused(ctx context.Context, client *core.Client, img *images.Image) error {
-	infos, listErr := client.List(ctx, nil)
+	infos, listErr := client.ListAll(ctx, nil)
 	if i := slices.IndexFunc(infos, func(info core.Info) bool { return info.Image == img.Name }); i >= 0 {
 		return fmt.Errorf("sandbox %s runs on %s: kill it first", infos[i].ID, img.Name)
 	}

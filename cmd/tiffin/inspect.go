@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"slices"
 	"strconv"
-	"strings"
 	"time"
 
 	"github.com/docker/go-units"
@@ -17,17 +16,21 @@ import (
 
 func (a *app) lsCommand() *cobra.Command {
 	var (
-		labels        map[string]string
-		quiet, asJSON bool
+		labels             map[string]string
+		all, quiet, asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:     "ls [flags]",
 		Aliases: []string{"list"},
-		Short:   "List the live sandboxes, oldest first",
+		Short:   "List the running and paused sandboxes, oldest first",
 		Args:    operands(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			return a.withClient(ctx, func(client *core.Client) error {
-				infos, err := client.List(ctx, labels)
+				list := client.List
+				if all {
+					list = client.ListAll
+				}
+				infos, err := list(ctx, labels)
 				switch {
 				case err != nil:
 					return err
@@ -42,6 +45,7 @@ func (a *app) lsCommand() *cobra.Command {
 	}
 	cmd.Flags().Func("label", "list only those labelled `KEY=VALUE` (repeatable: all must match)",
 		putIn(&labels, parseLabel))
+	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the stopped ones too")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only ids")
 	jsonFlag(cmd, &asJSON)
 	cmd.MarkFlagsMutuallyExclusive("quiet", "json")
@@ -57,18 +61,28 @@ func idsOf(infos []core.Info) []string {
 }
 
 func listRows(infos []core.Info, now time.Time) [][]string {
-	rows := [][]string{{"ID", "STATE", "BACKEND", "IMAGE", "AGE", "EXPIRES", "LABELS"}}
+	rows := [][]string{{"ID", "NAME", "STATE", "BACKEND", "IMAGE", "AGE", "EXPIRES", "LABELS"}}
 	for _, info := range infos {
 		expires := "never"
-		if !info.ExpiresAt.IsZero() {
-			expires = formatSpan(info.ExpiresAt.Sub(now))
+		if end := endOf(info); !end.IsZero() {
+			expires = formatSpan(end.Sub(now))
 		}
 		rows = append(rows, []string{
-			info.ID, string(info.State), info.Backend, word(info.Image),
+			info.ID, cmp.Or(info.Name, "-"), string(info.State), info.Backend, word(info.Image),
 			formatSpan(now.Sub(info.CreatedAt)), expires, formatLabels(info.Labels),
 		})
 	}
 	return rows
+}
+
+// endOf returns when a sandbox ends if it is left as it is, or zero for never.
+func endOf(info core.Info) time.Time {
+	end := info.KeepUntil
+	expiryEnds := info.OnExpiry == "" && !info.ExpiresAt.IsZero()
+	if expiryEnds && (end.IsZero() || info.ExpiresAt.Before(end)) {
+		return info.ExpiresAt
+	}
+	return end
 }
 
 func (a *app) infoCommand() *cobra.Command {
@@ -82,6 +96,9 @@ func (a *app) infoCommand() *cobra.Command {
 				info, err := sb.Info(ctx)
 				if err != nil {
 					return err
+				}
+				if info.Gateway == core.GatewayHere { // That is this process, which is about to exit.
+					info.Gateway = core.GatewayNone
 				}
 				metrics, err := sb.Metrics(ctx)
 				if err != nil {
@@ -102,13 +119,22 @@ func (a *app) infoCommand() *cobra.Command {
 }
 
 func infoRows(info core.Info, metrics core.Metrics) [][]string {
-	var idle string
+	var idle, kept string
 	if info.IdleTimeout > 0 {
 		idle = info.IdleTimeout.String()
 	}
+	if info.State == core.Stopped {
+		kept = describeRetention(info)
+	}
+	crash := "the files are lost: only a stop keeps them"
+	if info.SurvivesCrash {
+		crash = "the files are kept"
+	}
 	rows := [][]string{
 		{"ID", info.ID},
+		{"Name", info.Name},
 		{"State", string(info.State)},
+		{"Last stop", describeStop(info.LastStop)},
 		{"Backend", info.Backend},
 		{"Isolation", string(info.Isolation)},
 		{"Image", info.Image},
@@ -128,10 +154,14 @@ func infoRows(info core.Info, metrics core.Metrics) [][]string {
 		rows = append(rows, []string{"Mount", fmt.Sprintf("%s at %s, %s", source, word(m.Target), mode)})
 	}
 	rows = append(rows, networkRows(info)...)
+	rows = append(rows, []string{"Gateway", describeGateway(info)})
 	rows = append(rows, [][]string{
 		{"Created", formatTime(info.CreatedAt)},
 		{"Expires", formatDeadline(info.ExpiresAt)},
+		{"On expiry", string(info.OnExpiry)},
 		{"Idle timeout", idle},
+		{"Kept", kept},
+		{"After a crash", crash},
 		{"Memory limit", formatLimit(info.Limits.Memory, info.Enforced.Memory, formatSize)},
 		{"CPU limit", formatLimit(info.Limits.CPUs, info.Enforced.CPUs, formatCPUs)},
 		{"Process limit", formatLimit(info.Limits.PIDs, info.Enforced.PIDs, strconv.Itoa)},
@@ -141,6 +171,23 @@ func infoRows(info core.Info, metrics core.Metrics) [][]string {
 		{"Processes", strconv.Itoa(metrics.Processes)},
 	}...)
 	return slices.DeleteFunc(rows, func(row []string) bool { return row[1] == "" })
+}
+
+func describeStop(stop core.Stop) string {
+	if stop.At.IsZero() {
+		return ""
+	}
+	return formatTime(stop.At) + ": " + stop.Reason
+}
+
+func describeGateway(info core.Info) string {
+	switch info.Gateway {
+	case "":
+		return ""
+	case core.GatewayNone:
+		return "down, so there is no network (`tiffin start " + refOf(info) + "` starts it)"
+	}
+	return "up"
 }
 
 func formatSize(bytes int64) string { return units.BytesSize(float64(bytes)) }
@@ -156,70 +203,4 @@ func formatLimit[T int | int64 | float64](wanted, enforced T, format func(T) str
 		return "none (" + format(wanted) + " by default, which is not enforced here)"
 	}
 	return "none"
-}
-
-func (a *app) logsCommand() *cobra.Command {
-	var asJSON bool
-	cmd := &cobra.Command{
-		Use:   "logs ID [flags]",
-		Short: "Print a sandbox's audit trail, also after it has ended",
-		Long: `Print a sandbox's audit trail: its commands, their exits, the files changed
-through Tiffin, and each network decision. It holds no output. It outlives the
-sandbox by up to a week.`,
-		Args: operands("ID"),
-		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withClient(ctx, func(client *core.Client) error {
-				events, err := client.Audit(ctx, args[0])
-				if err != nil {
-					return err
-				}
-				if asJSON {
-					return a.printJSON(events)
-				}
-				rows := make([][]string, len(events))
-				for i, e := range events {
-					rows[i] = []string{formatTime(e.Time), string(e.Kind), describeEvent(e)}
-				}
-				return a.printTable(rows)
-			})
-		}),
-	}
-	jsonFlag(cmd, &asJSON)
-	return cmd
-}
-
-func describeEvent(e core.Event) string {
-	var parts []string
-	add := func(present bool, text string) {
-		if present {
-			parts = append(parts, text)
-		}
-	}
-	add(e.Process != "", "["+e.Process+"]")
-	add(len(e.Args) > 0, words(e.Args))
-	add(e.Script != "", "script "+strconv.QuoteToGraphic(e.Script))
-	if e.Exit != nil {
-		parts = append(parts, fmt.Sprintf("%s after %s", e.Exit, e.Exit.Duration.Round(time.Millisecond)))
-	}
-	switch e.Kind {
-	case core.EventCommand:
-		add(e.Path != "", "(in "+word(e.Path)+")")
-	case core.EventCopy:
-		parts = append(parts, word(e.Detail), "to", word(e.Path))
-	case core.EventNetwork:
-		parts = append(parts, formatNetwork(*cmp.Or(e.Network, &core.Network{})))
-	case core.EventRefuse:
-		parts = append(parts, e.Host+":", cmp.Or(e.Refusal, &core.Refusal{}).Reason)
-	case core.EventLookup, core.EventConnect, core.EventSecret:
-		parts = append(parts, e.Host)
-		add(e.Detail != "", "("+e.Detail+")")
-	case core.EventMove:
-		parts = append(parts, word(e.Path), "to", word(e.Detail))
-	default:
-		add(e.Path != "", word(e.Path))
-		add(e.Detail != "", e.Detail)
-	}
-	add(e.User != "", "(as "+word(e.User)+")")
-	add(e.Error != "", "failed: "+e.Error)
-	return strings.Join(parts, " ")
 }

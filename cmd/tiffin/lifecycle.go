@@ -8,7 +8,6 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/tiffin-sandbox/tiffin/adapters/images"
 	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/flagnames"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
@@ -19,15 +18,16 @@ func (a *app) createCommand() *cobra.Command {
 		asJSON  bool
 	)
 	cmd := &cobra.Command{
-		Use:     "create [flags]",
-		Short:   "Create a sandbox that outlives this command, and print its id",
-		Example: `  id=$(tiffin create --ttl 1h --label job=42)`,
+		Use:   "create [flags]",
+		Short: "Create a sandbox that outlives this command, and print its id",
+		Example: `  tiffin create --name api --repo .
+  id=$(tiffin create --ttl 1h --label job=42)`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return cmp.Or(operands()(cmd, args), sandbox.validate())
 		},
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			return a.withClient(ctx, func(client *core.Client) error {
-				sb, err := a.create(ctx, client, &sandbox, false)
+				sb, err := client.Create(ctx, a.specWithCopies(&sandbox))
 				if err != nil {
 					return err
 				}
@@ -92,12 +92,47 @@ func (a *app) renewCommand() *cobra.Command {
 	return cmd
 }
 
+func (a *app) stopCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "stop ID...",
+		Short: "End the processes of sandboxes, and keep their files",
+		Long: `End the processes of sandboxes, and write their files to the disk. A stopped
+sandbox takes no memory, and wakes when a command needs it.`,
+		Args: oneOrMore("ID"),
+		RunE: a.action(func(ctx context.Context, ids []string) error {
+			return a.withClient(ctx, func(client *core.Client) error {
+				return a.forEach(ctx, ids, func(id string) error { return client.Stop(ctx, id, "") })
+			})
+		}),
+	}
+}
+
+func (a *app) startCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "start ID...",
+		Short: "Wake stopped sandboxes, and run their entrypoints again",
+		Args:  oneOrMore("ID"),
+		RunE: a.action(func(ctx context.Context, ids []string) error {
+			return a.withClient(ctx, func(client *core.Client) error {
+				return a.forEach(ctx, ids, func(id string) error {
+					sb, err := client.Start(ctx, id)
+					if err != nil {
+						return err
+					}
+					defer sb.Close()
+					return a.passGatewayOn(ctx, sb, true)
+				})
+			})
+		}),
+	}
+}
+
 func (a *app) pauseCommand() *cobra.Command {
 	return a.stateCommand("pause", "Freeze the processes of sandboxes", (*core.Sandbox).Pause)
 }
 
 func (a *app) resumeCommand() *cobra.Command {
-	return a.stateCommand("resume", "Thaw paused sandboxes", (*core.Sandbox).Resume)
+	return a.stateCommand("resume", "Thaw paused sandboxes, or wake stopped ones", (*core.Sandbox).Resume)
 }
 
 func (a *app) stateCommand(name, short string, change func(*core.Sandbox, context.Context) error) *cobra.Command {
@@ -112,7 +147,7 @@ func (a *app) stateCommand(name, short string, change func(*core.Sandbox, contex
 					if err != nil {
 						return err
 					}
-					return change(sb, ctx)
+					return a.keepingGateway(ctx, sb, func() error { return change(sb, ctx) })
 				})
 			})
 		}),
@@ -141,7 +176,7 @@ func (a *app) killCommand() *cobra.Command {
 				if len(ids) > 0 {
 					return a.forEach(ctx, ids, func(id string) error { return client.Kill(ctx, id) })
 				}
-				infos, err := client.List(ctx, labels)
+				infos, err := client.ListAll(ctx, labels)
 				if err != nil {
 					return err
 				}
@@ -154,38 +189,9 @@ func (a *app) killCommand() *cobra.Command {
 			})
 		}),
 	}
-	cmd.Flags().BoolVar(&all, "all", false, "kill every sandbox")
+	cmd.Flags().BoolVar(&all, "all", false, "kill every sandbox, the stopped ones too")
 	cmd.Flags().Func("label", "kill the sandboxes labelled `KEY=VALUE` (repeatable: all must match)",
 		putIn(&labels, parseLabel))
-	return cmd
-}
-
-func (a *app) pruneCommand() *cobra.Command {
-	var keepLogs, asJSON bool
-	cmd := &cobra.Command{
-		Use:   "prune [flags]",
-		Short: "Remove what is left of sandboxes that have ended",
-		Long: `Remove what is left of sandboxes that expired or died, and print their ids. Also
-delete the audit trail of every sandbox that has ended. Live ones are not touched.
-Interrupted pulls and the layers of no image go too.`,
-		Args: operands(),
-		RunE: a.action(func(ctx context.Context, _ []string) error {
-			return a.withClient(ctx, func(client *core.Client) error {
-				prune := client.Prune
-				if keepLogs {
-					prune = client.Sweep
-				}
-				removed, err := prune(ctx) // Some may be removed despite an error.
-				err = errors.Join(err, images.Store{Home: client.Home()}.Prune())
-				if asJSON {
-					return errors.Join(err, a.printJSON(removed))
-				}
-				return errors.Join(err, a.printLines(removed...))
-			})
-		}),
-	}
-	cmd.Flags().BoolVar(&keepLogs, "keep-logs", false, "keep recent audit trails")
-	jsonFlag(cmd, &asJSON)
 	return cmd
 }
 

@@ -35,7 +35,7 @@ func TestLifecycle(t *testing.T) {
 
 	c.prints("", "pause", id)
 	row := strings.Fields(strings.Split(c.ok("ls"), "\n")[1])
-	if want := []string{id, "paused", "local", "host", "never", "job=1"}; !slices.Equal(slices.Delete(row, 4, 5), want) {
+	if want := []string{id, "-", "paused", "local", "host", "never", "job=1"}; !slices.Equal(slices.Delete(row, 5, 6), want) {
 		t.Errorf("ls without the age: %q, want %q", row, want)
 	}
 	c.fails(125, "tiffin resume "+id, "exec", id, "--", "true")

@@ -60,10 +60,10 @@ func (a *app) rootCommand() *cobra.Command {
 	}
 	group("Work in a sandbox", a.runCommand(), a.execCommand(), a.shellCommand(), a.cpCommand(), a.batchCommand())
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
-		a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand(), a.pruneCommand())
-	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand())
+		a.stopCommand(), a.startCommand(), a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand())
+	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand(), a.superviseCommand())
 	group("Save and compare", a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand())
-	group("Manage storage", a.imageCommand(), a.volumeCommand())
+	group("Manage storage", a.dfCommand(), a.pruneCommand(), a.imageCommand(), a.volumeCommand())
 	group("Serve", a.mcpCommand(), a.serveCommand(), a.initConfigCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())
 	return root
@@ -101,6 +101,14 @@ func (a *app) withSandbox(ctx context.Context, id string, fn func(*core.Sandbox)
 			return err
 		}
 		return fn(sb)
+	})
+}
+
+// useSandbox is withSandbox for an fn that may wake the sandbox. What fn leaves running
+// there keeps its network after this process has gone.
+func (a *app) useSandbox(ctx context.Context, id string, fn func(*core.Sandbox) error) error {
+	return a.withSandbox(ctx, id, func(sb *core.Sandbox) error {
+		return a.keepingGateway(ctx, sb, func() error { return fn(sb) })
 	})
 }
 

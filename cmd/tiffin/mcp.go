@@ -25,7 +25,8 @@ func (a *app) mcpCommand() *cobra.Command {
 		Use:   "mcp [flags]",
 		Short: "Give an MCP client sandboxes, over standard input and output",
 		Long: `Serve the Model Context Protocol over standard input and output. The flags
-describe each sandbox. All of them end when the client leaves.`,
+describe each sandbox. They end when the client leaves, but one whose copy of --repo
+has changed only stops. So does the one with --name, which the next client returns to.`,
 		Example: `  tiffin mcp --mount ./input:/input --mount ./output:/output:rw --print-config claude-desktop`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return errors.Join(operands()(cmd, args), sandbox.validate(), checkMCPClient(clientName))
@@ -49,31 +50,33 @@ describe each sandbox. All of them end when the client leaves.`,
 }
 
 func (a *app) serveMCP(ctx context.Context, flags *sandboxFlags, limits tools.Options) error {
-	// The backend opens on first use too, so that its failure reaches the model.
+	// The backend opens on first use too, so that its failure reaches the model. A client
+	// may stay connected for days, so its handles keep no idle sandbox running.
 	var mu sync.Mutex
 	var client *core.Client
 	open := func(ctx context.Context) (_ *core.Client, err error) {
 		mu.Lock()
 		defer mu.Unlock()
 		if client == nil {
-			client, err = core.Open(ctx, core.Options{Backend: a.backend, Logger: a.logger})
+			client, err = core.Open(ctx, core.Options{Backend: a.backend, Logger: a.logger, ManualKeepAlive: true})
 		}
 		return client, err
 	}
 	server, err := mcp.NewServer(mcp.Options{
-		Spec: flags.spec(), Tools: limits, Version: version(),
-		Create: func(ctx context.Context, _ core.Spec) (*core.Sandbox, error) {
+		Spec: a.specWithCopies(flags), Tools: limits, Version: version(),
+		Create: func(ctx context.Context, spec core.Spec) (*core.Sandbox, error) {
 			client, err := open(ctx)
 			if err != nil {
 				return nil, err
 			}
-			return a.create(ctx, client, flags, true)
+			return createOrReturn(ctx, client, owned(spec), flags.describesMoreThanName())
 		},
+		Release: a.putAway,
 	})
 	if err != nil {
 		return err
 	}
-	// The SDK waits for the calls in flight, which killing their sandboxes ends.
+	// The SDK waits for the calls in flight, which end with their sandboxes.
 	defer context.AfterFunc(ctx, func() { _ = server.Close() })()
 	err = server.Run(ctx, &sdk.StdioTransport{})
 	if errors.Is(err, io.EOF) || ctx.Err() != nil {

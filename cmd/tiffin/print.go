@@ -103,15 +103,22 @@ func jsonFlag(cmd *cobra.Command, asJSON *bool) {
 
 // printJSON writes v as one JSON document.
 func (a *app) printJSON(v any) error {
+	encoded, err := encodeJSON(v, "")
+	if err != nil {
+		return err
+	}
+	_, err = a.Stdout.Write(append(encoded, '\n'))
+	return err
+}
+
+// encodeJSON returns v as indented JSON, with prefix before each line but the first.
+func encodeJSON(v any, prefix string) ([]byte, error) {
 	var encoded strings.Builder
 	encoder := json.NewEncoder(&encoded)
 	encoder.SetEscapeHTML(false)
-	encoder.SetIndent("", "  ")
-	if err := encoder.Encode(v); err != nil {
-		return err
-	}
-	_, err := a.Stdout.Write(printableJSON(encoded.String()))
-	return err
+	encoder.SetIndent(prefix, "  ")
+	err := encoder.Encode(v)
+	return printableJSON(strings.TrimSuffix(encoded.String(), "\n")), err
 }
 
 // printableJSON escapes what encoding/json lets through that could steer a

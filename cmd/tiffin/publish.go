@@ -14,6 +14,32 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
+func (a *app) snapshotFilesCommand() *cobra.Command {
+	var asJSON bool
+	cmd := &cobra.Command{
+		Use:   "files SNAPSHOT",
+		Short: "List every file that export or push would add to a snapshot's image",
+		Long: `List every file that export or push would add to a snapshot's image. Unlike diff,
+this includes what --setup, --repo and earlier snapshots put there.`,
+		Example: `  tiffin snapshot files ready | grep -E 'netrc|npmrc|\.env'`,
+		Args:    operands("SNAPSHOT"),
+		RunE: a.action(func(ctx context.Context, args []string) error {
+			return a.withClient(ctx, func(client *core.Client) error {
+				paths, err := snapshots.Files(ctx, client, args[0])
+				switch {
+				case err != nil:
+					return err
+				case asJSON:
+					return a.printJSON(paths)
+				}
+				return a.printLines(paths...)
+			})
+		}),
+	}
+	jsonFlag(cmd, &asJSON)
+	return cmd
+}
+
 func (a *app) snapshotExportCommand() *cobra.Command {
 	var tag string
 	cmd := &cobra.Command{

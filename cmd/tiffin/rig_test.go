@@ -179,7 +179,7 @@ func (c *cli) eventually(what string, done func() bool) {
 // leftNothing checks that no sandbox lives, and that none awaits a sweep.
 func (c *cli) leftNothing() {
 	c.Helper()
-	c.prints("", "ls", "-q")
+	c.prints("", "ls", "-q", "--all")
 	c.prints("", "prune")
 }
 

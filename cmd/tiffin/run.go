@@ -15,6 +15,8 @@ import (
 const exitCodeHelp = `The exit code is the command's: 128+n if signal n ended it, 124 if it timed out,
 126 if it cannot be run and 127 if it is not found. 125 is Tiffin's own failure.`
 
+const keptHelp = `A sandbox that has a --name, or whose copy of --repo has changed, only stops.`
+
 func (a *app) runCommand() *cobra.Command {
 	var (
 		sandbox sandboxFlags
@@ -23,7 +25,7 @@ func (a *app) runCommand() *cobra.Command {
 	cmd := &cobra.Command{
 		Use:   "run [flags] -- COMMAND [ARG...]",
 		Short: "Run one command in a new sandbox",
-		Long:  "Run one command in a new sandbox, which ends with it.\n\n" + exitCodeHelp,
+		Long:  "Run one command in a new sandbox, which ends with it.\n" + keptHelp + "\n\n" + exitCodeHelp,
 		Example: `  tiffin run -- python3 -c 'print(6*7)'
   tiffin run --copy .:/workspace --memory 512M --timeout 5m -- make test`,
 		Annotations: map[string]string{passesExitCode: ""},
@@ -88,7 +90,8 @@ func (a *app) shellCommand() *cobra.Command {
 		Short: "Open an interactive shell in a sandbox",
 		Long: `Open bash, or sh if the image has no bash. Without an id, the shell gets a new
 sandbox, which ends with it. If standard input is not a terminal, the shell
-reads its commands from there.`,
+reads its commands from there.
+` + keptHelp,
 		Annotations: map[string]string{passesExitCode: ""},
 		Args: func(cmd *cobra.Command, args []string) error {
 			if len(args) == 0 {
@@ -119,16 +122,21 @@ func checkArgv(argv []string) error {
 
 func (a *app) runInNew(ctx context.Context, sandbox *sandboxFlags, cmd core.Command, flags attachFlags) error {
 	return a.withClient(ctx, func(client *core.Client) error {
-		sb, err := a.create(ctx, client, sandbox, true)
+		spec := owned(a.specWithCopies(sandbox))
+		sb, err := client.Create(ctx, spec)
 		if err != nil {
 			return err
 		}
-		return a.attach(ctx, sb, cmd, flags)
+		outcome := a.attach(ctx, sb, cmd, flags)
+		if err := a.putAway(ctx, sb, spec); err != nil {
+			a.notice("%v", err) // Only a notice: it must not hide the outcome of the work.
+		}
+		return outcome
 	})
 }
 
 func (a *app) runInExisting(ctx context.Context, id string, cmd core.Command, flags attachFlags) error {
-	return a.withSandbox(ctx, id, func(sb *core.Sandbox) error { return a.attach(ctx, sb, cmd, flags) })
+	return a.useSandbox(ctx, id, func(sb *core.Sandbox) error { return a.attach(ctx, sb, cmd, flags) })
 }
 
 // attach runs cmd in the foreground, and explains an end that it did not choose.

@@ -13,7 +13,7 @@ import (
 func (a *app) snapshotCommand() *cobra.Command {
 	cmd := family("snapshot", "Save, list, remove and publish the file systems of sandboxes",
 		a.snapshotCreateCommand(), a.snapshotListCommand(), a.snapshotRemoveCommand(),
-		a.snapshotExportCommand(), a.snapshotPushCommand())
+		a.snapshotFilesCommand(), a.snapshotExportCommand(), a.snapshotPushCommand())
 	cmd.Example = `  tiffin snapshot create "$id" --name ready
   tiffin run --image ready -- make test`
 	return cmd
@@ -29,7 +29,7 @@ func (a *app) snapshotCreateCommand() *cobra.Command {
 		Short: "Save a sandbox's file system, and print the snapshot's id",
 		Args:  operands("ID"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withSandbox(ctx, args[0], func(sb *core.Sandbox) error {
+			return a.useSandbox(ctx, args[0], func(sb *core.Sandbox) error {
 				switch snapshot, err := sb.Snapshot(ctx, opts); {
 				case err != nil:
 					return err

@@ -78,10 +78,34 @@ func parseCount(s string) (int, error) {
 
 func parseDuration(s string) (time.Duration, error) {
 	d, err := time.ParseDuration(s)
+	if days, isDays := strings.CutSuffix(s, "d"); isDays {
+		var n uint64
+		n, err = strconv.ParseUint(days, 10, 16) // More would overflow a duration.
+		d = time.Duration(n) * 24 * time.Hour
+	}
 	if err != nil || d < time.Millisecond {
-		return 0, errors.New("give a duration such as 30s, 15m or 2h")
+		return 0, errors.New("give a duration such as 30s, 15m, 2h or 7d")
 	}
 	return d, nil
+}
+
+func parseKeep(s string) (time.Duration, error) {
+	if s == "forever" {
+		return core.KeepForever, nil
+	}
+	d, err := parseDuration(s)
+	if err != nil {
+		return 0, fmt.Errorf("%w, or forever", err)
+	}
+	return d, nil
+}
+
+func parseOnExpiry(s string) (core.State, error) {
+	state, known := map[string]core.State{"end": "", "stop": core.Stopped, "pause": core.Paused}[s]
+	if !known {
+		return "", errors.New("give end, stop or pause")
+	}
+	return state, nil
 }
 
 func parseTTL(s string) (time.Duration, error) {

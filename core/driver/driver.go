@@ -169,6 +169,12 @@ type Measurer interface {
 	DiskUsage(ctx context.Context, ids, volumes []string) (bySandbox, byVolume map[string]int64, err error)
 }
 
+// A CacheMeasurer is a Driver that keeps its own form of images in Host.Home.
+type CacheMeasurer interface {
+	// CacheSize returns the bytes that those take.
+	CacheSize(ctx context.Context) (int64, error)
+}
+
 // A VolumeKeeper is a Driver with named volumes, which outlive sandboxes.
 type VolumeKeeper interface {
 	// CreateVolume makes an empty volume that any user of a sandbox may write to.

@@ -135,7 +135,7 @@ func checkIdleWithGateway(t *harness) {
 	opts := core.Options{Egress: t.newFakeInternet().egress(), DefaultTTL: 2 * shortTimeout}
 	sb, deadline := t.createShortLived(opts, core.Spec{Network: core.Network{Public: true}, IdleTimeout: shortTimeout})
 	if sb != nil {
-		t.endsAt(sb.ID(), deadline)
+		sb.stopsAt(deadline, "idle")
 	}
 }
 

@@ -169,6 +169,9 @@ func checkKilledGuest(t *harness) {
 	if !w.info.SurvivesCrash {
 		t.ok(t.home.driver.Destroy(t.ctx, w.ID()))
 		t.fails("Read", errOf(w.Files.Read(t.ctx, "edited")), core.ErrLost)
+		swept, err := t.client.Sweep(t.ctx)
+		t.ok(err)
+		t.equal("Sweep", swept, []string{w.ID()})
 		return
 	}
 	restarter, ok := t.home.driver.(driver.Restarter)

@@ -42,6 +42,7 @@ type Control interface {
 	Kill(ctx context.Context, ref string) error
 	Audit(ctx context.Context, ref string, cursor int64) iter.Seq2[Event, error]
 	DiskUsage(ctx context.Context) ([]Usage, error)
+	RemoveAudit(ctx context.Context, id string) error
 	ServeNetwork(ctx context.Context, id string, ready func()) error
 	Sweep(ctx context.Context) (removed []string, err error)
 	Prune(ctx context.Context) (removed []string, err error)

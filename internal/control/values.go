@@ -232,6 +232,7 @@ const (
 	UsageSetup    = "setup"
 	UsageVolume   = "volume"
 	UsageTrail    = "trail"
+	UsageCache    = "cache"
 )
 
 // A Usage is the disk space that one thing takes.

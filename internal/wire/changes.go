@@ -19,7 +19,8 @@ var (
 	Ready = Op[None, bool]{"ready", false}
 	// Settings replies with what Init was given.
 	Settings = Op[None, InitRequest]{"settings", false}
-	// Halt kills the workload and refuses further commands.
+	// Halt is Stop for a machine that is about to be replaced. It kills the workload at
+	// once, and writes nothing to the disk.
 	Halt = Op[None, None]{"halt", false}
 )
 

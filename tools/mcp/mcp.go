@@ -32,14 +32,18 @@ const (
 // Options are the operator's settings. No argument of a tool can widen them.
 type Options struct {
 	// Spec is what each sandbox is like. Descriptions tell the model of its working
-	// directory, checkout, mounts and network.
+	// directory, checkout, mounts and network. Only the shared sandbox gets its Name.
 	Spec core.Spec
-	// Create makes a sandbox from Spec. Its context ends only with the Server.
+	// Create makes a sandbox from Spec, or returns the one that already has its Name.
+	// Its context ends only with the Server.
 	Create func(context.Context, core.Spec) (*core.Sandbox, error)
 	// Use, if not nil, returns the handle for a call, in place of Create's.
 	Use func(ctx context.Context, id string) (*core.Sandbox, error)
 	// Kill, if not nil, takes the place of the handle's own.
 	Kill func(ctx context.Context, id string) error
+	// Release, if not nil, is what Close does with each sandbox, given the Spec that Create
+	// got for it. By default one with a name stops, and any other is killed.
+	Release func(context.Context, *core.Sandbox, core.Spec) error
 
 	// Tools are the limits of the tools. Here the default of MaxWait is 45 seconds.
 	Tools tools.Options
@@ -59,7 +63,7 @@ type Server struct {
 	sandboxes *sandboxes
 	close     func() error
 
-	learnWorkdir sync.Once
+	describeOnce sync.Once
 }
 
 // NewServer returns a server that has made no sandbox yet.
@@ -75,10 +79,10 @@ func NewServer(opts Options) (*Server, error) {
 	}
 	identity := &sdk.Implementation{Name: "tiffin", Version: cmp.Or(opts.Version, "unknown")}
 	s := &Server{Server: sdk.NewServer(identity, opts.Protocol), opts: opts, tools: set}
-	s.sandboxes = newSandboxes(opts, s.describeWorkdir)
+	s.sandboxes = newSandboxes(opts, s.correctDescriptions)
 	s.close = sync.OnceValue(s.sandboxes.close)
 	for _, tool := range s.tools {
-		s.addSandboxTool(tool)
+		s.addSandboxTool(tool, expectedInfo(opts.Spec))
 	}
 	for _, tool := range s.sandboxes.tools() {
 		call := func(ctx context.Context, args []byte, _ tools.CallOptions) (tools.Result, error) {
@@ -89,7 +93,7 @@ func NewServer(opts Options) (*Server, error) {
 	return s, nil
 }
 
-// Close kills the server's sandboxes. A second call waits for the first.
+// Close releases the server's sandboxes: see Options.Release. A second call waits for the first.
 func (s *Server) Close() error { return s.close() }
 
 // expectedInfo returns what a Spec tells of a sandbox that has not been made. The working
@@ -108,28 +112,33 @@ func expectedInfo(spec core.Spec) core.Info {
 	return info
 }
 
-// describeWorkdir corrects the tools' descriptions if the first sandbox shows that its
-// image has a working directory of its own. The SDK tells the client of the change.
-func (s *Server) describeWorkdir(sb *core.Sandbox) {
-	s.learnWorkdir.Do(func() {
+// correctDescriptions describes the tools anew if the first sandbox is not what its Spec
+// led one to expect. Its image may have a working directory of its own, and one with a
+// name may have been made long ago. The SDK tells the client of the change.
+func (s *Server) correctDescriptions(ctx context.Context, sb *core.Sandbox) {
+	s.describeOnce.Do(func() {
 		info := expectedInfo(s.opts.Spec)
-		if sb.Workdir() == cmp.Or(info.Workdir, wire.DefaultWorkdir) {
+		info.Workdir = sb.Workdir()
+		if s.opts.Spec.Name != "" {
+			if actual, err := sb.Info(ctx); err == nil { // If it fails, so does the model's call.
+				info = actual
+			}
+		} else if sb.Workdir() == cmp.Or(s.opts.Spec.Workdir, wire.DefaultWorkdir) {
 			return
 		}
-		info.Workdir = sb.Workdir()
 		described, _ := tools.New(info, s.opts.Tools) // NewServer has checked the options.
 		for i, tool := range s.tools {
 			if tool.Description != described[i].Description {
 				tool.Description = described[i].Description
-				s.addSandboxTool(tool)
+				s.addSandboxTool(tool, info)
 			}
 		}
 	})
 }
 
 // addSandboxTool offers a tool that works in a sandbox, in place of any of that name.
-func (s *Server) addSandboxTool(tool tools.Tool) {
-	reachesOut := s.opts.Spec.Network.IsOpen() || len(s.opts.Spec.Secrets) > 0
+func (s *Server) addSandboxTool(tool tools.Tool, info core.Info) {
+	reachesOut := info.Network.IsOpen()
 	call := func(ctx context.Context, args []byte, opts tools.CallOptions) (tools.Result, error) {
 		return s.callInSandbox(ctx, tool, args, opts)
 	}

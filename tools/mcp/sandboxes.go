@@ -18,7 +18,7 @@ var errNotReady = errors.New("the sandbox is still being made (an image is being
 type sandboxes struct {
 	opts Options
 	// onCreate hears of each sandbox before any call gets it.
-	onCreate func(*core.Sandbox)
+	onCreate func(context.Context, *core.Sandbox)
 	life     context.Context
 	end      context.CancelFunc
 
@@ -30,6 +30,7 @@ type sandboxes struct {
 // A slot holds a sandbox that is being made, that is ready, or that could not be made.
 // One that failed stays until the model has been told why.
 type slot struct {
+	spec core.Spec
 	done chan struct{} // closed once the fields below are set
 	sb   *core.Sandbox
 	err  error
@@ -44,7 +45,7 @@ func (sl *slot) isDone() bool {
 	}
 }
 
-func newSandboxes(opts Options, onCreate func(*core.Sandbox)) *sandboxes {
+func newSandboxes(opts Options, onCreate func(context.Context, *core.Sandbox)) *sandboxes {
 	s := &sandboxes{opts: opts, onCreate: onCreate}
 	s.life, s.end = context.WithCancel(context.Background())
 	return s
@@ -52,18 +53,19 @@ func newSandboxes(opts Options, onCreate func(*core.Sandbox)) *sandboxes {
 
 // start begins to make a sandbox. It goes on if the call that wanted it gives up, so
 // that a client with a short timeout gets through a long pull. The caller holds s.mu.
-func (s *sandboxes) start() (*slot, error) {
+func (s *sandboxes) start(name string) (*slot, error) {
 	if len(s.all) >= s.opts.MaxSandboxes {
 		return nil, fmt.Errorf("there are %d sandboxes, which is the limit: see list_sandboxes, "+
 			"and end one with kill_sandbox", len(s.all))
 	}
-	sl := &slot{done: make(chan struct{})}
+	sl := &slot{spec: s.opts.Spec, done: make(chan struct{})}
+	sl.spec.Name = name
 	s.all = append(s.all, sl)
 	go func() {
 		defer close(sl.done)
-		sl.sb, sl.err = s.opts.Create(s.life, s.opts.Spec)
+		sl.sb, sl.err = s.opts.Create(s.life, sl.spec)
 		if sl.err == nil {
-			s.onCreate(sl.sb)
+			s.onCreate(s.life, sl.sb)
 		}
 	}()
 	return sl, nil
@@ -94,13 +96,13 @@ func (s *sandboxes) startShared() (*slot, error) {
 		return s.shared, nil
 	}
 	var err error
-	s.shared, err = s.start()
+	s.shared, err = s.start(s.opts.Spec.Name)
 	return s.shared, err
 }
 
 func (s *sandboxes) create(ctx context.Context) (*slot, error) {
 	s.mu.Lock()
-	sl, err := s.start()
+	sl, err := s.start("")
 	s.mu.Unlock()
 	if err != nil {
 		return nil, err
@@ -165,14 +167,27 @@ func (s *sandboxes) forget(sl *slot) {
 	}
 }
 
-// close kills every sandbox, and cancels those that are being made.
+// release lets go of a sandbox when the server closes.
+func (s *sandboxes) release(ctx context.Context, sl *slot) error {
+	switch {
+	case s.opts.Release != nil:
+		s.forget(sl)
+		return s.opts.Release(ctx, sl.sb, sl.spec)
+	case sl.spec.Name != "":
+		s.forget(sl)
+		return sl.sb.Stop(ctx)
+	}
+	return s.kill(ctx, sl)
+}
+
+// close releases every sandbox, and cancels those that are being made.
 func (s *sandboxes) close() error {
 	s.end()
 	var errs []error
 	for _, sl := range s.slots() {
 		<-sl.done
 		if sl.err == nil {
-			errs = append(errs, s.kill(context.Background(), sl))
+			errs = append(errs, s.release(context.Background(), sl))
 		}
 	}
 	return errors.Join(errs...)

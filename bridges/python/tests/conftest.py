@@ -58,7 +58,7 @@ def server() -> Iterator[Server]:
         server.start()
         try:
             yield server
-            for info in Sandbox.list(client=server.client):
+            for info in Sandbox.list(all=True, client=server.client):
                 server.client.kill(info.id)
         finally:
             server.kill()

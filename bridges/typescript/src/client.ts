@@ -1,7 +1,7 @@
 import { Connection, type Server, serverOf } from "./connection.js";
-import { type Sandbox, connectSandbox, createSandbox, listSandboxes } from "./sandbox.js";
-import { type Info, type Snapshot, type Spec, snapshotOf } from "./spec.js";
-import { type Abortable, checkOptions, date } from "./values.js";
+import { type ListOptions, type Sandbox, connectSandbox, createSandbox, listSandboxes } from "./sandbox.js";
+import { type End, type Info, type Snapshot, type Spec, snapshotOf } from "./spec.js";
+import { type Abortable, checkOptions, date, plain } from "./values.js";
 
 export interface ClientOptions {
   /**
@@ -19,6 +19,29 @@ export interface Volume {
   createdAt: Date;
 }
 
+/** The disk space that one thing takes. */
+export interface Usage {
+  /** "sandbox", "snapshot", "setup", "volume" or "trail". */
+  kind: string;
+  /** That of the snapshot, or of the sandbox that the files or the trail belong to. */
+  id: string;
+  name: string;
+  sizeBytes: number;
+  /** Says that the size leaves out what the backend cannot measure. */
+  incomplete: boolean;
+  /** Says that `prune` would delete it. */
+  unused: boolean;
+}
+
+/** What an API key stores. */
+export interface DiskUsage {
+  /** Largest first. */
+  items: Usage[];
+  usedBytes: number;
+  /** Zero is no quota. */
+  quotaBytes: number;
+}
+
 /** A server, as one API key sees it. There is nothing to close. */
 export class Client {
   readonly #server: Server;
@@ -33,14 +56,34 @@ export class Client {
     return createSandbox(this.#server, spec);
   }
 
-  /** Returns a handle on a live sandbox. At the end of an `await using`, the sandbox lives on. */
+  /** Returns a handle on a sandbox, by its id or name, and wakes nothing. It outlives an `await using`. */
   connect(sandboxId: string): Promise<Sandbox> {
     return connectSandbox(this.#server, sandboxId);
   }
 
-  /** Returns the live sandboxes that have all the labels, oldest first. */
-  list(labels?: Record<string, string>): Promise<Info[]> {
-    return listSandboxes(this.#server, labels);
+  /** Returns the running and paused sandboxes that have all the labels, oldest first. */
+  list(labels?: Record<string, string>, options?: ListOptions): Promise<Info[]> {
+    return listSandboxes(this.#server, labels, options);
+  }
+
+  /** Returns the sandboxes that had all the labels and have ended within about a week, in that order. */
+  async listEnded(labels: Record<string, string> = {}): Promise<End[]> {
+    const { ends } = await this.#call((c) => c.sandboxes.listEnded({ labels }));
+    return ends.map((end) => ({ ...plain(end), at: date(end.at) }));
+  }
+
+  async diskUsage(): Promise<DiskUsage> {
+    const { items, usedBytes, quotaBytes } = await this.#call((c) => c.sandboxes.getDiskUsage({}));
+    return {
+      items: items.map((item) => ({ ...plain(item), sizeBytes: Number(item.sizeBytes) })),
+      usedBytes: Number(usedBytes),
+      quotaBytes: Number(quotaBytes),
+    };
+  }
+
+  /** Deletes the trails of sandboxes that have ended, and the set-up results that no sandbox uses. */
+  async prune(): Promise<void> {
+    await this.#call((c) => c.sandboxes.prune({}));
   }
 
   async kill(sandboxId: string): Promise<void> {

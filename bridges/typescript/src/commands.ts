@@ -90,9 +90,9 @@ export class Commands {
 
   /** Returns a command that any client started. */
   async get(id: string): Promise<Process> {
-    const info = (await this.list()).find((process) => process.id === id);
-    if (!info) throw new TiffinError("not_found", `sandbox ${this.#target.sandboxId} has no process ${id}`);
-    return new Process(this.#target, id, info.pid);
+    const { connection, sandboxId } = this.#target;
+    const { pid } = await connection.call((c) => c.commands.getProcess({ sandboxId, processId: id }));
+    return new Process(this.#target, id, pid);
   }
 
   /** Kills a lasting shell. */
@@ -107,7 +107,8 @@ export class Commands {
     const { connection, sandboxId } = this.#target;
     const request = { sandboxId, command: messageOf(command, options) };
     const output = new Collector(options);
-    const open = (offset: bigint) => connection.stream((c, call) => c.commands.exec({ ...request, offset }, call));
+    const open = (offset: bigint, resume: boolean) =>
+      connection.stream((c, call) => c.commands.exec({ ...request, offset, resume }, call));
     const events = follow(open, 0n, signal);
     const { value: first } = await events.next();
     if (first?.case !== "started") {

@@ -11,6 +11,7 @@ export type ErrorCode =
   | "unsupported"
   | "unavailable"
   | "lost"
+  | "stopped"
   | "paused"
   | "limit"
   | "is_dir"
@@ -37,7 +38,7 @@ export class TiffinError extends Error {
   readonly reason: string;
   /** What to do about it, if that is known. */
   readonly hint: string | undefined;
-  /** Says that the sandbox is lost because it ran out of memory. */
+  /** Says that the sandbox has stopped or is lost because it ran out of memory. */
   readonly outOfMemory: boolean;
 
   constructor(code: ErrorCode, message: string, options: ErrorOptions & ErrorParts = {}) {

@@ -53,20 +53,26 @@ export function exitOf(exit: pb.Exit): Exit {
   return { exitCode, signal: exit.signal || undefined, timedOut, outOfMemory, sessionEnded, durationMs, refusals };
 }
 
-/** Yields a command's events up to its exit. After a break it calls open again, with the offset reached. */
+/**
+ * Yields a command's events up to its exit. After a break it calls open again, with the offset
+ * reached and with whether the command has been seen to start.
+ */
 export async function* follow(
-  open: (offset: bigint) => AsyncIterable<{ event?: pb.ProcessEvent }>,
+  open: (offset: bigint, started: boolean) => AsyncIterable<{ event?: pb.ProcessEvent }>,
   offset: bigint,
   signal?: AbortSignal,
 ): Events {
   const backoff = new Backoff();
+  let started = false;
   for (let exited = false; !exited;) {
     try {
       // Reading on past the exit, to the stream's end, frees the socket for the next call.
-      for await (const message of open(offset)) {
+      const messages: AsyncIterable<{ event?: pb.ProcessEvent }> = open(offset, started);
+      for await (const message of messages) {
         const event = message.event?.event;
         if (event?.case !== "started") backoff.reset(); // a stream that only ever starts is no progress
         if (event?.case === "output") offset = event.value.offset + BigInt(event.value.data.length);
+        started ||= event?.case === "started";
         exited ||= event?.case === "exit";
         if (event?.case) yield event;
       }

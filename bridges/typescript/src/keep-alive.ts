@@ -7,8 +7,8 @@ const callTimeoutMs = 30_000;
 const longestTimerMs = 2 ** 31 - 1;
 
 /**
- * Keeps a sandbox from expiring until the returned function is called, or nothing refers
- * to target any more: a server that forgets its handles must not hold sandboxes for ever.
+ * Keeps a sandbox from stopping for want of use until the returned function is called, or
+ * nothing refers to target any more: a server that forgets its handles must not hold sandboxes for ever.
  */
 export function keepAlive(target: WeakRef<Target>): () => void {
   let timer: NodeJS.Timeout | undefined;

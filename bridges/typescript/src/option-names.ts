@@ -5,6 +5,8 @@ const renamed = new Map([
   ["ttl", "ttlMs"],
   ["no_expiry", "ttlMs"],
   ["idle_timeout", "idleTimeoutMs"],
+  ["keep", "keepMs"],
+  ["keep_forever", "keepMs"],
   ["timeout", "timeoutMs"],
   ["command.timeout", "timeoutMs"],
   ["command.args", "command"],

@@ -1,8 +1,8 @@
+import { type AuditEvent, auditEvents } from "./audit.js";
 import { Code } from "./code.js";
-import { type Command, Commands } from "./commands.js";
+import { Commands } from "./commands.js";
 import { Connection, type Server, type Target, serverOf } from "./connection.js";
 import { hasCode } from "./errors.js";
-import { type Exit, type Refusal, exitOf } from "./events.js";
 import { Files } from "./files.js";
 import { keepAlive } from "./keep-alive.js";
 import {
@@ -19,7 +19,6 @@ import {
   type Abortable,
   checkOptions,
   concat,
-  date,
   duration,
   lifetime,
   milliseconds,
@@ -50,25 +49,12 @@ export interface Preview {
   token: string;
 }
 
-export interface AuditEvent {
-  time: Date;
-  /** Such as "create", "command", "exit" or "write". */
-  kind: string;
-  processId: string;
-  command: Command;
-  exit?: Exit;
-  path: string;
-  user: string;
-  detail: string;
-  error: string;
-  /** Where the sandbox wanted to go: a name or an address, and any port. */
-  host: string;
-  refusal?: Refusal;
-  /** The policy that was set. */
-  network?: Required<Network>;
+export interface ListOptions {
+  /** Lists the stopped sandboxes too. */
+  all?: boolean;
 }
 
-/** A handle on a sandbox. While it is open, a sandbox that was given no TTL does not expire. */
+/** A handle on a sandbox. While it is open, a sandbox that was given no TTL keeps running. */
 export class Sandbox implements AsyncDisposable {
   readonly id: string;
   readonly workdir: string;
@@ -84,14 +70,14 @@ export class Sandbox implements AsyncDisposable {
     return createSandbox(serverOf(), spec);
   }
 
-  /** Returns a handle on a live sandbox of the default server. At the end of an `await using`, it lives on. */
+  /** Returns a handle on a sandbox of the default server, by its id or name. It outlives an `await using`. */
   static connect(id: string): Promise<Sandbox> {
     return connectSandbox(serverOf(), id);
   }
 
-  /** Returns the default server's live sandboxes that have all the labels, oldest first. */
-  static list(labels?: Record<string, string>): Promise<Info[]> {
-    return listSandboxes(serverOf(), labels);
+  /** Returns the default server's running and paused sandboxes that have all the labels, oldest first. */
+  static list(labels?: Record<string, string>, options?: ListOptions): Promise<Info[]> {
+    return listSandboxes(serverOf(), labels, options);
   }
 
   /** @internal */
@@ -117,15 +103,14 @@ export class Sandbox implements AsyncDisposable {
 
   /** Returns the audit trail, oldest event first. */
   async audit(): Promise<AuditEvent[]> {
-    const { events } = await this.#call((c, ref) => c.sandboxes.getAudit(ref));
-    return events.map(plain).map(({ time, exit, args, script, refusal, network, ...rest }) => ({
-      ...rest,
-      time: date(time),
-      command: script || args,
-      exit: exit && exitOf(exit),
-      refusal: refusal && plain(refusal),
-      network: network && plain(network),
-    }));
+    const events = [];
+    for await (const event of this.auditEvents()) events.push(event);
+    return events;
+  }
+
+  /** Is `audit` one event at a time, and holds only a page of them in memory. */
+  auditEvents(): AsyncGenerator<AuditEvent, void> {
+    return auditEvents(this.#target);
   }
 
   /** Sets the deadline, which use then no longer puts off, and returns it. The default is the last TTL. */
@@ -139,13 +124,23 @@ export class Sandbox implements AsyncDisposable {
     await this.#call((c, ref) => c.sandboxes.setLabels({ ...ref, labels }));
   }
 
-  /** Stops the workload and its commands' timeouts, but not the TTL. */
+  /** Freezes the workload and its commands' timeouts, but not the TTL. */
   async pause(): Promise<void> {
     await this.#call((c, ref) => c.sandboxes.pause(ref));
   }
 
   async resume(): Promise<void> {
     await this.#call((c, ref) => c.sandboxes.resume(ref));
+  }
+
+  /** Ends the sandbox's processes, and keeps its files and settings. The next call that needs it wakes it. */
+  async stop(): Promise<void> {
+    await this.#call((c, ref) => c.sandboxes.stop(ref));
+  }
+
+  /** Wakes a stopped sandbox, and runs its entrypoint again. One that runs is no error. */
+  async start(): Promise<void> {
+    await this.#call((c, ref) => c.sandboxes.wake(ref));
   }
 
   /** Ends the sandbox, with its files and processes. One that has ended is no error. */
@@ -158,7 +153,7 @@ export class Sandbox implements AsyncDisposable {
     }
   }
 
-  /** Stops renewing the sandbox, which lives on until its deadline. */
+  /** Lets go of the sandbox. One with no TTL then stops once it is idle. */
   close(): void {
     this.#release?.();
   }
@@ -186,9 +181,9 @@ export class Sandbox implements AsyncDisposable {
   }
 
   /** Makes a sandbox with a copy of this one's files and settings. */
-  async fork(options: Pick<Spec, "labels" | "ttlMs"> = {}): Promise<Sandbox> {
-    checkOptions(options, ["labels", "ttlMs"]);
-    const request = { labels: options.labels, ttl: duration("ttlMs", options.ttlMs) };
+  async fork(options: Pick<Spec, "name" | "labels" | "ttlMs"> = {}): Promise<Sandbox> {
+    checkOptions(options, ["name", "labels", "ttlMs"]);
+    const request = { name: options.name, labels: options.labels, ttl: duration("ttlMs", options.ttlMs) };
     const { sandbox } = await this.#call((c, ref) => c.sandboxes.fork({ ...ref, ...request }));
     return new Sandbox(this.#target.connection, infoOf(required(sandbox)), "kill");
   }
@@ -244,16 +239,21 @@ export async function createSandbox(server: Server, { signal, ...spec }: Spec & 
   return new Sandbox(connection, infoOf(required(sandbox)), "kill");
 }
 
-/** Returns a handle on a live sandbox of a server. */
+/** Returns a handle on a sandbox of a server. */
 export async function connectSandbox(server: Server, sandboxId: string): Promise<Sandbox> {
   const connection = await Connection.open(server);
   const { sandbox } = await connection.call((c) => c.sandboxes.get({ sandboxId }));
   return new Sandbox(connection, infoOf(required(sandbox)), "close");
 }
 
-/** Returns a server's live sandboxes that have all the labels, oldest first. */
-export async function listSandboxes(server: Server, labels: Record<string, string> = {}): Promise<Info[]> {
+/** Returns a server's sandboxes that have all the labels, oldest first. */
+export async function listSandboxes(
+  server: Server,
+  labels: Record<string, string> = {},
+  options: ListOptions = {},
+): Promise<Info[]> {
+  checkOptions(options, ["all"]);
   const connection = await Connection.open(server);
-  const { sandboxes } = await connection.call((c) => c.sandboxes.list({ labels }));
+  const { sandboxes } = await connection.call((c) => c.sandboxes.list({ labels, ...options }));
   return sandboxes.map(infoOf);
 }

@@ -28,6 +28,8 @@ export interface Network {
 
 /** An empty spec is useful and safe. The server's configuration bounds every field. */
 export interface Spec {
+  /** Works wherever an id does. Lower-case letters and digits, with ".", "_" or "-" between. */
+  name?: string;
   /** An image's reference, or a snapshot's id or name. */
   image?: string;
   /** A script that prepares the image once. */
@@ -38,9 +40,14 @@ export interface Spec {
   labels?: Record<string, string>;
   mounts?: Mount[];
   limits?: Limits;
-  /** A fixed time to live, or Infinity. With none, the sandbox lives while a handle holds it. */
+  /** A fixed time to live, or Infinity. With none, the sandbox runs while it is used or held, and then stops. */
   ttlMs?: number;
+  /** What happens when ttlMs runs out. The default is "end", which deletes the files. */
+  onExpiry?: "end" | "stop" | "pause";
+  /** Stops the sandbox once it has not been in use for this long, even if a handle holds it. */
   idleTimeoutMs?: number;
+  /** How long it may stay stopped before it ends, or Infinity. The default is 7 days, or Infinity with a name. */
+  keepMs?: number;
   network?: Network;
   /** Secrets of the server's, which its gateway adds to requests for hosts. The sandbox sees placeholders. */
   secrets?: { name: string; hosts: string[] }[];
@@ -52,11 +59,37 @@ export interface Spec {
   repo?: string;
 }
 
+/** When and why a sandbox stopped. */
+export interface Stop {
+  at: Date;
+  reason: string;
+  outOfMemory: boolean;
+}
+
+/** When and why a sandbox ended. */
+export interface End {
+  id: string;
+  labels: Record<string, string>;
+  at: Date;
+  reason: string;
+  /** Says that somebody asked for it. */
+  killed: boolean;
+}
+
 export interface Info {
   id: string;
+  name: string;
   backend: string;
   image: string;
   paused: boolean;
+  /** A stopped sandbox has its files and no processes. Any call that needs its machine wakes it. */
+  stopped: boolean;
+  /** Undefined for a sandbox that has never stopped. */
+  lastStop?: Stop;
+  /** When a stopped sandbox ends unless it is woken. Undefined for never. */
+  keepUntil?: Date;
+  /** Says that the files would outlast a crash or a restart of the host. If not, only a stop keeps them. */
+  survivesCrash: boolean;
   workdir: string;
   user: string;
   labels: Record<string, string>;
@@ -74,7 +107,9 @@ export interface Info {
   createdAt: Date;
   /** Undefined for a sandbox that never expires. */
   expiresAt?: Date;
-  /** Says that no TTL was given, so that use puts the deadline off. */
+  /** "end", "stop" or "pause". */
+  onExpiry: string;
+  /** Says that no TTL was given, so that it runs while it is used or held. */
   autoRenew: boolean;
   idleTimeoutMs: number;
 }
@@ -97,16 +132,18 @@ export interface Snapshot {
 export const specOptions = [
   ...(["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttlMs"] as const),
   ...(["idleTimeoutMs", "network", "secrets", "entrypoint", "toolchains", "repo"] as const),
+  ...(["name", "keepMs", "onExpiry"] as const),
 ];
 
 /** Checks a spec, and returns the request that creates its sandbox. */
 export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestSchema> {
   checkOptions(spec, specOptions);
-  const { limits = {}, mounts = [], network, ttlMs, idleTimeoutMs, ...rest } = spec;
+  const { limits = {}, mounts = [], network, ttlMs, idleTimeoutMs, keepMs, ...rest } = spec;
   checkOptions(limits, ["memoryBytes", "cpus", "pids", "diskBytes"]);
   return {
     ...rest,
     ...lifetime(ttlMs),
+    ...(keepMs === Infinity ? { keepForever: true } : { keep: duration("keepMs", keepMs) }),
     idleTimeout: duration("idleTimeoutMs", idleTimeoutMs),
     network: network && checkNetwork(network),
     mounts: mounts.map(mountOf),
@@ -153,6 +190,8 @@ export function infoOf(sandbox: pb.Sandbox): Info {
     createdAt: date(sandbox.createdAt),
     expiresAt: sandbox.expiresAt && date(sandbox.expiresAt),
     idleTimeoutMs: milliseconds(idleTimeout),
+    lastStop: sandbox.lastStop && { ...plain(sandbox.lastStop), at: date(sandbox.lastStop.at) },
+    keepUntil: sandbox.keepUntil && date(sandbox.keepUntil),
   };
 }
 

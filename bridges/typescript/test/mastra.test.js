@@ -50,7 +50,7 @@ test("stop keeps the files, and destroy ends the sandbox", async () => {
   await other._stop();
   assert.equal((await other.executeCommand("cat f")).stdout, "kept");
   await other._destroy();
-  assert.deepEqual(await Sandbox.list({ "mastra.id": other.id }), []);
+  assert.deepEqual(await Sandbox.list({ "mastra.id": other.id }, { all: true }), []);
 });
 
 test("the file system", async () => {

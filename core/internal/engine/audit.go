@@ -74,3 +74,14 @@ func (seen repeatFilter) isRepeat(event control.Event) bool {
 	seen[k] = true
 	return repeated
 }
+
+// RemoveAudit deletes the trail of a sandbox that has ended.
+func (e *Engine) RemoveAudit(_ context.Context, id string) error {
+	switch {
+	case !state.IsSandboxID(id):
+		return errNoSandbox(id)
+	case e.dir.IsKnown(id):
+		return fault.Invalid.Errorf("sandbox %s still needs its trail: kill it first", id)
+	}
+	return e.auditLog.Delete(id)
+}

@@ -85,15 +85,22 @@ func (h *handle) rollback(ctx context.Context, ref string) error {
 	return nil
 }
 
-// failRollback ends a sandbox whose new machine did not start.
+// failRollback deals with a sandbox whose new machine did not start. It leaves the rollback
+// to the sandbox's next user, as if this process had died, unless there can be none.
 func (h *handle) failRollback(ctx context.Context, snapshot *state.Manifest, cause error) error {
+	ctx, cancel := cleanupContext(ctx)
+	defer cancel()
+	if h.killed.Err() == nil && h.engine.dir.HasRollback(h.id) && !h.backend.records.Shared() {
+		if _, err := h.record(ctx); err != nil {
+			return err
+		}
+		return errRollbackPending(cause)
+	}
 	reason := reasonKilled
 	if h.killed.Err() == nil {
 		message := "its rollback failed: " + cause.Error() + h.rescueCheckpoint(snapshot)
 		reason = state.Reason{Code: state.ReasonRollbackFailed, Message: message}
 	}
-	ctx, cancel := cleanupContext(ctx)
-	defer cancel()
 	return errors.Join(errLost(h.id, reason), h.engine.end(ctx, h.backend, h.id, reason))
 }
 

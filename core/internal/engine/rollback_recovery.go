@@ -32,9 +32,13 @@ func (h *handle) recoverRollback(ctx context.Context) error {
 	if err == nil || ctx.Err() != nil {
 		return err
 	}
-	// The cause is not wrapped, because its class would say that the sandbox is gone.
+	return errRollbackPending(err)
+}
+
+// errRollbackPending does not wrap the cause, whose class may say that the sandbox is gone.
+func errRollbackPending(cause error) error {
 	return fault.Unavailable.Errorf(
-		"its rollback was interrupted, and cannot be finished now (try again, or kill it): %s", err.Error())
+		"its rollback was interrupted, and cannot be finished now (try again, or kill it): %s", cause.Error())
 }
 
 func (h *handle) finishRollback(ctx context.Context, record *state.Record) error {

@@ -34,7 +34,15 @@ func (e *Engine) DiskUsage(ctx context.Context) ([]control.Usage, error) {
 		return nil, err
 	}
 	trails, err := e.trailUsage(records)
-	return slices.Concat(sandboxes, e.snapshotUsage(records, layerSizes), volumes, trails), err
+	if err != nil {
+		return nil, err
+	}
+	usage := slices.Concat(sandboxes, e.snapshotUsage(records, layerSizes), volumes, trails)
+	if measurer, ok := e.primary.Driver.(driver.CacheMeasurer); ok {
+		size, err := measurer.CacheSize(ctx)
+		return append(usage, control.Usage{Kind: control.UsageCache, Name: e.primary.name, Bytes: size}), err
+	}
+	return usage, nil
 }
 
 // storedRecords returns the state directory's readable records, by id.

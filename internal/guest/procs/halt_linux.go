@@ -8,12 +8,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-const (
-	// haltGrace is how long Halt waits for the jobs that it killed to be reported.
-	haltGrace = 2 * time.Second
-	// haltTime is how long a halted sandbox waits to be replaced.
-	haltTime = 5 * time.Second
-)
+// haltGrace is how long Halt waits for the jobs that it killed to be reported.
+const haltGrace = 2 * time.Second
 
 // WhileFrozen runs fn while the workload and its timeouts are frozen. Unlike a pause,
 // it makes new commands wait rather than fail.
@@ -35,13 +31,10 @@ func (s *Supervisor) WhileFrozen(fn func() error) error {
 }
 
 // Halt kills the workload of a sandbox that is about to be replaced, so that
-// callers learn how their commands ended. No command starts after it, unless the
-// replacement never comes because the host has died.
+// callers learn how their commands ended. No command starts after it, until Reopen.
 func (s *Supervisor) Halt() {
 	s.gate.Lock()
-	if !s.paused.Swap(true) {
-		time.AfterFunc(haltTime, func() { s.paused.Store(false) })
-	}
+	s.paused.Store(true)
 	for _, p := range workload() {
 		_ = unix.Kill(p.pid, unix.SIGKILL)
 	}

@@ -35,6 +35,9 @@ func (s *server) routeChanges() {
 	route(s, wire.Settings, func(*call, wire.None) (wire.InitRequest, error) { return s.life.given(), nil })
 	route(s, wire.Halt, func(c *call, _ wire.None) (wire.None, error) {
 		c.sandbox.procs.Halt()
+		// These files are about to be discarded, so no further write may be acknowledged.
+		s.life.beginStop("a rollback began, and was interrupted")
+		s.hangUp(c.session, false)
 		return wire.None{}, nil
 	})
 }

@@ -22,16 +22,20 @@ type race struct {
 	// against names the baseline.
 	against          string
 	baseline, tiffin func()
+	// reset, if not nil, runs after each round and is not timed.
+	reset func()
 }
 
 // run reports both medians, and Tiffin's as a multiple of the baseline's.
 func (r race) run(b *testing.B) {
-	r.baseline() // the first run of each fills caches, and may build the guest
-	r.tiffin()
 	var baseline, tiffin []time.Duration
-	for range r.rounds {
+	for range 1 + r.rounds {
 		baseline, tiffin = append(baseline, r.time(r.baseline)), append(tiffin, r.time(r.tiffin))
+		if r.reset != nil {
+			r.reset()
+		}
 	}
+	baseline, tiffin = baseline[1:], tiffin[1:] // The first round fills caches, and may build the guest.
 	b.ReportMetric(0, "ns/op")
 	b.ReportMetric(milliseconds(median(tiffin)), "ms(tiffin)")
 	b.ReportMetric(milliseconds(median(baseline)), "ms("+r.against+")")

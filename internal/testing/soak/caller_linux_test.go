@@ -24,6 +24,7 @@ type caller struct {
 	api.CommandServiceClient
 	api.FileServiceClient
 	api.SnapshotServiceClient
+	api.VolumeServiceClient
 
 	// persistent makes it repeat a call that a fault has cut short.
 	persistent bool
@@ -35,6 +36,7 @@ func newCaller(client connect.HTTPClient) *caller {
 	return &caller{
 		SandboxServiceClient: api.NewSandboxServiceClient(client, serverURL), CommandServiceClient: api.NewCommandServiceClient(client, serverURL),
 		FileServiceClient: api.NewFileServiceClient(client, serverURL), SnapshotServiceClient: api.NewSnapshotServiceClient(client, serverURL),
+		VolumeServiceClient: api.NewVolumeServiceClient(client, serverURL),
 	}
 }
 

@@ -50,6 +50,9 @@ func none[T any](what string, left []T) error {
 // contents lists the state folder, but for the folders that give it its shape.
 func (s *site) contents() (names []string) {
 	_ = fs.WalkDir(os.DirFS(s.role.Home), ".", func(name string, entry fs.DirEntry, err error) error {
+		if name == "server" {
+			return fs.SkipDir // A server recounts what it keeps there.
+		}
 		if err != nil || !entry.IsDir() || strings.Count(name, "/") > 1 {
 			names = append(names, name)
 		}

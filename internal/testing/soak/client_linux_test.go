@@ -31,6 +31,9 @@ func (r role) work(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	if r.Sandbox != "" {
+		return r.churn(ctx, client)
+	}
 	fmt.Println("ready")
 	failed := make(chan error)
 	for _, ephemeral := range []bool{false, false, true} {
@@ -104,7 +107,7 @@ func TestKilledClient(t *testing.T) {
 			}
 		}
 		eventually(t, func() error {
-			return none("ephemeral sandboxes", get(s.host.List(s.ctx, map[string]string{"ephemeral": "true"}))(t))
+			return none("ephemeral sandboxes", get(s.host.ListAll(s.ctx, map[string]string{"ephemeral": "true"}))(t))
 		})
 		must(t, s.killAll(s.ctx))
 		for _, snapshot := range get(s.host.Snapshots(s.ctx))(t) {
@@ -152,10 +155,6 @@ func (s *site) verifySnapshot(snapshot core.Snapshot) error {
 
 func (s *site) verifyFiles(sb *core.Sandbox, note string, step int) error {
 	res, err := sb.Commands.Run(s.ctx, core.Shell("cat note runs"))
-	for errors.Is(err, core.ErrPaused) { // for a moment, by a rollback that was cut short
-		time.Sleep(100 * time.Millisecond)
-		res, err = sb.Commands.Run(s.ctx, core.Shell("cat note runs"))
-	}
 	if err != nil {
 		return err
 	}

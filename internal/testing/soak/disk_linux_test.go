@@ -17,7 +17,7 @@ import (
 // The state folder runs out of blocks, or of inodes, at each point of each call.
 func TestFullDisk(t *testing.T) {
 	disk := t.TempDir()
-	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=4m,nr_inodes=2048"); err != nil {
+	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=8m,nr_inodes=2048"); err != nil {
 		testrig.Missing(t, "only root can make a small disk: %v", err)
 	}
 	t.Cleanup(func() { must(t, unix.Unmount(disk, unix.MNT_DETACH)) })

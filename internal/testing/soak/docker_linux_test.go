@@ -123,7 +123,7 @@ func TestRestartedDockerd(t *testing.T) {
 	})
 	must(t, none("containers", get(d.containers())(t)))
 
-	// Otherwise the sandbox is lost and says so, and its snapshot is not.
+	// Otherwise the sandbox stops and says so, and keeps its files.
 	sb := get(s.host.Create(s.ctx, core.Spec{Image: image}))(t)
 	must(t, sb.Files.Write(s.ctx, "note", []byte("kept")))
 	snapshot := get(sb.Snapshot(s.ctx, core.SnapshotOptions{}))(t)
@@ -133,14 +133,17 @@ func TestRestartedDockerd(t *testing.T) {
 	}
 	d.stop()
 	d.start(false)
-	if _, err := command.Wait(s.ctx); !errors.Is(err, core.ErrLost) {
-		t.Errorf("a command got %v, want the sandbox lost", err)
+	if _, err := command.Wait(s.ctx); !errors.Is(err, core.ErrStopped) {
+		t.Errorf("a command got %v, want the sandbox stopped", err)
+	}
+	if note, err := sb.Files.Read(s.ctx, "note"); string(note) != "kept" {
+		t.Errorf("the sandbox holds %q: %v", note, err)
 	}
 	next := get(s.host.Create(s.ctx, core.Spec{Image: snapshot.ID}))(t)
 	if note, err := next.Files.Read(s.ctx, "note"); string(note) != "kept" {
 		t.Errorf("the snapshot holds %q: %v", note, err)
 	}
-	must(t, errors.Join(next.Kill(s.ctx), s.host.RemoveSnapshot(s.ctx, snapshot.ID)))
+	must(t, errors.Join(sb.Kill(s.ctx), next.Kill(s.ctx), s.host.RemoveSnapshot(s.ctx, snapshot.ID)))
 	s.wantNothingLeft()
 	must(t, none("containers", get(d.containers())(t)))
 	eventually(t, func() error {

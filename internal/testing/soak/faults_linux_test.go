@@ -29,9 +29,9 @@ func (s *site) endure(c *caller, workers int, faults func()) {
 		s.t.Error("no fault reached a call")
 	}
 
-	// A create whose answer was lost may have made a sandbox, which would expire.
+	// A create whose answer was lost may have made a sandbox, which nobody kills.
 	s.server.kill()
-	if left := get(s.host.List(s.ctx, nil))(s.t); int64(len(left)) > c.lostCreates.Load() {
+	if left := get(s.host.ListAll(s.ctx, nil))(s.t); int64(len(left)) > c.lostCreates.Load() {
 		s.t.Errorf("%d sandboxes live, and %d creates got no answer", len(left), c.lostCreates.Load())
 	}
 	must(s.t, s.killAll(s.ctx))

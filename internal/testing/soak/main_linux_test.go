@@ -32,7 +32,13 @@ type role struct {
 	Docker, Image string
 	// Drops makes a server's streams to its guests break.
 	Drops bool
-	Seed  uint64
+	// Quota is a server's for each key, or zero for none.
+	Quota int64
+	// Sandbox is one that a program stops, wakes and rolls back, in place of making its own.
+	// Written is how many files that has so far.
+	Sandbox string
+	Written int
+	Seed    uint64
 }
 
 func TestMain(m *testing.M) {

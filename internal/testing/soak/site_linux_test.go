@@ -22,7 +22,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/testing/testrig"
 )
 
-const apiKey = "the-soak-tests-key"
+const apiKey, otherKey = "the-soak-tests-key", "another-tenants-key"
 
 // A site is a state folder of one test's own, and a server of it in another process.
 type site struct {
@@ -87,6 +87,8 @@ func (r role) adapter() driver.Adapter {
 func (r role) serve(ctx context.Context) error {
 	cfg := server.DefaultConfig()
 	cfg.Listen, cfg.Image, cfg.Keys = "unix:"+r.Socket, r.Image, []server.Key{{Name: "soak", Value: apiKey}}
+	cfg.Keys = append(cfg.Keys, server.Key{Name: "other", Value: otherKey})
+	cfg.Limits.StoragePerKey, cfg.Limits.Reserve = server.Size(r.Quota), 0
 	cfg.Limits.Sandboxes = 0 // a create whose answer is lost leaves one, until the test's end
 	adapter := r.adapter()
 	if r.Drops {
@@ -122,9 +124,17 @@ func (s *site) serve() *caller {
 }
 
 // Do sends a request to the server, with the key.
-func (s *site) Do(req *http.Request) (*http.Response, error) {
-	req.Header.Set("Authorization", "Bearer "+apiKey)
-	return s.http.Do(req)
+func (s *site) Do(req *http.Request) (*http.Response, error) { return keyed{s, apiKey}.Do(req) }
+
+// keyed is a site's server as one key sees it.
+type keyed struct {
+	site *site
+	key  string
+}
+
+func (k keyed) Do(req *http.Request) (*http.Response, error) {
+	req.Header.Set("Authorization", "Bearer "+k.key)
+	return k.site.http.Do(req)
 }
 
 // metric returns one of the server's gauges.
@@ -138,7 +148,7 @@ func (s *site) metric(name string) int {
 }
 
 func (s *site) killAll(ctx context.Context) error {
-	infos, err := s.host.List(ctx, nil)
+	infos, err := s.host.ListAll(ctx, nil)
 	for _, info := range infos {
 		err = errors.Join(err, s.host.Kill(ctx, info.ID))
 	}

@@ -36,7 +36,7 @@ func Client(tb testing.TB) *core.Client {
 	}
 	tb.Cleanup(func() {
 		ctx := context.Background()
-		infos, err := client.List(ctx, nil)
+		infos, err := client.ListAll(ctx, nil)
 		for _, info := range infos {
 			err = errors.Join(err, client.Kill(ctx, info.ID))
 		}

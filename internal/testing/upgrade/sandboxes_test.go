@@ -46,6 +46,12 @@ func writeRunningSandbox(t *testing.T, old program) check {
 		includes(t, "the start of the trail", continued[:len(events)], events)
 
 		equal(t, "the same in a fork", current.sh(t, current.run(t, "fork", id), script), want)
+
+		// It wakes with today's guest.
+		current.run(t, "stop", id)
+		equal(t, "the same after a stop", current.sh(t, id, script), want)
+		includes(t, "diff after a stop", current.json(t, "diff", id), changes)
+		current.awaitTick(t, id)
 		current.run(t, "kill", id)
 	}
 }
@@ -136,6 +142,8 @@ func writeRepoBaseline(t *testing.T, old program) check {
 
 	return func(t *testing.T, current program) {
 		equal(t, "the patch", current.run(t, "diff", id, "--patch"), patch)
+		current.run(t, "stop", id)
+		equal(t, "the patch after a stop", current.run(t, "diff", id, "--patch"), patch)
 		current.sh(t, id, "echo after >>notes.txt")
 		for _, sandbox := range []string{id, current.run(t, "fork", id)} {
 			got := current.run(t, "diff", sandbox, "--patch")

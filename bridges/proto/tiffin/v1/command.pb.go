@@ -754,10 +754,13 @@ func (x *RunResponse) GetDropped() int64 {
 }
 
 type ExecRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
-	Command       *Command               `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
-	Offset        int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	Command   *Command               `protobuf:"bytes,2,opt,name=command,proto3" json:"command,omitempty"`
+	Offset    int64                  `protobuf:"varint,3,opt,name=offset,proto3" json:"offset,omitempty"`
+	// Says that the client has seen this command start. If the sandbox has since stopped
+	// or been rolled back, and so has forgotten its id, the call fails and runs nothing.
+	Resume        bool `protobuf:"varint,4,opt,name=resume,proto3" json:"resume,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -811,6 +814,13 @@ func (x *ExecRequest) GetOffset() int64 {
 		return x.Offset
 	}
 	return 0
+}
+
+func (x *ExecRequest) GetResume() bool {
+	if x != nil {
+		return x.Resume
+	}
+	return false
 }
 
 type ExecResponse struct {
@@ -1203,6 +1213,102 @@ func (x *GetOutputResponse) GetExit() *Exit {
 	return nil
 }
 
+type GetProcessRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	ProcessId     string                 `protobuf:"bytes,2,opt,name=process_id,json=processId,proto3" json:"process_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetProcessRequest) Reset() {
+	*x = GetProcessRequest{}
+	mi := &file_tiffin_v1_command_proto_msgTypes[17]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetProcessRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetProcessRequest) ProtoMessage() {}
+
+func (x *GetProcessRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_command_proto_msgTypes[17]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetProcessRequest.ProtoReflect.Descriptor instead.
+func (*GetProcessRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{17}
+}
+
+func (x *GetProcessRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *GetProcessRequest) GetProcessId() string {
+	if x != nil {
+		return x.ProcessId
+	}
+	return ""
+}
+
+type GetProcessResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Pid           int32                  `protobuf:"varint,1,opt,name=pid,proto3" json:"pid,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetProcessResponse) Reset() {
+	*x = GetProcessResponse{}
+	mi := &file_tiffin_v1_command_proto_msgTypes[18]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetProcessResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetProcessResponse) ProtoMessage() {}
+
+func (x *GetProcessResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_command_proto_msgTypes[18]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetProcessResponse.ProtoReflect.Descriptor instead.
+func (*GetProcessResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{18}
+}
+
+func (x *GetProcessResponse) GetPid() int32 {
+	if x != nil {
+		return x.Pid
+	}
+	return 0
+}
+
 type ListProcessesRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -1212,7 +1318,7 @@ type ListProcessesRequest struct {
 
 func (x *ListProcessesRequest) Reset() {
 	*x = ListProcessesRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[17]
+	mi := &file_tiffin_v1_command_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1224,7 +1330,7 @@ func (x *ListProcessesRequest) String() string {
 func (*ListProcessesRequest) ProtoMessage() {}
 
 func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[17]
+	mi := &file_tiffin_v1_command_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1237,7 +1343,7 @@ func (x *ListProcessesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesRequest.ProtoReflect.Descriptor instead.
 func (*ListProcessesRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{17}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *ListProcessesRequest) GetSandboxId() string {
@@ -1256,7 +1362,7 @@ type ListProcessesResponse struct {
 
 func (x *ListProcessesResponse) Reset() {
 	*x = ListProcessesResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[18]
+	mi := &file_tiffin_v1_command_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1374,7 @@ func (x *ListProcessesResponse) String() string {
 func (*ListProcessesResponse) ProtoMessage() {}
 
 func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[18]
+	mi := &file_tiffin_v1_command_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1387,7 @@ func (x *ListProcessesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListProcessesResponse.ProtoReflect.Descriptor instead.
 func (*ListProcessesResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{18}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *ListProcessesResponse) GetProcesses() []*Process {
@@ -1304,7 +1410,7 @@ type WriteInputRequest struct {
 
 func (x *WriteInputRequest) Reset() {
 	*x = WriteInputRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[19]
+	mi := &file_tiffin_v1_command_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1316,7 +1422,7 @@ func (x *WriteInputRequest) String() string {
 func (*WriteInputRequest) ProtoMessage() {}
 
 func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[19]
+	mi := &file_tiffin_v1_command_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1329,7 +1435,7 @@ func (x *WriteInputRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputRequest.ProtoReflect.Descriptor instead.
 func (*WriteInputRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{19}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *WriteInputRequest) GetSandboxId() string {
@@ -1368,7 +1474,7 @@ type WriteInputResponse struct {
 
 func (x *WriteInputResponse) Reset() {
 	*x = WriteInputResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[20]
+	mi := &file_tiffin_v1_command_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1380,7 +1486,7 @@ func (x *WriteInputResponse) String() string {
 func (*WriteInputResponse) ProtoMessage() {}
 
 func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[20]
+	mi := &file_tiffin_v1_command_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1393,7 +1499,7 @@ func (x *WriteInputResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WriteInputResponse.ProtoReflect.Descriptor instead.
 func (*WriteInputResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{22}
 }
 
 type SignalRequest struct {
@@ -1408,7 +1514,7 @@ type SignalRequest struct {
 
 func (x *SignalRequest) Reset() {
 	*x = SignalRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[21]
+	mi := &file_tiffin_v1_command_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1420,7 +1526,7 @@ func (x *SignalRequest) String() string {
 func (*SignalRequest) ProtoMessage() {}
 
 func (x *SignalRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[21]
+	mi := &file_tiffin_v1_command_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1433,7 +1539,7 @@ func (x *SignalRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalRequest.ProtoReflect.Descriptor instead.
 func (*SignalRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *SignalRequest) GetSandboxId() string {
@@ -1465,7 +1571,7 @@ type SignalResponse struct {
 
 func (x *SignalResponse) Reset() {
 	*x = SignalResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[22]
+	mi := &file_tiffin_v1_command_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1477,7 +1583,7 @@ func (x *SignalResponse) String() string {
 func (*SignalResponse) ProtoMessage() {}
 
 func (x *SignalResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[22]
+	mi := &file_tiffin_v1_command_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1490,7 +1596,7 @@ func (x *SignalResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SignalResponse.ProtoReflect.Descriptor instead.
 func (*SignalResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{24}
 }
 
 type ResizeRequest struct {
@@ -1504,7 +1610,7 @@ type ResizeRequest struct {
 
 func (x *ResizeRequest) Reset() {
 	*x = ResizeRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[23]
+	mi := &file_tiffin_v1_command_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1516,7 +1622,7 @@ func (x *ResizeRequest) String() string {
 func (*ResizeRequest) ProtoMessage() {}
 
 func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[23]
+	mi := &file_tiffin_v1_command_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1529,7 +1635,7 @@ func (x *ResizeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeRequest.ProtoReflect.Descriptor instead.
 func (*ResizeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{23}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *ResizeRequest) GetSandboxId() string {
@@ -1561,7 +1667,7 @@ type ResizeResponse struct {
 
 func (x *ResizeResponse) Reset() {
 	*x = ResizeResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[24]
+	mi := &file_tiffin_v1_command_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1573,7 +1679,7 @@ func (x *ResizeResponse) String() string {
 func (*ResizeResponse) ProtoMessage() {}
 
 func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[24]
+	mi := &file_tiffin_v1_command_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1586,7 +1692,7 @@ func (x *ResizeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResizeResponse.ProtoReflect.Descriptor instead.
 func (*ResizeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{26}
 }
 
 type EndSessionRequest struct {
@@ -1599,7 +1705,7 @@ type EndSessionRequest struct {
 
 func (x *EndSessionRequest) Reset() {
 	*x = EndSessionRequest{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[25]
+	mi := &file_tiffin_v1_command_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1611,7 +1717,7 @@ func (x *EndSessionRequest) String() string {
 func (*EndSessionRequest) ProtoMessage() {}
 
 func (x *EndSessionRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[25]
+	mi := &file_tiffin_v1_command_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1624,7 +1730,7 @@ func (x *EndSessionRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSessionRequest.ProtoReflect.Descriptor instead.
 func (*EndSessionRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{25}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{27}
 }
 
 func (x *EndSessionRequest) GetSandboxId() string {
@@ -1649,7 +1755,7 @@ type EndSessionResponse struct {
 
 func (x *EndSessionResponse) Reset() {
 	*x = EndSessionResponse{}
-	mi := &file_tiffin_v1_command_proto_msgTypes[26]
+	mi := &file_tiffin_v1_command_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1661,7 +1767,7 @@ func (x *EndSessionResponse) String() string {
 func (*EndSessionResponse) ProtoMessage() {}
 
 func (x *EndSessionResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_command_proto_msgTypes[26]
+	mi := &file_tiffin_v1_command_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1674,7 +1780,7 @@ func (x *EndSessionResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use EndSessionResponse.ProtoReflect.Descriptor instead.
 func (*EndSessionResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{26}
+	return file_tiffin_v1_command_proto_rawDescGZIP(), []int{28}
 }
 
 var File_tiffin_v1_command_proto protoreflect.FileDescriptor
@@ -1742,12 +1848,13 @@ const file_tiffin_v1_command_proto_rawDesc = "" +
 	"\x04exit\x18\x01 \x01(\v2\x0f.tiffin.v1.ExitR\x04exit\x12\x16\n" +
 	"\x06stdout\x18\x02 \x01(\tR\x06stdout\x12\x16\n" +
 	"\x06stderr\x18\x03 \x01(\tR\x06stderr\x12\x18\n" +
-	"\adropped\x18\x04 \x01(\x03R\adropped\"r\n" +
+	"\adropped\x18\x04 \x01(\x03R\adropped\"\x8a\x01\n" +
 	"\vExecRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n" +
 	"\acommand\x18\x02 \x01(\v2\x12.tiffin.v1.CommandR\acommand\x12\x16\n" +
-	"\x06offset\x18\x03 \x01(\x03R\x06offset\"=\n" +
+	"\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n" +
+	"\x06resume\x18\x04 \x01(\bR\x06resume\"=\n" +
 	"\fExecResponse\x12-\n" +
 	"\x05event\x18\x01 \x01(\v2\x17.tiffin.v1.ProcessEventR\x05event\"[\n" +
 	"\fStartRequest\x12\x1d\n" +
@@ -1778,7 +1885,14 @@ const file_tiffin_v1_command_proto_rawDesc = "" +
 	"\vnext_offset\x18\x03 \x01(\x03R\n" +
 	"nextOffset\x12\x16\n" +
 	"\x06missed\x18\x04 \x01(\x03R\x06missed\x12#\n" +
-	"\x04exit\x18\x05 \x01(\v2\x0f.tiffin.v1.ExitR\x04exit\"5\n" +
+	"\x04exit\x18\x05 \x01(\v2\x0f.tiffin.v1.ExitR\x04exit\"Q\n" +
+	"\x11GetProcessRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n" +
+	"\n" +
+	"process_id\x18\x02 \x01(\tR\tprocessId\"&\n" +
+	"\x12GetProcessResponse\x12\x10\n" +
+	"\x03pid\x18\x01 \x01(\x05R\x03pid\"5\n" +
 	"\x14ListProcessesRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"I\n" +
@@ -1810,7 +1924,7 @@ const file_tiffin_v1_command_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x18\n" +
 	"\asession\x18\x02 \x01(\tR\asession\"\x14\n" +
-	"\x12EndSessionResponse2\xae\x05\n" +
+	"\x12EndSessionResponse2\xf9\x05\n" +
 	"\x0eCommandService\x124\n" +
 	"\x03Run\x12\x15.tiffin.v1.RunRequest\x1a\x16.tiffin.v1.RunResponse\x129\n" +
 	"\x04Exec\x12\x16.tiffin.v1.ExecRequest\x1a\x17.tiffin.v1.ExecResponse0\x01\x12:\n" +
@@ -1818,6 +1932,8 @@ const file_tiffin_v1_command_proto_rawDesc = "" +
 	"\x06Attach\x12\x18.tiffin.v1.AttachRequest\x1a\x19.tiffin.v1.AttachResponse0\x01\x12F\n" +
 	"\tGetOutput\x12\x1b.tiffin.v1.GetOutputRequest\x1a\x1c.tiffin.v1.GetOutputResponse\x12R\n" +
 	"\rListProcesses\x12\x1f.tiffin.v1.ListProcessesRequest\x1a .tiffin.v1.ListProcessesResponse\x12I\n" +
+	"\n" +
+	"GetProcess\x12\x1c.tiffin.v1.GetProcessRequest\x1a\x1d.tiffin.v1.GetProcessResponse\x12I\n" +
 	"\n" +
 	"WriteInput\x12\x1c.tiffin.v1.WriteInputRequest\x1a\x1d.tiffin.v1.WriteInputResponse\x12=\n" +
 	"\x06Signal\x12\x18.tiffin.v1.SignalRequest\x1a\x19.tiffin.v1.SignalResponse\x12=\n" +
@@ -1837,7 +1953,7 @@ func file_tiffin_v1_command_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_command_proto_rawDescData
 }
 
-var file_tiffin_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 28)
+var file_tiffin_v1_command_proto_msgTypes = make([]protoimpl.MessageInfo, 30)
 var file_tiffin_v1_command_proto_goTypes = []any{
 	(*Command)(nil),               // 0: tiffin.v1.Command
 	(*TerminalSize)(nil),          // 1: tiffin.v1.TerminalSize
@@ -1856,27 +1972,29 @@ var file_tiffin_v1_command_proto_goTypes = []any{
 	(*AttachResponse)(nil),        // 14: tiffin.v1.AttachResponse
 	(*GetOutputRequest)(nil),      // 15: tiffin.v1.GetOutputRequest
 	(*GetOutputResponse)(nil),     // 16: tiffin.v1.GetOutputResponse
-	(*ListProcessesRequest)(nil),  // 17: tiffin.v1.ListProcessesRequest
-	(*ListProcessesResponse)(nil), // 18: tiffin.v1.ListProcessesResponse
-	(*WriteInputRequest)(nil),     // 19: tiffin.v1.WriteInputRequest
-	(*WriteInputResponse)(nil),    // 20: tiffin.v1.WriteInputResponse
-	(*SignalRequest)(nil),         // 21: tiffin.v1.SignalRequest
-	(*SignalResponse)(nil),        // 22: tiffin.v1.SignalResponse
-	(*ResizeRequest)(nil),         // 23: tiffin.v1.ResizeRequest
-	(*ResizeResponse)(nil),        // 24: tiffin.v1.ResizeResponse
-	(*EndSessionRequest)(nil),     // 25: tiffin.v1.EndSessionRequest
-	(*EndSessionResponse)(nil),    // 26: tiffin.v1.EndSessionResponse
-	nil,                           // 27: tiffin.v1.Command.EnvEntry
-	(*durationpb.Duration)(nil),   // 28: google.protobuf.Duration
-	(*timestamppb.Timestamp)(nil), // 29: google.protobuf.Timestamp
+	(*GetProcessRequest)(nil),     // 17: tiffin.v1.GetProcessRequest
+	(*GetProcessResponse)(nil),    // 18: tiffin.v1.GetProcessResponse
+	(*ListProcessesRequest)(nil),  // 19: tiffin.v1.ListProcessesRequest
+	(*ListProcessesResponse)(nil), // 20: tiffin.v1.ListProcessesResponse
+	(*WriteInputRequest)(nil),     // 21: tiffin.v1.WriteInputRequest
+	(*WriteInputResponse)(nil),    // 22: tiffin.v1.WriteInputResponse
+	(*SignalRequest)(nil),         // 23: tiffin.v1.SignalRequest
+	(*SignalResponse)(nil),        // 24: tiffin.v1.SignalResponse
+	(*ResizeRequest)(nil),         // 25: tiffin.v1.ResizeRequest
+	(*ResizeResponse)(nil),        // 26: tiffin.v1.ResizeResponse
+	(*EndSessionRequest)(nil),     // 27: tiffin.v1.EndSessionRequest
+	(*EndSessionResponse)(nil),    // 28: tiffin.v1.EndSessionResponse
+	nil,                           // 29: tiffin.v1.Command.EnvEntry
+	(*durationpb.Duration)(nil),   // 30: google.protobuf.Duration
+	(*timestamppb.Timestamp)(nil), // 31: google.protobuf.Timestamp
 }
 var file_tiffin_v1_command_proto_depIdxs = []int32{
-	27, // 0: tiffin.v1.Command.env:type_name -> tiffin.v1.Command.EnvEntry
-	28, // 1: tiffin.v1.Command.timeout:type_name -> google.protobuf.Duration
+	29, // 0: tiffin.v1.Command.env:type_name -> tiffin.v1.Command.EnvEntry
+	30, // 1: tiffin.v1.Command.timeout:type_name -> google.protobuf.Duration
 	1,  // 2: tiffin.v1.Command.terminal:type_name -> tiffin.v1.TerminalSize
-	28, // 3: tiffin.v1.Exit.duration:type_name -> google.protobuf.Duration
+	30, // 3: tiffin.v1.Exit.duration:type_name -> google.protobuf.Duration
 	3,  // 4: tiffin.v1.Exit.refusals:type_name -> tiffin.v1.Refusal
-	29, // 5: tiffin.v1.Process.started_at:type_name -> google.protobuf.Timestamp
+	31, // 5: tiffin.v1.Process.started_at:type_name -> google.protobuf.Timestamp
 	2,  // 6: tiffin.v1.Process.exit:type_name -> tiffin.v1.Exit
 	4,  // 7: tiffin.v1.ProcessEvent.started:type_name -> tiffin.v1.Process
 	6,  // 8: tiffin.v1.ProcessEvent.output:type_name -> tiffin.v1.Chunk
@@ -1895,23 +2013,25 @@ var file_tiffin_v1_command_proto_depIdxs = []int32{
 	11, // 21: tiffin.v1.CommandService.Start:input_type -> tiffin.v1.StartRequest
 	13, // 22: tiffin.v1.CommandService.Attach:input_type -> tiffin.v1.AttachRequest
 	15, // 23: tiffin.v1.CommandService.GetOutput:input_type -> tiffin.v1.GetOutputRequest
-	17, // 24: tiffin.v1.CommandService.ListProcesses:input_type -> tiffin.v1.ListProcessesRequest
-	19, // 25: tiffin.v1.CommandService.WriteInput:input_type -> tiffin.v1.WriteInputRequest
-	21, // 26: tiffin.v1.CommandService.Signal:input_type -> tiffin.v1.SignalRequest
-	23, // 27: tiffin.v1.CommandService.Resize:input_type -> tiffin.v1.ResizeRequest
-	25, // 28: tiffin.v1.CommandService.EndSession:input_type -> tiffin.v1.EndSessionRequest
-	8,  // 29: tiffin.v1.CommandService.Run:output_type -> tiffin.v1.RunResponse
-	10, // 30: tiffin.v1.CommandService.Exec:output_type -> tiffin.v1.ExecResponse
-	12, // 31: tiffin.v1.CommandService.Start:output_type -> tiffin.v1.StartResponse
-	14, // 32: tiffin.v1.CommandService.Attach:output_type -> tiffin.v1.AttachResponse
-	16, // 33: tiffin.v1.CommandService.GetOutput:output_type -> tiffin.v1.GetOutputResponse
-	18, // 34: tiffin.v1.CommandService.ListProcesses:output_type -> tiffin.v1.ListProcessesResponse
-	20, // 35: tiffin.v1.CommandService.WriteInput:output_type -> tiffin.v1.WriteInputResponse
-	22, // 36: tiffin.v1.CommandService.Signal:output_type -> tiffin.v1.SignalResponse
-	24, // 37: tiffin.v1.CommandService.Resize:output_type -> tiffin.v1.ResizeResponse
-	26, // 38: tiffin.v1.CommandService.EndSession:output_type -> tiffin.v1.EndSessionResponse
-	29, // [29:39] is the sub-list for method output_type
-	19, // [19:29] is the sub-list for method input_type
+	19, // 24: tiffin.v1.CommandService.ListProcesses:input_type -> tiffin.v1.ListProcessesRequest
+	17, // 25: tiffin.v1.CommandService.GetProcess:input_type -> tiffin.v1.GetProcessRequest
+	21, // 26: tiffin.v1.CommandService.WriteInput:input_type -> tiffin.v1.WriteInputRequest
+	23, // 27: tiffin.v1.CommandService.Signal:input_type -> tiffin.v1.SignalRequest
+	25, // 28: tiffin.v1.CommandService.Resize:input_type -> tiffin.v1.ResizeRequest
+	27, // 29: tiffin.v1.CommandService.EndSession:input_type -> tiffin.v1.EndSessionRequest
+	8,  // 30: tiffin.v1.CommandService.Run:output_type -> tiffin.v1.RunResponse
+	10, // 31: tiffin.v1.CommandService.Exec:output_type -> tiffin.v1.ExecResponse
+	12, // 32: tiffin.v1.CommandService.Start:output_type -> tiffin.v1.StartResponse
+	14, // 33: tiffin.v1.CommandService.Attach:output_type -> tiffin.v1.AttachResponse
+	16, // 34: tiffin.v1.CommandService.GetOutput:output_type -> tiffin.v1.GetOutputResponse
+	20, // 35: tiffin.v1.CommandService.ListProcesses:output_type -> tiffin.v1.ListProcessesResponse
+	18, // 36: tiffin.v1.CommandService.GetProcess:output_type -> tiffin.v1.GetProcessResponse
+	22, // 37: tiffin.v1.CommandService.WriteInput:output_type -> tiffin.v1.WriteInputResponse
+	24, // 38: tiffin.v1.CommandService.Signal:output_type -> tiffin.v1.SignalResponse
+	26, // 39: tiffin.v1.CommandService.Resize:output_type -> tiffin.v1.ResizeResponse
+	28, // 40: tiffin.v1.CommandService.EndSession:output_type -> tiffin.v1.EndSessionResponse
+	30, // [30:41] is the sub-list for method output_type
+	19, // [19:30] is the sub-list for method input_type
 	19, // [19:19] is the sub-list for extension type_name
 	19, // [19:19] is the sub-list for extension extendee
 	0,  // [0:19] is the sub-list for field type_name
@@ -1933,7 +2053,7 @@ func file_tiffin_v1_command_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_command_proto_rawDesc), len(file_tiffin_v1_command_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   28,
+			NumMessages:   30,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

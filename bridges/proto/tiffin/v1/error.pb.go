@@ -27,9 +27,9 @@ const (
 type ErrorDetail struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
 	// The class, which is also in the header or trailer "Tiffin-Error". It is one of
-	// not_found, exists, permission, invalid, unsupported, unavailable, lost, paused,
-	// limit, is_dir, not_dir, not_empty, no_match, ambiguous and protocol, or empty.
-	// Later releases may add more.
+	// not_found, exists, permission, invalid, unsupported, unavailable, lost, stopped,
+	// paused, limit, is_dir, not_dir, not_empty, no_match, ambiguous and protocol, or
+	// empty. Later releases may add more.
 	Code string `protobuf:"bytes,1,opt,name=code,proto3" json:"code,omitempty"`
 	// The path of the field at fault, such as "limits.memory_bytes", "mounts[1].target"
 	// or "command.timeout". It may be empty. If it is not, the error's message contains
@@ -39,7 +39,7 @@ type ErrorDetail struct {
 	Reason string `protobuf:"bytes,3,opt,name=reason,proto3" json:"reason,omitempty"`
 	// What to do about it. It may be empty.
 	Hint string `protobuf:"bytes,4,opt,name=hint,proto3" json:"hint,omitempty"`
-	// Says that the sandbox is lost because it ran out of memory.
+	// Says that the sandbox has stopped or is lost because it ran out of memory.
 	OutOfMemory   bool `protobuf:"varint,5,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache

@@ -326,13 +326,24 @@ type Sandbox struct {
 	CreatedAt *timestamppb.Timestamp `protobuf:"bytes,12,opt,name=created_at,json=createdAt,proto3" json:"created_at,omitempty"`
 	// Unset for a sandbox that never expires.
 	ExpiresAt *timestamppb.Timestamp `protobuf:"bytes,13,opt,name=expires_at,json=expiresAt,proto3" json:"expires_at,omitempty"`
-	// Says that no TTL was given, so that use puts the deadline off.
+	// Says that no TTL was given, so that it runs while it is used, and then stops.
 	AutoRenew   bool                 `protobuf:"varint,14,opt,name=auto_renew,json=autoRenew,proto3" json:"auto_renew,omitempty"`
 	IdleTimeout *durationpb.Duration `protobuf:"bytes,15,opt,name=idle_timeout,json=idleTimeout,proto3" json:"idle_timeout,omitempty"`
 	Network     *Network             `protobuf:"bytes,16,opt,name=network,proto3" json:"network,omitempty"`
 	// "transparent" or "proxy". Empty for a sandbox that has never had a network.
-	NetworkMode   string    `protobuf:"bytes,17,opt,name=network_mode,json=networkMode,proto3" json:"network_mode,omitempty"`
-	Secrets       []*Secret `protobuf:"bytes,18,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	NetworkMode string    `protobuf:"bytes,17,opt,name=network_mode,json=networkMode,proto3" json:"network_mode,omitempty"`
+	Secrets     []*Secret `protobuf:"bytes,18,rep,name=secrets,proto3" json:"secrets,omitempty"`
+	Name        string    `protobuf:"bytes,19,opt,name=name,proto3" json:"name,omitempty"`
+	Stopped     bool      `protobuf:"varint,20,opt,name=stopped,proto3" json:"stopped,omitempty"`
+	// Unset for a sandbox that has never stopped.
+	LastStop *Stop `protobuf:"bytes,21,opt,name=last_stop,json=lastStop,proto3" json:"last_stop,omitempty"`
+	// When a stopped sandbox ends unless it is woken. Unset for never.
+	KeepUntil *timestamppb.Timestamp `protobuf:"bytes,22,opt,name=keep_until,json=keepUntil,proto3" json:"keep_until,omitempty"`
+	// Says that the files would outlast the death of the guest or a restart of the host.
+	// If not, only a stop keeps them.
+	SurvivesCrash bool `protobuf:"varint,23,opt,name=survives_crash,json=survivesCrash,proto3" json:"survives_crash,omitempty"`
+	// "end", "stop" or "pause".
+	OnExpiry      string `protobuf:"bytes,24,opt,name=on_expiry,json=onExpiry,proto3" json:"on_expiry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -493,6 +504,109 @@ func (x *Sandbox) GetSecrets() []*Secret {
 	return nil
 }
 
+func (x *Sandbox) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Sandbox) GetStopped() bool {
+	if x != nil {
+		return x.Stopped
+	}
+	return false
+}
+
+func (x *Sandbox) GetLastStop() *Stop {
+	if x != nil {
+		return x.LastStop
+	}
+	return nil
+}
+
+func (x *Sandbox) GetKeepUntil() *timestamppb.Timestamp {
+	if x != nil {
+		return x.KeepUntil
+	}
+	return nil
+}
+
+func (x *Sandbox) GetSurvivesCrash() bool {
+	if x != nil {
+		return x.SurvivesCrash
+	}
+	return false
+}
+
+func (x *Sandbox) GetOnExpiry() string {
+	if x != nil {
+		return x.OnExpiry
+	}
+	return ""
+}
+
+// A Stop says when and why a sandbox stopped.
+type Stop struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	At            *timestamppb.Timestamp `protobuf:"bytes,1,opt,name=at,proto3" json:"at,omitempty"`
+	Reason        string                 `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	OutOfMemory   bool                   `protobuf:"varint,3,opt,name=out_of_memory,json=outOfMemory,proto3" json:"out_of_memory,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Stop) Reset() {
+	*x = Stop{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[5]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Stop) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Stop) ProtoMessage() {}
+
+func (x *Stop) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[5]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Stop.ProtoReflect.Descriptor instead.
+func (*Stop) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{5}
+}
+
+func (x *Stop) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *Stop) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *Stop) GetOutOfMemory() bool {
+	if x != nil {
+		return x.OutOfMemory
+	}
+	return false
+}
+
 // Every field is optional, and bounded by the server's configuration.
 type CreateRequest struct {
 	state protoimpl.MessageState `protogen:"open.v1"`
@@ -517,14 +631,23 @@ type CreateRequest struct {
 	// Adds the toolchains of the server's user to the image "host".
 	Toolchains bool `protobuf:"varint,15,opt,name=toolchains,proto3" json:"toolchains,omitempty"`
 	// A checkout on the server's host, to copy into the working directory.
-	Repo          string `protobuf:"bytes,16,opt,name=repo,proto3" json:"repo,omitempty"`
+	Repo string `protobuf:"bytes,16,opt,name=repo,proto3" json:"repo,omitempty"`
+	// Unique among the key's sandboxes: lower-case letters and digits, with ".", "_" or
+	// "-" between.
+	Name string `protobuf:"bytes,17,opt,name=name,proto3" json:"name,omitempty"`
+	// How long it may stay stopped before it ends. The default is 7 days, or for ever if
+	// it has a name.
+	Keep        *durationpb.Duration `protobuf:"bytes,18,opt,name=keep,proto3" json:"keep,omitempty"`
+	KeepForever bool                 `protobuf:"varint,19,opt,name=keep_forever,json=keepForever,proto3" json:"keep_forever,omitempty"`
+	// What happens when ttl runs out: "end", which is the default, "stop" or "pause".
+	OnExpiry      string `protobuf:"bytes,20,opt,name=on_expiry,json=onExpiry,proto3" json:"on_expiry,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *CreateRequest) Reset() {
 	*x = CreateRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[5]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -536,7 +659,7 @@ func (x *CreateRequest) String() string {
 func (*CreateRequest) ProtoMessage() {}
 
 func (x *CreateRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[5]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -549,7 +672,7 @@ func (x *CreateRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateRequest.ProtoReflect.Descriptor instead.
 func (*CreateRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{5}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *CreateRequest) GetImage() string {
@@ -664,6 +787,34 @@ func (x *CreateRequest) GetRepo() string {
 	return ""
 }
 
+func (x *CreateRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *CreateRequest) GetKeep() *durationpb.Duration {
+	if x != nil {
+		return x.Keep
+	}
+	return nil
+}
+
+func (x *CreateRequest) GetKeepForever() bool {
+	if x != nil {
+		return x.KeepForever
+	}
+	return false
+}
+
+func (x *CreateRequest) GetOnExpiry() string {
+	if x != nil {
+		return x.OnExpiry
+	}
+	return ""
+}
+
 type CreateResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -673,7 +824,7 @@ type CreateResponse struct {
 
 func (x *CreateResponse) Reset() {
 	*x = CreateResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[6]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -685,7 +836,7 @@ func (x *CreateResponse) String() string {
 func (*CreateResponse) ProtoMessage() {}
 
 func (x *CreateResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[6]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -698,7 +849,7 @@ func (x *CreateResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateResponse.ProtoReflect.Descriptor instead.
 func (*CreateResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{6}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *CreateResponse) GetSandbox() *Sandbox {
@@ -717,7 +868,7 @@ type GetRequest struct {
 
 func (x *GetRequest) Reset() {
 	*x = GetRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[7]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -729,7 +880,7 @@ func (x *GetRequest) String() string {
 func (*GetRequest) ProtoMessage() {}
 
 func (x *GetRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[7]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -742,7 +893,7 @@ func (x *GetRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetRequest.ProtoReflect.Descriptor instead.
 func (*GetRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{7}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{8}
 }
 
 func (x *GetRequest) GetSandboxId() string {
@@ -761,7 +912,7 @@ type GetResponse struct {
 
 func (x *GetResponse) Reset() {
 	*x = GetResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[8]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -773,7 +924,7 @@ func (x *GetResponse) String() string {
 func (*GetResponse) ProtoMessage() {}
 
 func (x *GetResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[8]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -786,7 +937,7 @@ func (x *GetResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetResponse.ProtoReflect.Descriptor instead.
 func (*GetResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{8}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *GetResponse) GetSandbox() *Sandbox {
@@ -797,15 +948,17 @@ func (x *GetResponse) GetSandbox() *Sandbox {
 }
 
 type ListRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Labels map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// Lists the stopped ones too.
+	All           bool `protobuf:"varint,2,opt,name=all,proto3" json:"all,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ListRequest) Reset() {
 	*x = ListRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[9]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -817,7 +970,7 @@ func (x *ListRequest) String() string {
 func (*ListRequest) ProtoMessage() {}
 
 func (x *ListRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[9]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -830,7 +983,7 @@ func (x *ListRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListRequest.ProtoReflect.Descriptor instead.
 func (*ListRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{9}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *ListRequest) GetLabels() map[string]string {
@@ -838,6 +991,13 @@ func (x *ListRequest) GetLabels() map[string]string {
 		return x.Labels
 	}
 	return nil
+}
+
+func (x *ListRequest) GetAll() bool {
+	if x != nil {
+		return x.All
+	}
+	return false
 }
 
 type ListResponse struct {
@@ -849,7 +1009,7 @@ type ListResponse struct {
 
 func (x *ListResponse) Reset() {
 	*x = ListResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[10]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -861,7 +1021,7 @@ func (x *ListResponse) String() string {
 func (*ListResponse) ProtoMessage() {}
 
 func (x *ListResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[10]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -874,7 +1034,7 @@ func (x *ListResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListResponse.ProtoReflect.Descriptor instead.
 func (*ListResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{10}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListResponse) GetSandboxes() []*Sandbox {
@@ -882,6 +1042,172 @@ func (x *ListResponse) GetSandboxes() []*Sandbox {
 		return x.Sandboxes
 	}
 	return nil
+}
+
+type ListEndedRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Labels        map[string]string      `protobuf:"bytes,1,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndedRequest) Reset() {
+	*x = ListEndedRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[12]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndedRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndedRequest) ProtoMessage() {}
+
+func (x *ListEndedRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[12]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndedRequest.ProtoReflect.Descriptor instead.
+func (*ListEndedRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{12}
+}
+
+func (x *ListEndedRequest) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+type ListEndedResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	Ends          []*End                 `protobuf:"bytes,1,rep,name=ends,proto3" json:"ends,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ListEndedResponse) Reset() {
+	*x = ListEndedResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[13]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ListEndedResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ListEndedResponse) ProtoMessage() {}
+
+func (x *ListEndedResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[13]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ListEndedResponse.ProtoReflect.Descriptor instead.
+func (*ListEndedResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{13}
+}
+
+func (x *ListEndedResponse) GetEnds() []*End {
+	if x != nil {
+		return x.Ends
+	}
+	return nil
+}
+
+// An End says when and why a sandbox ended.
+type End struct {
+	state  protoimpl.MessageState `protogen:"open.v1"`
+	Id     string                 `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Labels map[string]string      `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	At     *timestamppb.Timestamp `protobuf:"bytes,3,opt,name=at,proto3" json:"at,omitempty"`
+	Reason string                 `protobuf:"bytes,4,opt,name=reason,proto3" json:"reason,omitempty"`
+	// Says that somebody asked for it.
+	Killed        bool `protobuf:"varint,5,opt,name=killed,proto3" json:"killed,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *End) Reset() {
+	*x = End{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[14]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *End) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*End) ProtoMessage() {}
+
+func (x *End) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[14]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use End.ProtoReflect.Descriptor instead.
+func (*End) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{14}
+}
+
+func (x *End) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *End) GetLabels() map[string]string {
+	if x != nil {
+		return x.Labels
+	}
+	return nil
+}
+
+func (x *End) GetAt() *timestamppb.Timestamp {
+	if x != nil {
+		return x.At
+	}
+	return nil
+}
+
+func (x *End) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
+func (x *End) GetKilled() bool {
+	if x != nil {
+		return x.Killed
+	}
+	return false
 }
 
 // With neither ttl nor no_expiry, the last TTL starts again.
@@ -896,7 +1222,7 @@ type RenewRequest struct {
 
 func (x *RenewRequest) Reset() {
 	*x = RenewRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[11]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -908,7 +1234,7 @@ func (x *RenewRequest) String() string {
 func (*RenewRequest) ProtoMessage() {}
 
 func (x *RenewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[11]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -921,7 +1247,7 @@ func (x *RenewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewRequest.ProtoReflect.Descriptor instead.
 func (*RenewRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{11}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *RenewRequest) GetSandboxId() string {
@@ -954,7 +1280,7 @@ type RenewResponse struct {
 
 func (x *RenewResponse) Reset() {
 	*x = RenewResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[12]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -966,7 +1292,7 @@ func (x *RenewResponse) String() string {
 func (*RenewResponse) ProtoMessage() {}
 
 func (x *RenewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[12]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -979,7 +1305,7 @@ func (x *RenewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RenewResponse.ProtoReflect.Descriptor instead.
 func (*RenewResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{12}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *RenewResponse) GetSandbox() *Sandbox {
@@ -998,7 +1324,7 @@ type KeepAliveRequest struct {
 
 func (x *KeepAliveRequest) Reset() {
 	*x = KeepAliveRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[13]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1010,7 +1336,7 @@ func (x *KeepAliveRequest) String() string {
 func (*KeepAliveRequest) ProtoMessage() {}
 
 func (x *KeepAliveRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[13]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1023,7 +1349,7 @@ func (x *KeepAliveRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeepAliveRequest.ProtoReflect.Descriptor instead.
 func (*KeepAliveRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{13}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *KeepAliveRequest) GetSandboxId() string {
@@ -1043,7 +1369,7 @@ type KeepAliveResponse struct {
 
 func (x *KeepAliveResponse) Reset() {
 	*x = KeepAliveResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[14]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1055,7 +1381,7 @@ func (x *KeepAliveResponse) String() string {
 func (*KeepAliveResponse) ProtoMessage() {}
 
 func (x *KeepAliveResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[14]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1068,7 +1394,7 @@ func (x *KeepAliveResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KeepAliveResponse.ProtoReflect.Descriptor instead.
 func (*KeepAliveResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{14}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *KeepAliveResponse) GetNext() *durationpb.Duration {
@@ -1089,7 +1415,7 @@ type SetLabelsRequest struct {
 
 func (x *SetLabelsRequest) Reset() {
 	*x = SetLabelsRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1101,7 +1427,7 @@ func (x *SetLabelsRequest) String() string {
 func (*SetLabelsRequest) ProtoMessage() {}
 
 func (x *SetLabelsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[15]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1114,7 +1440,7 @@ func (x *SetLabelsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLabelsRequest.ProtoReflect.Descriptor instead.
 func (*SetLabelsRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{15}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *SetLabelsRequest) GetSandboxId() string {
@@ -1139,7 +1465,7 @@ type SetLabelsResponse struct {
 
 func (x *SetLabelsResponse) Reset() {
 	*x = SetLabelsResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1151,7 +1477,7 @@ func (x *SetLabelsResponse) String() string {
 func (*SetLabelsResponse) ProtoMessage() {}
 
 func (x *SetLabelsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[16]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1164,7 +1490,7 @@ func (x *SetLabelsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetLabelsResponse.ProtoReflect.Descriptor instead.
 func (*SetLabelsResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{16}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{20}
 }
 
 type PauseRequest struct {
@@ -1176,7 +1502,7 @@ type PauseRequest struct {
 
 func (x *PauseRequest) Reset() {
 	*x = PauseRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1188,7 +1514,7 @@ func (x *PauseRequest) String() string {
 func (*PauseRequest) ProtoMessage() {}
 
 func (x *PauseRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[17]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1201,7 +1527,7 @@ func (x *PauseRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseRequest.ProtoReflect.Descriptor instead.
 func (*PauseRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{17}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *PauseRequest) GetSandboxId() string {
@@ -1219,7 +1545,7 @@ type PauseResponse struct {
 
 func (x *PauseResponse) Reset() {
 	*x = PauseResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1557,7 @@ func (x *PauseResponse) String() string {
 func (*PauseResponse) ProtoMessage() {}
 
 func (x *PauseResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[18]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1570,7 @@ func (x *PauseResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PauseResponse.ProtoReflect.Descriptor instead.
 func (*PauseResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{18}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{22}
 }
 
 type ResumeRequest struct {
@@ -1256,7 +1582,7 @@ type ResumeRequest struct {
 
 func (x *ResumeRequest) Reset() {
 	*x = ResumeRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1594,7 @@ func (x *ResumeRequest) String() string {
 func (*ResumeRequest) ProtoMessage() {}
 
 func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[19]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1607,7 @@ func (x *ResumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeRequest.ProtoReflect.Descriptor instead.
 func (*ResumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{19}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{23}
 }
 
 func (x *ResumeRequest) GetSandboxId() string {
@@ -1299,7 +1625,7 @@ type ResumeResponse struct {
 
 func (x *ResumeResponse) Reset() {
 	*x = ResumeResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1311,7 +1637,7 @@ func (x *ResumeResponse) String() string {
 func (*ResumeResponse) ProtoMessage() {}
 
 func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[20]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1324,7 +1650,167 @@ func (x *ResumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ResumeResponse.ProtoReflect.Descriptor instead.
 func (*ResumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{24}
+}
+
+type StopRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopRequest) Reset() {
+	*x = StopRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopRequest) ProtoMessage() {}
+
+func (x *StopRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopRequest.ProtoReflect.Descriptor instead.
+func (*StopRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{25}
+}
+
+func (x *StopRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+type StopResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *StopResponse) Reset() {
+	*x = StopResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *StopResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*StopResponse) ProtoMessage() {}
+
+func (x *StopResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use StopResponse.ProtoReflect.Descriptor instead.
+func (*StopResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{26}
+}
+
+type WakeRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WakeRequest) Reset() {
+	*x = WakeRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WakeRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WakeRequest) ProtoMessage() {}
+
+func (x *WakeRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WakeRequest.ProtoReflect.Descriptor instead.
+func (*WakeRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{27}
+}
+
+func (x *WakeRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+type WakeResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *WakeResponse) Reset() {
+	*x = WakeResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *WakeResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*WakeResponse) ProtoMessage() {}
+
+func (x *WakeResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use WakeResponse.ProtoReflect.Descriptor instead.
+func (*WakeResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{28}
 }
 
 type KillRequest struct {
@@ -1336,7 +1822,7 @@ type KillRequest struct {
 
 func (x *KillRequest) Reset() {
 	*x = KillRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1348,7 +1834,7 @@ func (x *KillRequest) String() string {
 func (*KillRequest) ProtoMessage() {}
 
 func (x *KillRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[21]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1361,7 +1847,7 @@ func (x *KillRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillRequest.ProtoReflect.Descriptor instead.
 func (*KillRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *KillRequest) GetSandboxId() string {
@@ -1379,7 +1865,7 @@ type KillResponse struct {
 
 func (x *KillResponse) Reset() {
 	*x = KillResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1391,7 +1877,7 @@ func (x *KillResponse) String() string {
 func (*KillResponse) ProtoMessage() {}
 
 func (x *KillResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[22]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1404,7 +1890,7 @@ func (x *KillResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use KillResponse.ProtoReflect.Descriptor instead.
 func (*KillResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{30}
 }
 
 type ForkRequest struct {
@@ -1413,13 +1899,14 @@ type ForkRequest struct {
 	// These add to the source's.
 	Labels        map[string]string    `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
 	Ttl           *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Name          string               `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *ForkRequest) Reset() {
 	*x = ForkRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1431,7 +1918,7 @@ func (x *ForkRequest) String() string {
 func (*ForkRequest) ProtoMessage() {}
 
 func (x *ForkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[23]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1444,7 +1931,7 @@ func (x *ForkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkRequest.ProtoReflect.Descriptor instead.
 func (*ForkRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{23}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{31}
 }
 
 func (x *ForkRequest) GetSandboxId() string {
@@ -1468,6 +1955,13 @@ func (x *ForkRequest) GetTtl() *durationpb.Duration {
 	return nil
 }
 
+func (x *ForkRequest) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
 type ForkResponse struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Sandbox       *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
@@ -1477,7 +1971,7 @@ type ForkResponse struct {
 
 func (x *ForkResponse) Reset() {
 	*x = ForkResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1489,7 +1983,7 @@ func (x *ForkResponse) String() string {
 func (*ForkResponse) ProtoMessage() {}
 
 func (x *ForkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[24]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1502,7 +1996,7 @@ func (x *ForkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ForkResponse.ProtoReflect.Descriptor instead.
 func (*ForkResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{32}
 }
 
 func (x *ForkResponse) GetSandbox() *Sandbox {
@@ -1521,7 +2015,7 @@ type GetMetricsRequest struct {
 
 func (x *GetMetricsRequest) Reset() {
 	*x = GetMetricsRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1533,7 +2027,7 @@ func (x *GetMetricsRequest) String() string {
 func (*GetMetricsRequest) ProtoMessage() {}
 
 func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[25]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1546,7 +2040,7 @@ func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsRequest.ProtoReflect.Descriptor instead.
 func (*GetMetricsRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{25}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{33}
 }
 
 func (x *GetMetricsRequest) GetSandboxId() string {
@@ -1567,7 +2061,7 @@ type GetMetricsResponse struct {
 
 func (x *GetMetricsResponse) Reset() {
 	*x = GetMetricsResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1579,7 +2073,7 @@ func (x *GetMetricsResponse) String() string {
 func (*GetMetricsResponse) ProtoMessage() {}
 
 func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[26]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1592,7 +2086,7 @@ func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsResponse.ProtoReflect.Descriptor instead.
 func (*GetMetricsResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{26}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{34}
 }
 
 func (x *GetMetricsResponse) GetCpuTime() *durationpb.Duration {
@@ -1617,15 +2111,17 @@ func (x *GetMetricsResponse) GetProcesses() int32 {
 }
 
 type GetAuditRequest struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// The next_cursor of the page before, or zero for the first.
+	Cursor        int64 `protobuf:"varint,2,opt,name=cursor,proto3" json:"cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetAuditRequest) Reset() {
 	*x = GetAuditRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1637,7 +2133,7 @@ func (x *GetAuditRequest) String() string {
 func (*GetAuditRequest) ProtoMessage() {}
 
 func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[27]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1650,7 +2146,7 @@ func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditRequest.ProtoReflect.Descriptor instead.
 func (*GetAuditRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{27}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{35}
 }
 
 func (x *GetAuditRequest) GetSandboxId() string {
@@ -1660,16 +2156,26 @@ func (x *GetAuditRequest) GetSandboxId() string {
 	return ""
 }
 
+func (x *GetAuditRequest) GetCursor() int64 {
+	if x != nil {
+		return x.Cursor
+	}
+	return 0
+}
+
 type GetAuditResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Events        []*AuditEvent          `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// About 2 MiB at most.
+	Events []*AuditEvent `protobuf:"bytes,1,rep,name=events,proto3" json:"events,omitempty"`
+	// Zero on the last page.
+	NextCursor    int64 `protobuf:"varint,2,opt,name=next_cursor,json=nextCursor,proto3" json:"next_cursor,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
 
 func (x *GetAuditResponse) Reset() {
 	*x = GetAuditResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1681,7 +2187,7 @@ func (x *GetAuditResponse) String() string {
 func (*GetAuditResponse) ProtoMessage() {}
 
 func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[28]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1694,7 +2200,7 @@ func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditResponse.ProtoReflect.Descriptor instead.
 func (*GetAuditResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{28}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetAuditResponse) GetEvents() []*AuditEvent {
@@ -1702,6 +2208,13 @@ func (x *GetAuditResponse) GetEvents() []*AuditEvent {
 		return x.Events
 	}
 	return nil
+}
+
+func (x *GetAuditResponse) GetNextCursor() int64 {
+	if x != nil {
+		return x.NextCursor
+	}
+	return 0
 }
 
 type AuditEvent struct {
@@ -1729,7 +2242,7 @@ type AuditEvent struct {
 
 func (x *AuditEvent) Reset() {
 	*x = AuditEvent{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1741,7 +2254,7 @@ func (x *AuditEvent) String() string {
 func (*AuditEvent) ProtoMessage() {}
 
 func (x *AuditEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[29]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1754,7 +2267,7 @@ func (x *AuditEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEvent.ProtoReflect.Descriptor instead.
 func (*AuditEvent) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{29}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *AuditEvent) GetTime() *timestamppb.Timestamp {
@@ -1858,7 +2371,7 @@ type SetNetworkRequest struct {
 
 func (x *SetNetworkRequest) Reset() {
 	*x = SetNetworkRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1870,7 +2383,7 @@ func (x *SetNetworkRequest) String() string {
 func (*SetNetworkRequest) ProtoMessage() {}
 
 func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[30]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1883,7 +2396,7 @@ func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkRequest.ProtoReflect.Descriptor instead.
 func (*SetNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{30}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *SetNetworkRequest) GetSandboxId() string {
@@ -1908,7 +2421,7 @@ type SetNetworkResponse struct {
 
 func (x *SetNetworkResponse) Reset() {
 	*x = SetNetworkResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1920,7 +2433,7 @@ func (x *SetNetworkResponse) String() string {
 func (*SetNetworkResponse) ProtoMessage() {}
 
 func (x *SetNetworkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[31]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1933,7 +2446,7 @@ func (x *SetNetworkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkResponse.ProtoReflect.Descriptor instead.
 func (*SetNetworkResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{31}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{39}
 }
 
 type WaitForPortRequest struct {
@@ -1948,7 +2461,7 @@ type WaitForPortRequest struct {
 
 func (x *WaitForPortRequest) Reset() {
 	*x = WaitForPortRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1960,7 +2473,7 @@ func (x *WaitForPortRequest) String() string {
 func (*WaitForPortRequest) ProtoMessage() {}
 
 func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[32]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1973,7 +2486,7 @@ func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortRequest.ProtoReflect.Descriptor instead.
 func (*WaitForPortRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{32}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *WaitForPortRequest) GetSandboxId() string {
@@ -2005,7 +2518,7 @@ type WaitForPortResponse struct {
 
 func (x *WaitForPortResponse) Reset() {
 	*x = WaitForPortResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2017,7 +2530,7 @@ func (x *WaitForPortResponse) String() string {
 func (*WaitForPortResponse) ProtoMessage() {}
 
 func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2030,7 +2543,7 @@ func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortResponse.ProtoReflect.Descriptor instead.
 func (*WaitForPortResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{33}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{41}
 }
 
 type GetPreviewRequest struct {
@@ -2043,7 +2556,7 @@ type GetPreviewRequest struct {
 
 func (x *GetPreviewRequest) Reset() {
 	*x = GetPreviewRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2055,7 +2568,7 @@ func (x *GetPreviewRequest) String() string {
 func (*GetPreviewRequest) ProtoMessage() {}
 
 func (x *GetPreviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2068,7 +2581,7 @@ func (x *GetPreviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPreviewRequest.ProtoReflect.Descriptor instead.
 func (*GetPreviewRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{34}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{42}
 }
 
 func (x *GetPreviewRequest) GetSandboxId() string {
@@ -2097,7 +2610,7 @@ type GetPreviewResponse struct {
 
 func (x *GetPreviewResponse) Reset() {
 	*x = GetPreviewResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2109,7 +2622,7 @@ func (x *GetPreviewResponse) String() string {
 func (*GetPreviewResponse) ProtoMessage() {}
 
 func (x *GetPreviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2122,7 +2635,7 @@ func (x *GetPreviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPreviewResponse.ProtoReflect.Descriptor instead.
 func (*GetPreviewResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{35}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *GetPreviewResponse) GetUrl() string {
@@ -2137,6 +2650,265 @@ func (x *GetPreviewResponse) GetToken() string {
 		return x.Token
 	}
 	return ""
+}
+
+type GetDiskUsageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDiskUsageRequest) Reset() {
+	*x = GetDiskUsageRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[44]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDiskUsageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDiskUsageRequest) ProtoMessage() {}
+
+func (x *GetDiskUsageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[44]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDiskUsageRequest.ProtoReflect.Descriptor instead.
+func (*GetDiskUsageRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{44}
+}
+
+type GetDiskUsageResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Items []*Usage               `protobuf:"bytes,1,rep,name=items,proto3" json:"items,omitempty"`
+	// What counts against the quota: the items, with each sandbox as at least 1 MiB.
+	UsedBytes int64 `protobuf:"varint,2,opt,name=used_bytes,json=usedBytes,proto3" json:"used_bytes,omitempty"`
+	// Zero is no quota.
+	QuotaBytes    int64 `protobuf:"varint,3,opt,name=quota_bytes,json=quotaBytes,proto3" json:"quota_bytes,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetDiskUsageResponse) Reset() {
+	*x = GetDiskUsageResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[45]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetDiskUsageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetDiskUsageResponse) ProtoMessage() {}
+
+func (x *GetDiskUsageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[45]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetDiskUsageResponse.ProtoReflect.Descriptor instead.
+func (*GetDiskUsageResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{45}
+}
+
+func (x *GetDiskUsageResponse) GetItems() []*Usage {
+	if x != nil {
+		return x.Items
+	}
+	return nil
+}
+
+func (x *GetDiskUsageResponse) GetUsedBytes() int64 {
+	if x != nil {
+		return x.UsedBytes
+	}
+	return 0
+}
+
+func (x *GetDiskUsageResponse) GetQuotaBytes() int64 {
+	if x != nil {
+		return x.QuotaBytes
+	}
+	return 0
+}
+
+// A Usage is the disk space that one thing takes.
+type Usage struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "sandbox", "snapshot", "setup", "volume" or "trail".
+	Kind string `protobuf:"bytes,1,opt,name=kind,proto3" json:"kind,omitempty"`
+	// That of the snapshot, or of the sandbox that the files or the trail belong to.
+	Id        string `protobuf:"bytes,2,opt,name=id,proto3" json:"id,omitempty"`
+	Name      string `protobuf:"bytes,3,opt,name=name,proto3" json:"name,omitempty"`
+	SizeBytes int64  `protobuf:"varint,4,opt,name=size_bytes,json=sizeBytes,proto3" json:"size_bytes,omitempty"`
+	// Says that the size leaves out what the backend cannot measure.
+	Incomplete bool `protobuf:"varint,5,opt,name=incomplete,proto3" json:"incomplete,omitempty"`
+	// Says that Prune would delete it.
+	Unused        bool `protobuf:"varint,6,opt,name=unused,proto3" json:"unused,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Usage) Reset() {
+	*x = Usage{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[46]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Usage) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Usage) ProtoMessage() {}
+
+func (x *Usage) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[46]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Usage.ProtoReflect.Descriptor instead.
+func (*Usage) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{46}
+}
+
+func (x *Usage) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *Usage) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *Usage) GetName() string {
+	if x != nil {
+		return x.Name
+	}
+	return ""
+}
+
+func (x *Usage) GetSizeBytes() int64 {
+	if x != nil {
+		return x.SizeBytes
+	}
+	return 0
+}
+
+func (x *Usage) GetIncomplete() bool {
+	if x != nil {
+		return x.Incomplete
+	}
+	return false
+}
+
+func (x *Usage) GetUnused() bool {
+	if x != nil {
+		return x.Unused
+	}
+	return false
+}
+
+type PruneRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneRequest) Reset() {
+	*x = PruneRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[47]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneRequest) ProtoMessage() {}
+
+func (x *PruneRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[47]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneRequest.ProtoReflect.Descriptor instead.
+func (*PruneRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{47}
+}
+
+type PruneResponse struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *PruneResponse) Reset() {
+	*x = PruneResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[48]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *PruneResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*PruneResponse) ProtoMessage() {}
+
+func (x *PruneResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[48]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use PruneResponse.ProtoReflect.Descriptor instead.
+func (*PruneResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{48}
 }
 
 var File_tiffin_v1_sandbox_proto protoreflect.FileDescriptor
@@ -2162,7 +2934,7 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04deny\x18\x03 \x03(\tR\x04deny\"2\n" +
 	"\x06Secret\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n" +
-	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xf5\x05\n" +
+	"\x05hosts\x18\x02 \x03(\tR\x05hosts\"\xd0\a\n" +
 	"\aSandbox\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
 	"\abackend\x18\x02 \x01(\tR\abackend\x12\x14\n" +
@@ -2185,10 +2957,21 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\fidle_timeout\x18\x0f \x01(\v2\x19.google.protobuf.DurationR\vidleTimeout\x12,\n" +
 	"\anetwork\x18\x10 \x01(\v2\x12.tiffin.v1.NetworkR\anetwork\x12!\n" +
 	"\fnetwork_mode\x18\x11 \x01(\tR\vnetworkMode\x12+\n" +
-	"\asecrets\x18\x12 \x03(\v2\x11.tiffin.v1.SecretR\asecrets\x1a9\n" +
+	"\asecrets\x18\x12 \x03(\v2\x11.tiffin.v1.SecretR\asecrets\x12\x12\n" +
+	"\x04name\x18\x13 \x01(\tR\x04name\x12\x18\n" +
+	"\astopped\x18\x14 \x01(\bR\astopped\x12,\n" +
+	"\tlast_stop\x18\x15 \x01(\v2\x0f.tiffin.v1.StopR\blastStop\x129\n" +
+	"\n" +
+	"keep_until\x18\x16 \x01(\v2\x1a.google.protobuf.TimestampR\tkeepUntil\x12%\n" +
+	"\x0esurvives_crash\x18\x17 \x01(\bR\rsurvivesCrash\x12\x1b\n" +
+	"\ton_expiry\x18\x18 \x01(\tR\bonExpiry\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"\xdb\x05\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"n\n" +
+	"\x04Stop\x12*\n" +
+	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\"\n" +
+	"\rout_of_memory\x18\x03 \x01(\bR\voutOfMemory\"\xde\x06\n" +
 	"\rCreateRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n" +
 	"\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n" +
@@ -2210,7 +2993,11 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"toolchains\x18\x0f \x01(\bR\n" +
 	"toolchains\x12\x12\n" +
-	"\x04repo\x18\x10 \x01(\tR\x04repo\x1a6\n" +
+	"\x04repo\x18\x10 \x01(\tR\x04repo\x12\x12\n" +
+	"\x04name\x18\x11 \x01(\tR\x04name\x12-\n" +
+	"\x04keep\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\x04keep\x12!\n" +
+	"\fkeep_forever\x18\x13 \x01(\bR\vkeepForever\x12\x1b\n" +
+	"\ton_expiry\x18\x14 \x01(\tR\bonExpiry\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -2224,14 +3011,31 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\";\n" +
 	"\vGetResponse\x12,\n" +
-	"\asandbox\x18\x01 \x01(\v2\x12.tiffin.v1.SandboxR\asandbox\"\x84\x01\n" +
+	"\asandbox\x18\x01 \x01(\v2\x12.tiffin.v1.SandboxR\asandbox\"\x96\x01\n" +
 	"\vListRequest\x12:\n" +
-	"\x06labels\x18\x01 \x03(\v2\".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\x06labels\x18\x01 \x03(\v2\".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x12\x10\n" +
+	"\x03all\x18\x02 \x01(\bR\x03all\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"@\n" +
 	"\fListResponse\x120\n" +
-	"\tsandboxes\x18\x01 \x03(\v2\x12.tiffin.v1.SandboxR\tsandboxes\"w\n" +
+	"\tsandboxes\x18\x01 \x03(\v2\x12.tiffin.v1.SandboxR\tsandboxes\"\x8e\x01\n" +
+	"\x10ListEndedRequest\x12?\n" +
+	"\x06labels\x18\x01 \x03(\v2'.tiffin.v1.ListEndedRequest.LabelsEntryR\x06labels\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"7\n" +
+	"\x11ListEndedResponse\x12\"\n" +
+	"\x04ends\x18\x01 \x03(\v2\x0e.tiffin.v1.EndR\x04ends\"\xe0\x01\n" +
+	"\x03End\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x122\n" +
+	"\x06labels\x18\x02 \x03(\v2\x1a.tiffin.v1.End.LabelsEntryR\x06labels\x12*\n" +
+	"\x02at\x18\x03 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
+	"\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n" +
+	"\x06killed\x18\x05 \x01(\bR\x06killed\x1a9\n" +
+	"\vLabelsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"w\n" +
 	"\fRenewRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n" +
@@ -2260,15 +3064,24 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x10\n" +
 	"\x0eResumeResponse\",\n" +
+	"\vStopRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x0e\n" +
+	"\fStopResponse\",\n" +
+	"\vWakeRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x0e\n" +
+	"\fWakeResponse\",\n" +
 	"\vKillRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x0e\n" +
-	"\fKillResponse\"\xd0\x01\n" +
+	"\fKillResponse\"\xe4\x01\n" +
 	"\vForkRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n" +
 	"\x06labels\x18\x02 \x03(\v2\".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n" +
-	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x1a9\n" +
+	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"<\n" +
@@ -2280,12 +3093,15 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x12GetMetricsResponse\x124\n" +
 	"\bcpu_time\x18\x01 \x01(\v2\x19.google.protobuf.DurationR\acpuTime\x12!\n" +
 	"\fmemory_bytes\x18\x02 \x01(\x03R\vmemoryBytes\x12\x1c\n" +
-	"\tprocesses\x18\x03 \x01(\x05R\tprocesses\"0\n" +
+	"\tprocesses\x18\x03 \x01(\x05R\tprocesses\"H\n" +
 	"\x0fGetAuditRequest\x12\x1d\n" +
 	"\n" +
-	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"A\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n" +
+	"\x06cursor\x18\x02 \x01(\x03R\x06cursor\"b\n" +
 	"\x10GetAuditResponse\x12-\n" +
-	"\x06events\x18\x01 \x03(\v2\x15.tiffin.v1.AuditEventR\x06events\"\x86\x03\n" +
+	"\x06events\x18\x01 \x03(\v2\x15.tiffin.v1.AuditEventR\x06events\x12\x1f\n" +
+	"\vnext_cursor\x18\x02 \x01(\x03R\n" +
+	"nextCursor\"\x86\x03\n" +
 	"\n" +
 	"AuditEvent\x12.\n" +
 	"\x04time\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n" +
@@ -2320,16 +3136,39 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04port\x18\x02 \x01(\x05R\x04port\"<\n" +
 	"\x12GetPreviewResponse\x12\x10\n" +
 	"\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n" +
-	"\x05token\x18\x02 \x01(\tR\x05token2\xeb\a\n" +
+	"\x05token\x18\x02 \x01(\tR\x05token\"\x15\n" +
+	"\x13GetDiskUsageRequest\"~\n" +
+	"\x14GetDiskUsageResponse\x12&\n" +
+	"\x05items\x18\x01 \x03(\v2\x10.tiffin.v1.UsageR\x05items\x12\x1d\n" +
+	"\n" +
+	"used_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x1f\n" +
+	"\vquota_bytes\x18\x03 \x01(\x03R\n" +
+	"quotaBytes\"\x96\x01\n" +
+	"\x05Usage\x12\x12\n" +
+	"\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n" +
+	"\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n" +
+	"\x04name\x18\x03 \x01(\tR\x04name\x12\x1d\n" +
+	"\n" +
+	"size_bytes\x18\x04 \x01(\x03R\tsizeBytes\x12\x1e\n" +
+	"\n" +
+	"incomplete\x18\x05 \x01(\bR\n" +
+	"incomplete\x12\x16\n" +
+	"\x06unused\x18\x06 \x01(\bR\x06unused\"\x0e\n" +
+	"\fPruneRequest\"\x0f\n" +
+	"\rPruneResponse2\xb2\n" +
+	"\n" +
 	"\x0eSandboxService\x12=\n" +
 	"\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n" +
 	"\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n" +
-	"\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12:\n" +
+	"\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12F\n" +
+	"\tListEnded\x12\x1b.tiffin.v1.ListEndedRequest\x1a\x1c.tiffin.v1.ListEndedResponse\x12:\n" +
 	"\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n" +
 	"\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n" +
 	"\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n" +
 	"\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n" +
 	"\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n" +
+	"\x04Stop\x12\x16.tiffin.v1.StopRequest\x1a\x17.tiffin.v1.StopResponse\x127\n" +
+	"\x04Wake\x12\x16.tiffin.v1.WakeRequest\x1a\x17.tiffin.v1.WakeResponse\x127\n" +
 	"\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n" +
 	"\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n" +
 	"\n" +
@@ -2339,7 +3178,9 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"SetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n" +
 	"\vWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n" +
 	"\n" +
-	"GetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3"
+	"GetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponse\x12O\n" +
+	"\fGetDiskUsage\x12\x1e.tiffin.v1.GetDiskUsageRequest\x1a\x1f.tiffin.v1.GetDiskUsageResponse\x12:\n" +
+	"\x05Prune\x12\x17.tiffin.v1.PruneRequest\x1a\x18.tiffin.v1.PruneResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3"
 
 var (
 	file_tiffin_v1_sandbox_proto_rawDescOnce sync.Once
@@ -2353,127 +3194,161 @@ func file_tiffin_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_sandbox_proto_rawDescData
 }
 
-var file_tiffin_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 42)
+var file_tiffin_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
 var file_tiffin_v1_sandbox_proto_goTypes = []any{
 	(*Limits)(nil),                // 0: tiffin.v1.Limits
 	(*Mount)(nil),                 // 1: tiffin.v1.Mount
 	(*Network)(nil),               // 2: tiffin.v1.Network
 	(*Secret)(nil),                // 3: tiffin.v1.Secret
 	(*Sandbox)(nil),               // 4: tiffin.v1.Sandbox
-	(*CreateRequest)(nil),         // 5: tiffin.v1.CreateRequest
-	(*CreateResponse)(nil),        // 6: tiffin.v1.CreateResponse
-	(*GetRequest)(nil),            // 7: tiffin.v1.GetRequest
-	(*GetResponse)(nil),           // 8: tiffin.v1.GetResponse
-	(*ListRequest)(nil),           // 9: tiffin.v1.ListRequest
-	(*ListResponse)(nil),          // 10: tiffin.v1.ListResponse
-	(*RenewRequest)(nil),          // 11: tiffin.v1.RenewRequest
-	(*RenewResponse)(nil),         // 12: tiffin.v1.RenewResponse
-	(*KeepAliveRequest)(nil),      // 13: tiffin.v1.KeepAliveRequest
-	(*KeepAliveResponse)(nil),     // 14: tiffin.v1.KeepAliveResponse
-	(*SetLabelsRequest)(nil),      // 15: tiffin.v1.SetLabelsRequest
-	(*SetLabelsResponse)(nil),     // 16: tiffin.v1.SetLabelsResponse
-	(*PauseRequest)(nil),          // 17: tiffin.v1.PauseRequest
-	(*PauseResponse)(nil),         // 18: tiffin.v1.PauseResponse
-	(*ResumeRequest)(nil),         // 19: tiffin.v1.ResumeRequest
-	(*ResumeResponse)(nil),        // 20: tiffin.v1.ResumeResponse
-	(*KillRequest)(nil),           // 21: tiffin.v1.KillRequest
-	(*KillResponse)(nil),          // 22: tiffin.v1.KillResponse
-	(*ForkRequest)(nil),           // 23: tiffin.v1.ForkRequest
-	(*ForkResponse)(nil),          // 24: tiffin.v1.ForkResponse
-	(*GetMetricsRequest)(nil),     // 25: tiffin.v1.GetMetricsRequest
-	(*GetMetricsResponse)(nil),    // 26: tiffin.v1.GetMetricsResponse
-	(*GetAuditRequest)(nil),       // 27: tiffin.v1.GetAuditRequest
-	(*GetAuditResponse)(nil),      // 28: tiffin.v1.GetAuditResponse
-	(*AuditEvent)(nil),            // 29: tiffin.v1.AuditEvent
-	(*SetNetworkRequest)(nil),     // 30: tiffin.v1.SetNetworkRequest
-	(*SetNetworkResponse)(nil),    // 31: tiffin.v1.SetNetworkResponse
-	(*WaitForPortRequest)(nil),    // 32: tiffin.v1.WaitForPortRequest
-	(*WaitForPortResponse)(nil),   // 33: tiffin.v1.WaitForPortResponse
-	(*GetPreviewRequest)(nil),     // 34: tiffin.v1.GetPreviewRequest
-	(*GetPreviewResponse)(nil),    // 35: tiffin.v1.GetPreviewResponse
-	nil,                           // 36: tiffin.v1.Sandbox.LabelsEntry
-	nil,                           // 37: tiffin.v1.CreateRequest.EnvEntry
-	nil,                           // 38: tiffin.v1.CreateRequest.LabelsEntry
-	nil,                           // 39: tiffin.v1.ListRequest.LabelsEntry
-	nil,                           // 40: tiffin.v1.SetLabelsRequest.LabelsEntry
-	nil,                           // 41: tiffin.v1.ForkRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 42: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 43: google.protobuf.Duration
-	(*Exit)(nil),                  // 44: tiffin.v1.Exit
-	(*Refusal)(nil),               // 45: tiffin.v1.Refusal
+	(*Stop)(nil),                  // 5: tiffin.v1.Stop
+	(*CreateRequest)(nil),         // 6: tiffin.v1.CreateRequest
+	(*CreateResponse)(nil),        // 7: tiffin.v1.CreateResponse
+	(*GetRequest)(nil),            // 8: tiffin.v1.GetRequest
+	(*GetResponse)(nil),           // 9: tiffin.v1.GetResponse
+	(*ListRequest)(nil),           // 10: tiffin.v1.ListRequest
+	(*ListResponse)(nil),          // 11: tiffin.v1.ListResponse
+	(*ListEndedRequest)(nil),      // 12: tiffin.v1.ListEndedRequest
+	(*ListEndedResponse)(nil),     // 13: tiffin.v1.ListEndedResponse
+	(*End)(nil),                   // 14: tiffin.v1.End
+	(*RenewRequest)(nil),          // 15: tiffin.v1.RenewRequest
+	(*RenewResponse)(nil),         // 16: tiffin.v1.RenewResponse
+	(*KeepAliveRequest)(nil),      // 17: tiffin.v1.KeepAliveRequest
+	(*KeepAliveResponse)(nil),     // 18: tiffin.v1.KeepAliveResponse
+	(*SetLabelsRequest)(nil),      // 19: tiffin.v1.SetLabelsRequest
+	(*SetLabelsResponse)(nil),     // 20: tiffin.v1.SetLabelsResponse
+	(*PauseRequest)(nil),          // 21: tiffin.v1.PauseRequest
+	(*PauseResponse)(nil),         // 22: tiffin.v1.PauseResponse
+	(*ResumeRequest)(nil),         // 23: tiffin.v1.ResumeRequest
+	(*ResumeResponse)(nil),        // 24: tiffin.v1.ResumeResponse
+	(*StopRequest)(nil),           // 25: tiffin.v1.StopRequest
+	(*StopResponse)(nil),          // 26: tiffin.v1.StopResponse
+	(*WakeRequest)(nil),           // 27: tiffin.v1.WakeRequest
+	(*WakeResponse)(nil),          // 28: tiffin.v1.WakeResponse
+	(*KillRequest)(nil),           // 29: tiffin.v1.KillRequest
+	(*KillResponse)(nil),          // 30: tiffin.v1.KillResponse
+	(*ForkRequest)(nil),           // 31: tiffin.v1.ForkRequest
+	(*ForkResponse)(nil),          // 32: tiffin.v1.ForkResponse
+	(*GetMetricsRequest)(nil),     // 33: tiffin.v1.GetMetricsRequest
+	(*GetMetricsResponse)(nil),    // 34: tiffin.v1.GetMetricsResponse
+	(*GetAuditRequest)(nil),       // 35: tiffin.v1.GetAuditRequest
+	(*GetAuditResponse)(nil),      // 36: tiffin.v1.GetAuditResponse
+	(*AuditEvent)(nil),            // 37: tiffin.v1.AuditEvent
+	(*SetNetworkRequest)(nil),     // 38: tiffin.v1.SetNetworkRequest
+	(*SetNetworkResponse)(nil),    // 39: tiffin.v1.SetNetworkResponse
+	(*WaitForPortRequest)(nil),    // 40: tiffin.v1.WaitForPortRequest
+	(*WaitForPortResponse)(nil),   // 41: tiffin.v1.WaitForPortResponse
+	(*GetPreviewRequest)(nil),     // 42: tiffin.v1.GetPreviewRequest
+	(*GetPreviewResponse)(nil),    // 43: tiffin.v1.GetPreviewResponse
+	(*GetDiskUsageRequest)(nil),   // 44: tiffin.v1.GetDiskUsageRequest
+	(*GetDiskUsageResponse)(nil),  // 45: tiffin.v1.GetDiskUsageResponse
+	(*Usage)(nil),                 // 46: tiffin.v1.Usage
+	(*PruneRequest)(nil),          // 47: tiffin.v1.PruneRequest
+	(*PruneResponse)(nil),         // 48: tiffin.v1.PruneResponse
+	nil,                           // 49: tiffin.v1.Sandbox.LabelsEntry
+	nil,                           // 50: tiffin.v1.CreateRequest.EnvEntry
+	nil,                           // 51: tiffin.v1.CreateRequest.LabelsEntry
+	nil,                           // 52: tiffin.v1.ListRequest.LabelsEntry
+	nil,                           // 53: tiffin.v1.ListEndedRequest.LabelsEntry
+	nil,                           // 54: tiffin.v1.End.LabelsEntry
+	nil,                           // 55: tiffin.v1.SetLabelsRequest.LabelsEntry
+	nil,                           // 56: tiffin.v1.ForkRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 57: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 58: google.protobuf.Duration
+	(*Exit)(nil),                  // 59: tiffin.v1.Exit
+	(*Refusal)(nil),               // 60: tiffin.v1.Refusal
 }
 var file_tiffin_v1_sandbox_proto_depIdxs = []int32{
-	36, // 0: tiffin.v1.Sandbox.labels:type_name -> tiffin.v1.Sandbox.LabelsEntry
+	49, // 0: tiffin.v1.Sandbox.labels:type_name -> tiffin.v1.Sandbox.LabelsEntry
 	1,  // 1: tiffin.v1.Sandbox.mounts:type_name -> tiffin.v1.Mount
 	0,  // 2: tiffin.v1.Sandbox.limits:type_name -> tiffin.v1.Limits
 	0,  // 3: tiffin.v1.Sandbox.enforced:type_name -> tiffin.v1.Limits
-	42, // 4: tiffin.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	42, // 5: tiffin.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	43, // 6: tiffin.v1.Sandbox.idle_timeout:type_name -> google.protobuf.Duration
+	57, // 4: tiffin.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	57, // 5: tiffin.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	58, // 6: tiffin.v1.Sandbox.idle_timeout:type_name -> google.protobuf.Duration
 	2,  // 7: tiffin.v1.Sandbox.network:type_name -> tiffin.v1.Network
 	3,  // 8: tiffin.v1.Sandbox.secrets:type_name -> tiffin.v1.Secret
-	37, // 9: tiffin.v1.CreateRequest.env:type_name -> tiffin.v1.CreateRequest.EnvEntry
-	38, // 10: tiffin.v1.CreateRequest.labels:type_name -> tiffin.v1.CreateRequest.LabelsEntry
-	1,  // 11: tiffin.v1.CreateRequest.mounts:type_name -> tiffin.v1.Mount
-	0,  // 12: tiffin.v1.CreateRequest.limits:type_name -> tiffin.v1.Limits
-	43, // 13: tiffin.v1.CreateRequest.ttl:type_name -> google.protobuf.Duration
-	43, // 14: tiffin.v1.CreateRequest.idle_timeout:type_name -> google.protobuf.Duration
-	2,  // 15: tiffin.v1.CreateRequest.network:type_name -> tiffin.v1.Network
-	3,  // 16: tiffin.v1.CreateRequest.secrets:type_name -> tiffin.v1.Secret
-	4,  // 17: tiffin.v1.CreateResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	4,  // 18: tiffin.v1.GetResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	39, // 19: tiffin.v1.ListRequest.labels:type_name -> tiffin.v1.ListRequest.LabelsEntry
-	4,  // 20: tiffin.v1.ListResponse.sandboxes:type_name -> tiffin.v1.Sandbox
-	43, // 21: tiffin.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
-	4,  // 22: tiffin.v1.RenewResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	43, // 23: tiffin.v1.KeepAliveResponse.next:type_name -> google.protobuf.Duration
-	40, // 24: tiffin.v1.SetLabelsRequest.labels:type_name -> tiffin.v1.SetLabelsRequest.LabelsEntry
-	41, // 25: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
-	43, // 26: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
-	4,  // 27: tiffin.v1.ForkResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	43, // 28: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
-	29, // 29: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
-	42, // 30: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
-	44, // 31: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
-	45, // 32: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
-	2,  // 33: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
-	2,  // 34: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
-	43, // 35: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
-	5,  // 36: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
-	7,  // 37: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
-	9,  // 38: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
-	11, // 39: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
-	13, // 40: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
-	15, // 41: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
-	17, // 42: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
-	19, // 43: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
-	21, // 44: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
-	23, // 45: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
-	25, // 46: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
-	27, // 47: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
-	30, // 48: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
-	32, // 49: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
-	34, // 50: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
-	6,  // 51: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
-	8,  // 52: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
-	10, // 53: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
-	12, // 54: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
-	14, // 55: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
-	16, // 56: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
-	18, // 57: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
-	20, // 58: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
-	22, // 59: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
-	24, // 60: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
-	26, // 61: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
-	28, // 62: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
-	31, // 63: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
-	33, // 64: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
-	35, // 65: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
-	51, // [51:66] is the sub-list for method output_type
-	36, // [36:51] is the sub-list for method input_type
-	36, // [36:36] is the sub-list for extension type_name
-	36, // [36:36] is the sub-list for extension extendee
-	0,  // [0:36] is the sub-list for field type_name
+	5,  // 9: tiffin.v1.Sandbox.last_stop:type_name -> tiffin.v1.Stop
+	57, // 10: tiffin.v1.Sandbox.keep_until:type_name -> google.protobuf.Timestamp
+	57, // 11: tiffin.v1.Stop.at:type_name -> google.protobuf.Timestamp
+	50, // 12: tiffin.v1.CreateRequest.env:type_name -> tiffin.v1.CreateRequest.EnvEntry
+	51, // 13: tiffin.v1.CreateRequest.labels:type_name -> tiffin.v1.CreateRequest.LabelsEntry
+	1,  // 14: tiffin.v1.CreateRequest.mounts:type_name -> tiffin.v1.Mount
+	0,  // 15: tiffin.v1.CreateRequest.limits:type_name -> tiffin.v1.Limits
+	58, // 16: tiffin.v1.CreateRequest.ttl:type_name -> google.protobuf.Duration
+	58, // 17: tiffin.v1.CreateRequest.idle_timeout:type_name -> google.protobuf.Duration
+	2,  // 18: tiffin.v1.CreateRequest.network:type_name -> tiffin.v1.Network
+	3,  // 19: tiffin.v1.CreateRequest.secrets:type_name -> tiffin.v1.Secret
+	58, // 20: tiffin.v1.CreateRequest.keep:type_name -> google.protobuf.Duration
+	4,  // 21: tiffin.v1.CreateResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	4,  // 22: tiffin.v1.GetResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	52, // 23: tiffin.v1.ListRequest.labels:type_name -> tiffin.v1.ListRequest.LabelsEntry
+	4,  // 24: tiffin.v1.ListResponse.sandboxes:type_name -> tiffin.v1.Sandbox
+	53, // 25: tiffin.v1.ListEndedRequest.labels:type_name -> tiffin.v1.ListEndedRequest.LabelsEntry
+	14, // 26: tiffin.v1.ListEndedResponse.ends:type_name -> tiffin.v1.End
+	54, // 27: tiffin.v1.End.labels:type_name -> tiffin.v1.End.LabelsEntry
+	57, // 28: tiffin.v1.End.at:type_name -> google.protobuf.Timestamp
+	58, // 29: tiffin.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 30: tiffin.v1.RenewResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	58, // 31: tiffin.v1.KeepAliveResponse.next:type_name -> google.protobuf.Duration
+	55, // 32: tiffin.v1.SetLabelsRequest.labels:type_name -> tiffin.v1.SetLabelsRequest.LabelsEntry
+	56, // 33: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
+	58, // 34: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
+	4,  // 35: tiffin.v1.ForkResponse.sandbox:type_name -> tiffin.v1.Sandbox
+	58, // 36: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
+	37, // 37: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
+	57, // 38: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
+	59, // 39: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
+	60, // 40: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
+	2,  // 41: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
+	2,  // 42: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
+	58, // 43: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
+	46, // 44: tiffin.v1.GetDiskUsageResponse.items:type_name -> tiffin.v1.Usage
+	6,  // 45: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
+	8,  // 46: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
+	10, // 47: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
+	12, // 48: tiffin.v1.SandboxService.ListEnded:input_type -> tiffin.v1.ListEndedRequest
+	15, // 49: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
+	17, // 50: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
+	19, // 51: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
+	21, // 52: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
+	23, // 53: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
+	25, // 54: tiffin.v1.SandboxService.Stop:input_type -> tiffin.v1.StopRequest
+	27, // 55: tiffin.v1.SandboxService.Wake:input_type -> tiffin.v1.WakeRequest
+	29, // 56: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
+	31, // 57: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
+	33, // 58: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
+	35, // 59: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
+	38, // 60: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
+	40, // 61: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
+	42, // 62: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
+	44, // 63: tiffin.v1.SandboxService.GetDiskUsage:input_type -> tiffin.v1.GetDiskUsageRequest
+	47, // 64: tiffin.v1.SandboxService.Prune:input_type -> tiffin.v1.PruneRequest
+	7,  // 65: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
+	9,  // 66: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
+	11, // 67: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
+	13, // 68: tiffin.v1.SandboxService.ListEnded:output_type -> tiffin.v1.ListEndedResponse
+	16, // 69: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
+	18, // 70: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
+	20, // 71: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
+	22, // 72: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
+	24, // 73: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
+	26, // 74: tiffin.v1.SandboxService.Stop:output_type -> tiffin.v1.StopResponse
+	28, // 75: tiffin.v1.SandboxService.Wake:output_type -> tiffin.v1.WakeResponse
+	30, // 76: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
+	32, // 77: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
+	34, // 78: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
+	36, // 79: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
+	39, // 80: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
+	41, // 81: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
+	43, // 82: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
+	45, // 83: tiffin.v1.SandboxService.GetDiskUsage:output_type -> tiffin.v1.GetDiskUsageResponse
+	48, // 84: tiffin.v1.SandboxService.Prune:output_type -> tiffin.v1.PruneResponse
+	65, // [65:85] is the sub-list for method output_type
+	45, // [45:65] is the sub-list for method input_type
+	45, // [45:45] is the sub-list for extension type_name
+	45, // [45:45] is the sub-list for extension extendee
+	0,  // [0:45] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_sandbox_proto_init() }
@@ -2492,7 +3367,7 @@ func file_tiffin_v1_sandbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_sandbox_proto_rawDesc), len(file_tiffin_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   42,
+			NumMessages:   57,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

@@ -29,12 +29,24 @@ from ._errors import (
     PausedError,
     PermissionDeniedError,
     ProtocolError,
+    StoppedError,
     TiffinError,
     TimedOutError,
     UnavailableError,
     UnsupportedError,
 )
-from ._file_types import Change, FileEvent, FileInfo, GlobResult, Match, SearchResult, Snapshot, Volume
+from ._file_types import (
+    Change,
+    DiskUsage,
+    FileEvent,
+    FileInfo,
+    GlobResult,
+    Match,
+    SearchResult,
+    Snapshot,
+    Usage,
+    Volume,
+)
 from ._sync.client import Client
 from ._sync.code import Code
 from ._sync.commands import Commands
@@ -44,6 +56,7 @@ from ._sync.sandbox import Sandbox
 from ._types import (
     Chunk,
     CommandOptions,
+    End,
     Event,
     Exit,
     Info,
@@ -58,6 +71,7 @@ from ._types import (
     Result,
     Secret,
     Spec,
+    Stop,
     TerminalSize,
 )
 
@@ -77,7 +91,9 @@ __all__ = [
     "CommandOptions",
     "Commands",
     "ContextInfo",
+    "DiskUsage",
     "Display",
+    "End",
     "Event",
     "Execution",
     "ExistsError",
@@ -114,10 +130,13 @@ __all__ = [
     "Secret",
     "Snapshot",
     "Spec",
+    "Stop",
+    "StoppedError",
     "TerminalSize",
     "TiffinError",
     "TimedOutError",
     "UnavailableError",
     "UnsupportedError",
+    "Usage",
     "Volume",
 ]

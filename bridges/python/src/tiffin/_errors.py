@@ -26,7 +26,7 @@ class TiffinError(Exception):
         self.hint = hint
         """What to do about it. It may be empty."""
         self.out_of_memory = out_of_memory
-        """Says that the sandbox is lost because it ran out of memory."""
+        """Says that the sandbox has stopped or is lost because it ran out of memory."""
 
 
 class NotFoundError(TiffinError):
@@ -69,6 +69,12 @@ class LostError(TiffinError):
     """A sandbox that has ended, and its files and processes with it."""
 
     code = "lost"
+
+
+class StoppedError(TiffinError):
+    """A call that was cut short because the sandbox stopped. Its files are kept, and the next call wakes it."""
+
+    code = "stopped"
 
 
 class PausedError(TiffinError):

@@ -91,3 +91,27 @@ class Volume:
 
     name: str
     created_at: datetime | None
+
+
+@dataclass(frozen=True)
+class Usage:
+    """The disk space that one thing takes."""
+
+    kind: Literal["sandbox", "snapshot", "setup", "volume", "trail"]
+    id: str
+    """That of the snapshot, or of the sandbox that the files or the trail belong to."""
+    name: str
+    size_bytes: int
+    incomplete: bool
+    """Says that the size leaves out what the backend cannot measure."""
+    unused: bool
+    """Says that `Client.prune` would delete it."""
+
+
+@dataclass(frozen=True)
+class DiskUsage:
+    """What an API key stores, largest first. A quota of zero is none."""
+
+    items: list[Usage]
+    used_bytes: int
+    quota_bytes: int

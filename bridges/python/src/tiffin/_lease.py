@@ -1,4 +1,4 @@
-"""Keeps held sandboxes from expiring.
+"""Keeps held sandboxes from stopping for want of use.
 
 One thread serves both SDKs, so that neither a blocked event loop nor a program that
 is busy elsewhere loses its sandbox.
@@ -8,7 +8,6 @@ import contextlib
 import threading
 import time
 import weakref
-from datetime import UTC, datetime
 
 from ._endpoint import Endpoint
 from ._errors import LostError, NotFoundError, TiffinError
@@ -16,9 +15,8 @@ from ._gen.sandbox_pb import KeepAliveRequest
 from ._sync.api import Api
 from ._types import Info
 
-# The longest wait before the first call, which allows for a server whose clock
-# differs, and the wait after a failure.
-_SOON = 2.0
+# The wait before the first call, whose reply says when to make the next, and after a failure.
+_SOON = 1.0
 
 
 class Lease:
@@ -26,9 +24,8 @@ class Lease:
 
     def __init__(self, endpoint: Endpoint, info: Info) -> None:
         self._endpoint, self._id = endpoint, info.id
-        self.due = time.monotonic()
-        if info.auto_renew and info.expires_at:
-            self.due += min(_SOON, (info.expires_at - datetime.now(UTC)).total_seconds() / 2)
+        self.due = time.monotonic() + _SOON
+        if info.auto_renew:
             _keeper.add(self)
 
     def release(self) -> None:

@@ -50,6 +50,8 @@ class Secret:
 class Spec(TypedDict, total=False):
     """The options of `Sandbox.create`. The server's configuration bounds them."""
 
+    name: str
+    """Works wherever an id does. Lower-case letters and digits, with ".", "_" or "-" between."""
     image: str
     """An image's reference, or a snapshot's id or name."""
     setup: str
@@ -61,9 +63,15 @@ class Spec(TypedDict, total=False):
     mounts: Sequence[Mount]
     limits: Limits
     ttl: float
-    """A fixed lifetime. Without it, the sandbox lives for as long as a handle holds it."""
+    """A fixed lifetime. Without it, the sandbox runs while it is used or held, and then stops."""
     no_expiry: bool
+    on_expiry: Literal["end", "stop", "pause"]
+    """What happens when `ttl` runs out. The default is "end", which deletes the files."""
     idle_timeout: float
+    """Stops the sandbox once it has not been in use for this long, even if a handle holds it."""
+    keep: float
+    """How long it may stay stopped before it ends. The default is 7 days, or for ever if it has a name."""
+    keep_forever: bool
     network: Network
     secrets: Sequence[Secret]
     entrypoint: Sequence[str]
@@ -75,13 +83,42 @@ class Spec(TypedDict, total=False):
 
 
 @dataclass(frozen=True)
+class Stop:
+    """When and why a sandbox stopped."""
+
+    at: datetime
+    reason: str
+    out_of_memory: bool
+
+
+@dataclass(frozen=True)
+class End:
+    """When and why a sandbox ended."""
+
+    id: str
+    labels: dict[str, str]
+    at: datetime
+    reason: str
+    killed: bool
+    """Says that somebody asked for it."""
+
+
+@dataclass(frozen=True)
 class Info:
     """Describes a sandbox."""
 
     id: str
+    name: str
     backend: str
     image: str
     paused: bool
+    stopped: bool
+    """A stopped sandbox has its files and no processes. Any call that needs its machine wakes it."""
+    last_stop: Stop | None
+    keep_until: datetime | None
+    """When a stopped sandbox ends unless it is woken."""
+    survives_crash: bool
+    """Says that the files would outlast a crash or a restart of the host. If not, only a stop keeps them."""
     workdir: str
     user: str
     labels: dict[str, str]
@@ -92,6 +129,7 @@ class Info:
     """Those of the limits that the workload really cannot exceed."""
     created_at: datetime
     expires_at: datetime | None
+    on_expiry: Literal["end", "stop", "pause"]
     auto_renew: bool
     idle_timeout: float | None
     network: Network | None

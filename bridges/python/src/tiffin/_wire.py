@@ -11,9 +11,9 @@ from protobuf.wkt import Duration, Timestamp
 
 from ._code_types import CellError
 from ._errors import ProtocolError, invalid_option
-from ._file_types import FileInfo, Match
+from ._file_types import FileInfo, Match, Usage
 from ._gen import code_pb, command_pb, file_pb, sandbox_pb
-from ._types import CommandOptions, Exit, Limits, Mount, Network, Refusal, Secret, Spec
+from ._types import CommandOptions, Exit, Limits, Mount, Network, Refusal, Secret, Spec, Stop
 
 T = TypeVar("T")
 
@@ -27,6 +27,8 @@ _NESTED: dict[type, type] = {
     sandbox_pb.Limits: Limits,
     sandbox_pb.Network: Network,
     sandbox_pb.Secret: Secret,
+    sandbox_pb.Stop: Stop,
+    sandbox_pb.Usage: Usage,
 }
 
 
@@ -107,6 +109,7 @@ def _mount(index: int, mount: Mount) -> sandbox_pb.Mount:
 def create_request(spec: Spec) -> sandbox_pb.CreateRequest:
     _check_names(spec, Spec)
     return sandbox_pb.CreateRequest(
+        name=spec.get("name", ""),
         image=spec.get("image", ""),
         setup=spec.get("setup", ""),
         workdir=spec.get("workdir", ""),
@@ -117,6 +120,9 @@ def create_request(spec: Spec) -> sandbox_pb.CreateRequest:
         limits=sandbox_pb.Limits(**vars(spec["limits"])) if "limits" in spec else None,
         ttl=duration("ttl", spec.get("ttl")),
         no_expiry=spec.get("no_expiry", False),
+        on_expiry=spec.get("on_expiry", ""),
+        keep=duration("keep", spec.get("keep")),
+        keep_forever=spec.get("keep_forever", False),
         idle_timeout=duration("idle_timeout", spec.get("idle_timeout")),
         network=network(spec["network"]) if "network" in spec else None,
         secrets=[_secret(index, secret) for index, secret in enumerate(spec.get("secrets", ()))],

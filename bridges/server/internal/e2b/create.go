@@ -23,6 +23,8 @@ const (
 	templateLabel = ownLabels + "template"
 	portsLabel    = ownLabels + "ports"   // publicPorts, or absent
 	requestLabel  = ownLabels + "request" // the digest of a create that may be repeated
+	// resumeLabel is on a sandbox that traffic resumes, and holds the timeout that it then gets.
+	resumeLabel = ownLabels + "auto-resume"
 
 	labelsVersion = "1"
 	publicPorts   = "public"
@@ -58,9 +60,14 @@ type createRequest struct {
 	// MCP is refused by name, since an empty object asks for a server there.
 	MCP map[string]any `json:"mcp"`
 
-	// Every sandbox is secure, and AutoPauseMemory means nothing without autoPause.
-	Secure          bool `json:"secure"`
-	AutoPauseMemory bool `json:"autoPauseMemory"`
+	AutoPause       bool  `json:"autoPause"`
+	AutoPauseMemory *bool `json:"autoPauseMemory"`
+	AutoResume      struct {
+		Enabled bool `json:"enabled"`
+	} `json:"autoResume"`
+
+	// Every sandbox is secure.
+	Secure bool `json:"secure"`
 }
 
 // An access is what a client needs to use a sandbox.
@@ -119,6 +126,7 @@ func (h *Handler) create(c *call) error {
 // specOf returns the sandbox that a request asks for, but for its image.
 func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 	spec = core.Spec{
+		Keep:   core.KeepForever, // E2B keeps a paused sandbox until it is killed.
 		Env:    req.Env,
 		Labels: map[string]string{versionLabel: labelsVersion, templateLabel: req.Template},
 		Limits: core.Limits{CPUs: float64(req.CPUs), Memory: int64(req.MemoryMB) << 20},
@@ -141,6 +149,15 @@ func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 	}
 	if spec.TTL, err = h.firstTTL(req.Timeout); err != nil {
 		return spec, err
+	}
+	switch {
+	case req.AutoPause && isFalse(req.AutoPauseMemory):
+		spec.OnExpiry = core.Stopped
+	case req.AutoPause:
+		spec.OnExpiry = core.Paused
+	}
+	if req.AutoResume.Enabled {
+		spec.Labels[resumeLabel] = spec.TTL.String()
 	}
 	spec.Network, err = req.Network.policy(req.Internet, h.opts.PublicNetwork)
 	return spec, err
@@ -177,11 +194,11 @@ func launch(c *call, spec core.Spec) (string, error) {
 	return sb.ID(), nil
 }
 
-// launchOnce is launch, unless the same request has made a sandbox that still lives.
+// launchOnce is launch, unless the same request has made a sandbox that has not ended.
 func (h *Handler) launchOnce(c *call, spec core.Spec) (string, error) {
 	digest := spec.Labels[requestLabel]
 	id, err, _ := h.creating.Do(digest, func() (any, error) {
-		switch made, err := c.keeper().List(c.ctx, map[string]string{requestLabel: digest}); {
+		switch made, err := c.keeper().ListAll(c.ctx, map[string]string{requestLabel: digest}); {
 		case err != nil:
 			return "", err
 		case len(made) > 0:

@@ -77,7 +77,7 @@ func New(opts compat.Options, cfg Config) *Handler {
 		"POST /sandboxes/{id}/connect":    h.connect,
 		"POST /v2/sandboxes/{id}/connect": h.connect,
 		"POST /sandboxes/{id}/timeout":    setTimeout,
-		"POST /sandboxes/{id}/pause":      h.pause,
+		"POST /sandboxes/{id}/pause":      pause,
 		"POST /sandboxes/{id}/fork":       h.fork,
 		"PUT /sandboxes/{id}/network":     h.setNetwork,
 		"GET /sandboxes/{id}/metrics":     measure,
@@ -212,7 +212,8 @@ func (h *Handler) answer(pattern string, status func(error) int, serve route) ht
 	})
 }
 
-// running gives an inner route its sandbox. As on E2B, one that is paused is not there.
+// running gives an inner route its sandbox. As on E2B, one that is paused is not there,
+// unless it has autoResume.
 func running(serve route) route {
 	return func(c *call) error {
 		sb, info, err := c.open()
@@ -221,8 +222,11 @@ func running(serve route) route {
 			return fault.Mark(core.ErrLost, err)
 		case err != nil:
 			return err
-		case info.State == core.Paused:
+		case isPaused(info) && c.r.URL.Path == "/health": // Asking whether it runs is no traffic.
 			return core.ErrPaused
+		}
+		if err := resumeForTraffic(c.ctx, sb, info); err != nil {
+			return err
 		}
 		c.sb = sb
 		return serve(c)
@@ -236,7 +240,7 @@ func (c *call) open() (*core.Sandbox, core.Info, error) {
 		return nil, core.Info{}, err
 	}
 	info, err := c.keeper().Info(c.ctx, sb)
-	if err == nil && info.Labels[versionLabel] != labelsVersion {
+	if err == nil && (info.ID != c.id || info.Labels[versionLabel] != labelsVersion) {
 		err = errForeign
 	}
 	return sb, info, err

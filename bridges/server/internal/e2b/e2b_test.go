@@ -87,7 +87,7 @@ func TestBounds(t *testing.T) {
 	own := "/sandboxes/" + sb.ID
 	r.control("GET "+own, "").is(http.StatusOK, `"allowInternetAccess":false`, `"allowPublicTraffic":false`)
 	r.control("POST "+own+"/connect", `{"timeout": 300}`).is(http.StatusOK)
-	r.control("POST "+own+"/timeout", `{"timeout": 300}`).refused(http.StatusBadRequest, "may not live past")
+	r.control("POST "+own+"/timeout", `{"timeout": 300}`).is(http.StatusNoContent)
 	r.control("PUT "+own+"/network", `{"allow_internet_access": true}`).refused(http.StatusForbidden, "allow.public_network")
 	r.control("PUT "+own+"/network", `{"allowOut": ["listed.example"]}`).is(http.StatusNoContent)
 	r.control("POST "+own+"/pause", "").is(http.StatusNoContent)
@@ -107,8 +107,6 @@ func TestBounds(t *testing.T) {
 func TestRefusals(t *testing.T) {
 	r := newRig(t)
 	for fields, text := range map[string]string{
-		`"autoPause": true`:                                            "call pause",
-		`"autoResume": {"enabled": true}`:                              "autoResume",
 		`"volumeMounts": [{"name": "a", "path": "/a"}]`:                "volumeMounts",
 		`"mcp": {"search": {}}`:                                        "mcp",
 		`"inventedLater": 1`:                                           "inventedLater",
@@ -134,7 +132,6 @@ func TestRefusals(t *testing.T) {
 
 	sb := r.create(`"autoPause": false, "autoResume": {"enabled": false}, "mcp": null, "volumeMounts": [],`)
 	own := "POST /sandboxes/" + sb.ID
-	r.control(own+"/pause", `{"memory": false}`).refused(http.StatusNotImplemented, "snapshot")
 	r.control(own+"/snapshots", `{"memory": true}`).refused(http.StatusNotImplemented, "no memory")
 	r.control(own+"/connect", `{"cpuCount": 4}`).refused(http.StatusNotImplemented, "cpuCount")
 	for _, route := range []string{"GET /v2/sandboxes", "GET /snapshots", "DELETE /sandboxes/" + sb.ID, own + "/pause"} {

@@ -48,6 +48,7 @@ var outcomes = []outcome{
 	{compat.ErrTooLarge, http.StatusRequestEntityTooLarge, http.StatusRequestEntityTooLarge,
 		connect.CodeResourceExhausted},
 	{core.ErrLost, http.StatusNotFound, http.StatusBadGateway, connect.CodeUnavailable},
+	{core.ErrStopped, http.StatusConflict, http.StatusBadGateway, connect.CodeUnavailable},
 	{core.ErrPaused, http.StatusConflict, http.StatusBadGateway, connect.CodeUnavailable},
 	{core.ErrInvalid, http.StatusBadRequest, http.StatusBadRequest, connect.CodeInvalidArgument},
 	{core.ErrNotFound, http.StatusNotFound, http.StatusNotFound, connect.CodeNotFound},

@@ -60,8 +60,15 @@ func FuzzRoutes(f *testing.F) {
 		f.Add(uint8(i), seed.query, seed.body)
 	}
 	bounds := fleet.Bounds{Images: []string{"host"}, MaxSandboxes: 3, MaxSnapshots: 2}
+	client := testrig.Client(f)
+	opts := core.Options{Backend: client.Backend(), Home: client.Home(), Logger: slog.New(slog.DiscardHandler)}
+	sandboxes, err := fleet.Open(f.Context(), opts, bounds)
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer sandboxes.Close()
 	var keys keyring.Ring
-	keys.Add("key", fleet.New(testrig.Client(f), bounds, slog.New(slog.DiscardHandler)).Tenant("tenant"))
+	keys.Add("key", sandboxes.Tenant("tenant"))
 	var outcome *connect.Error
 	h := New(compat.Options{Keys: keys, Observe: func(_ context.Context, _ string, _ time.Duration, err *connect.Error) { outcome = err }}, Config{})
 	var id string

@@ -15,9 +15,7 @@ import (
 
 // alternatives says what to do about the fields that are most often refused.
 var alternatives = map[string]string{
-	"autoPause":  "call pause before the timeout",
-	"autoResume": "call connect to resume",
-	"rules":      "use Tiffin's own API, whose secrets put a credential in requests",
+	"rules": "use Tiffin's own API, whose secrets put a credential in requests",
 }
 
 // unmarshal reads a request into a pointer to a struct. A field that the struct lacks

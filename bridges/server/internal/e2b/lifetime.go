@@ -3,7 +3,6 @@ package e2b
 import (
 	"context"
 	"errors"
-	"math"
 	"net/http"
 	"slices"
 	"time"
@@ -12,16 +11,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
-const (
-	defaultTTL = 5 * time.Minute
-	// slack keeps a deadline within the sandbox's lifetime while the renewal is under way.
-	slack   = 5 * time.Second
-	forever = time.Duration(math.MaxInt64)
-)
-
-// errReboot refuses to drop a paused sandbox's memory.
-var errReboot = fault.Unsupported.Errorf(
-	"a paused sandbox keeps its processes in Tiffin: for its files alone, take a snapshot")
+const defaultTTL = 5 * time.Minute
 
 // ttlOf converts a timeout in seconds, which may be absent.
 func ttlOf(timeout *int32) (time.Duration, error) {
@@ -52,20 +42,38 @@ func (h *Handler) firstTTL(timeout *int32) (time.Duration, error) {
 	}
 }
 
-// renew sets a sandbox's deadline to ttl from now, or to the end of its lifetime if
-// that is sooner. Unless exact, it never brings the deadline forward.
-func (h *Handler) renew(ctx context.Context, sb *core.Sandbox, info core.Info, ttl time.Duration, exact bool) error {
-	if h.opts.Lifetime > 0 {
-		ttl = min(ttl, time.Until(info.CreatedAt.Add(h.opts.Lifetime))-slack)
+// isPaused reports whether E2B would call a sandbox paused. One that has stopped is, with
+// its files and without its processes.
+func isPaused(info core.Info) bool { return info.State != core.Running }
+
+// resume lets a paused sandbox run for ttl.
+func resume(ctx context.Context, sb *core.Sandbox, ttl time.Duration) error {
+	ctx = context.WithoutCancel(ctx) // Half of this would be a sandbox that runs with no deadline.
+	if err := sb.Resume(ctx); err != nil {
+		return err
 	}
-	if ttl < time.Millisecond || !exact && (info.ExpiresAt.IsZero() || ttl <= time.Until(info.ExpiresAt)) {
+	// The deadline comes last, so that one that cannot be woken does not expire.
+	if _, err := sb.Renew(ctx, ttl); err != nil {
+		return errors.Join(err, sb.Pause(ctx))
+	}
+	return nil
+}
+
+// resumeForTraffic resumes a paused sandbox that has autoResume. For any other that is
+// paused, the error is of class ErrPaused. One that stopped while its timeout ran, as at
+// a restart of the host, was never paused by its user, so it wakes either way.
+func resumeForTraffic(ctx context.Context, sb *core.Sandbox, info core.Info) error {
+	if !isPaused(info) {
 		return nil
 	}
-	if ttl == forever {
-		ttl = core.NoExpiry
+	if info.State == core.Stopped && info.ExpiresAt.After(time.Now()) {
+		return sb.Start(ctx)
 	}
-	_, err := sb.Renew(ctx, ttl)
-	return err
+	ttl, err := time.ParseDuration(info.Labels[resumeLabel])
+	if err != nil {
+		return core.ErrPaused
+	}
+	return resume(ctx, sb, max(ttl, defaultTTL))
 }
 
 func (h *Handler) connect(c *call) error {
@@ -84,17 +92,20 @@ func (h *Handler) connect(c *call) error {
 	if err != nil {
 		return err
 	}
-	status, paused := http.StatusOK, info.State == core.Paused
+	status := http.StatusOK
 	switch {
-	case paused && isFalse(req.Memory):
-		return errReboot
-	case paused && ttl < time.Second:
+	case isPaused(info) && ttl < time.Second:
 		return fault.Invalid.Errorf("timeout: a sandbox that resumes needs at least one second")
-	}
-	// The deadline first: a sandbox must not run on with the one that it had while paused.
-	err = h.renew(c.ctx, sb, info, ttl, paused)
-	if err == nil && paused {
-		status, err = http.StatusCreated, sb.Resume(c.ctx)
+	case isPaused(info):
+		status = http.StatusCreated
+		if isFalse(req.Memory) {
+			err = sb.Stop(c.ctx)
+		}
+		if err == nil {
+			err = resume(c.ctx, sb, ttl)
+		}
+	case !info.ExpiresAt.IsZero() && ttl > time.Until(info.ExpiresAt): // It never shortens the timeout.
+		_, err = sb.Renew(c.ctx, ttl)
 	}
 	if err != nil {
 		return err
@@ -117,7 +128,7 @@ func setTimeout(c *call) error {
 	switch {
 	case err != nil:
 		return err
-	case info.State == core.Paused:
+	case isPaused(info) && !info.ExpiresAt.After(time.Now()):
 		return core.ErrPaused
 	}
 	if _, err := sb.Renew(c.ctx, ttl); err != nil {
@@ -126,8 +137,8 @@ func setTimeout(c *call) error {
 	return c.reply(http.StatusNoContent, nil)
 }
 
-// pause also lifts the timeout, as far as the server's limit allows.
-func (h *Handler) pause(c *call) error {
+// pause also lifts the timeout.
+func pause(c *call) error {
 	var req struct {
 		Memory *bool `json:"memory"`
 		// A pause here always needs the guest.
@@ -136,22 +147,24 @@ func (h *Handler) pause(c *call) error {
 	if err := c.decode(&req); err != nil {
 		return err
 	}
-	if isFalse(req.Memory) {
-		return errReboot
-	}
 	sb, info, err := c.open()
 	switch {
 	case err != nil:
 		return err
-	case info.State == core.Paused:
+	case isPaused(info) && !info.ExpiresAt.After(time.Now()):
 		return core.ErrPaused
 	}
-	ctx := context.WithoutCancel(c.ctx) // half of this would be a paused sandbox that expires
+	ctx := context.WithoutCancel(c.ctx) // Half of this would be a paused sandbox that expires.
 	if err := sb.Pause(ctx); err != nil {
 		return err
 	}
-	if err := h.renew(ctx, sb, info, forever, false); err != nil {
+	if _, err := sb.Renew(ctx, core.NoExpiry); err != nil {
 		return errors.Join(err, sb.Resume(ctx))
+	}
+	if isFalse(req.Memory) {
+		if err := sb.Stop(ctx); err != nil {
+			return err
+		}
 	}
 	return c.reply(http.StatusNoContent, nil)
 }

@@ -47,20 +47,32 @@ type detail struct {
 
 func (h *Handler) describe(info core.Info) detail {
 	d := detail{
-		identity: h.identify(info.ID, info.Labels), State: info.State,
+		identity: h.identify(info.ID, info.Labels), State: stateOf(info),
 		StartedAt: info.CreatedAt.UTC(), EndAt: info.ExpiresAt.UTC(),
 		CPUs: cpuCount(info), MemoryMB: info.Limits.Memory >> 20, DiskMB: info.Limits.Disk >> 20,
 		Metadata: maps.Clone(info.Labels), Internet: info.Network.Public,
 	}
 	maps.DeleteFunc(d.Metadata, func(key, _ string) bool { return fleet.IsReserved(key) })
-	d.Network.egress, d.Network.PublicPorts, d.Lifecycle.OnTimeout = egressOf(info.Network), h.isPublic(info), "kill"
+	d.Network.egress, d.Network.PublicPorts = egressOf(info.Network), h.isPublic(info)
+	d.Lifecycle.OnTimeout, d.Lifecycle.AutoResume = "kill", info.Labels[resumeLabel] != ""
+	if info.OnExpiry != "" {
+		d.Lifecycle.OnTimeout = "pause"
+	}
 	switch {
 	case info.ExpiresAt.IsZero():
 		d.EndAt = d.StartedAt.AddDate(100, 0, 0)
-	case info.State == core.Paused:
+	case isPaused(info) && info.OnExpiry == "":
 		d.ExpiresAt = new(d.EndAt)
 	}
 	return d
+}
+
+// stateOf returns one of E2B's two states.
+func stateOf(info core.Info) core.State {
+	if isPaused(info) {
+		return core.Paused
+	}
+	return core.Running
 }
 
 func cpuCount(info core.Info) int { return cmp.Or(int(math.Ceil(info.Limits.CPUs)), runtime.NumCPU()) }
@@ -78,7 +90,7 @@ func (c *call) sandboxes(labels map[string]string) ([]core.Info, error) {
 	all := map[string]string{}
 	maps.Copy(all, labels)
 	all[versionLabel] = labelsVersion
-	return c.keeper().List(c.ctx, all)
+	return c.keeper().ListAll(c.ctx, all)
 }
 
 func (h *Handler) list(c *call) error {
@@ -108,7 +120,7 @@ func (h *Handler) list(c *call) error {
 		return err
 	}
 	infos = slices.DeleteFunc(infos, func(info core.Info) bool {
-		return info.CreatedAt.Before(after) || len(states) > 0 && !slices.Contains(states, string(info.State))
+		return info.CreatedAt.Before(after) || len(states) > 0 && !slices.Contains(states, string(stateOf(info)))
 	})
 	return replyPage(c, infos, func(info core.Info) string { return position(info.CreatedAt, info.ID) }, h.describe)
 }

@@ -33,19 +33,18 @@ func (h *Handler) ServePort(w http.ResponseWriter, r *http.Request, id string, p
 	}
 	c := &call{ctx: r.Context(), key: owner, id: id}
 	sb, info, err := c.open()
-	if err == nil && info.State == core.Paused {
-		err = core.ErrPaused
-	}
 	switch {
 	case errors.Is(err, errForeign):
 		return false
-	case err != nil && !errors.Is(err, core.ErrPaused): // the reason is not for a stranger
+	case err != nil: // the reason is not for a stranger
 		refuse(w, http.StatusBadGateway, "the sandbox was not found")
 	case !h.isPublic(info) && h.opts.Keys.FindToken(trafficPurpose, id, r.Header.Get(trafficHeader)) == nil:
 		refuse(w, http.StatusForbidden, "this port needs the sandbox's trafficAccessToken in the header "+trafficHeader)
-	case err != nil:
-		refuse(w, http.StatusBadGateway, c.explain(err).Error())
 	default:
+		if err := resumeForTraffic(c.ctx, sb, info); err != nil {
+			refuse(w, http.StatusBadGateway, c.explainToVisitor(err))
+			return true
+		}
 		h.opts.Keys.Strip(r.Header, id, accessPurpose, trafficPurpose)
 		proxy := webguard.Proxy(sb, port)
 		proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
@@ -55,4 +54,12 @@ func (h *Handler) ServePort(w http.ResponseWriter, r *http.Request, id string, p
 		proxy.ServeHTTP(w, r)
 	}
 	return true
+}
+
+// explainToVisitor says why a sandbox does not run, without the server's own affairs.
+func (c *call) explainToVisitor(err error) string {
+	if errors.Is(err, core.ErrPaused) {
+		return c.explain(err).Error()
+	}
+	return "the sandbox is paused, and could not be resumed"
 }

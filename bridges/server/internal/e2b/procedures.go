@@ -119,4 +119,6 @@ func (codec) Unmarshal(data []byte, message any) error {
 }
 
 // gone reports whether err is about the sandbox, and not about what was asked of it.
-func gone(err error) bool { return errors.Is(err, core.ErrLost) || errors.Is(err, core.ErrUnavailable) }
+func gone(err error) bool {
+	return errors.Is(err, core.ErrLost) || errors.Is(err, core.ErrStopped) || errors.Is(err, core.ErrUnavailable)
+}

@@ -7,6 +7,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -24,7 +25,8 @@ var storedNames = regexp.MustCompile(`^(t[0-9a-f]{12}-[nu]\..+|setup-[0-9a-f]{16
 // keys of the server's configuration.
 type Bounds struct {
 	// Private is for a server that one program starts for itself. It lifts the bounds
-	// on images, host paths and network, and a sandbox with no TTL ends with the server.
+	// on images, host paths and network, and a sandbox with no TTL ends with the server,
+	// or stops if it has a name or labels.
 	Private bool
 
 	// DefaultImage is empty for the backend's.
@@ -39,6 +41,12 @@ type Bounds struct {
 	MaxSandboxes, MaxSandboxesPerKey int
 	// These are for each tenant.
 	MaxSnapshots, MaxVolumes int
+	MaxStorage               int64
+
+	// Reserve is the room on the state folder's disk that no tenant may take.
+	Reserve int64
+	// Lifetime bounds each run of a sandbox.
+	Lifetime time.Duration
 }
 
 // A HostPath is a folder or file that tenants may mount. Unless it is Writable, so
@@ -53,7 +61,7 @@ type HostPath struct {
 func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err error) {
 	b := &t.fleet.bounds
 	backend := t.fleet.client.Capabilities()
-	spec.Ephemeral = b.Private && spec.TTL == 0
+	spec.Ephemeral, spec.StopOnClose = b.ownership(spec)
 	if spec.Labels, err = t.label(spec.Labels); err != nil {
 		return spec, err
 	}
@@ -80,11 +88,26 @@ func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err er
 			return spec, err
 		}
 	}
-	if !b.Private { // A private server shares its set-up results with its user's other programs.
-		spec.Tenant = core.Tenant(t.prefix)
-	}
+	spec.Tenant = t.inCore()
 	err = b.admitNetwork(&spec)
 	return spec, err
+}
+
+// ownership says whether a new sandbox ends or stops with the server. The labels are the
+// client's own.
+func (b *Bounds) ownership(spec core.Spec) (ephemeral, stopOnClose bool) {
+	isOwned := b.Private && spec.TTL == 0
+	isKept := spec.Name != "" || len(spec.Labels) > 0 || spec.Keep != 0
+	return isOwned && !isKept, isOwned && isKept
+}
+
+// inCore returns what core calls the tenant. A private server shares its names and its
+// set-up results with its user's other programs.
+func (t *Tenant) inCore() core.Tenant {
+	if t.fleet.bounds.Private {
+		return ""
+	}
+	return core.Tenant(t.prefix)
 }
 
 // imageOr fills in the default image. Where that is the host image it names it, since

@@ -6,16 +6,17 @@ import (
 	"context"
 	"errors"
 	"log/slog"
+	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 const (
 	reconcileInterval = 15 * time.Second
+	sweepInterval     = time.Minute
 	// remembered is how long a tenant is still told why its sandbox ended.
 	remembered    = time.Hour
 	maxRemembered = 1000 // This many ended sandboxes have an audit trail.
@@ -27,89 +28,132 @@ type Fleet struct {
 	bounds Bounds
 	logger *slog.Logger
 	pools  []pool
+	slots  *slots
+	meter  meter
 
 	volumes sync.Mutex  // held while one is made
 	counted atomic.Bool // whether members has had an earlier server's sandboxes
 
-	mu       sync.Mutex // guards the fields below, and each member's ended
-	members  map[string]*member
-	retired  []*member      // the members that have ended, in that order
-	creating map[string]int // by tenant
-	saving   map[string]int // snapshots being taken, by tenant
+	mu      sync.Mutex // guards the fields below, and each member's ended
+	members map[string]*member
+	retired []*member      // the members that have ended, in that order
+	saving  map[string]int // snapshots being taken, by tenant
 }
 
-// A member is a sandbox of some tenant.
-type member struct {
-	id, tenant string
-	added      time.Time
-	ended      time.Time // zero while it lives
-
-	mu  sync.Mutex    // guards the fields below
-	sb  *core.Sandbox // nil until it is used
-	due time.Time     // when to keep it alive; zero is at once
+// Open opens a client, and returns its fleet. The caller must close that.
+func Open(ctx context.Context, opts core.Options, bounds Bounds) (*Fleet, error) {
+	f := &Fleet{bounds: bounds, logger: opts.Logger, members: make(map[string]*member), saving: make(map[string]int)}
+	opts.ManualKeepAlive = true
+	opts.MaxLifetime = bounds.Lifetime
+	opts.Admit = f.admitWake
+	opts.AdmitWrite = f.admitWrite
+	client, err := core.Open(ctx, opts)
+	if err != nil {
+		return nil, err
+	}
+	f.client = client
+	f.slots = &slots{dir: filepath.Join(client.Home(), "server", "running"), client: client, bounds: &f.bounds}
+	return f, nil
 }
 
-// New returns the fleet of a client that has ManualKeepAlive.
-func New(client *core.Client, bounds Bounds, logger *slog.Logger) *Fleet {
-	return &Fleet{
-		client: client, bounds: bounds, logger: logger,
-		members: make(map[string]*member), creating: make(map[string]int), saving: make(map[string]int),
+// Client returns the fleet's client, which knows no tenants.
+func (f *Fleet) Client() *core.Client { return f.client }
+
+// Close kills the sandboxes that wait in pools, and closes the client. A private server
+// also stops the sandboxes with no TTL that it has made or woken, and that are kept.
+func (f *Fleet) Close() error {
+	for _, p := range f.pools {
+		_ = p.Close() // The pool logs what it cannot kill.
+	}
+	// They stop all at once, since the program that comes next may be about to use one.
+	var stopping sync.WaitGroup
+	f.mu.Lock()
+	for _, m := range f.members {
+		if m.ended.IsZero() && m.stopsWithServer.Load() {
+			stopping.Go(func() { f.stopWithServer(context.Background(), m) })
+		}
+	}
+	f.mu.Unlock()
+	stopping.Wait()
+	return f.client.Close()
+}
+
+func (f *Fleet) stopWithServer(ctx context.Context, m *member) {
+	sb, err := m.handle(ctx, f.client)
+	if err != nil {
+		return // It has ended, or will stop once it is idle.
+	}
+	info, err := sb.Info(ctx)
+	if err == nil && info.AutoRenew {
+		err = f.client.Stop(ctx, m.id, "the program that used it ended")
+	}
+	if err != nil && !isGone(err) {
+		f.logger.Warn("cannot stop a sandbox", "id", m.id, "error", err)
 	}
 }
 
-// Run takes up the sandboxes of an earlier server, and lets go of those that end,
-// until ctx does.
+// Run takes up the sandboxes of an earlier server, lets go of those that end, and holds
+// the tenants to their quotas, until ctx ends.
 func (f *Fleet) Run(ctx context.Context) {
+	var tasks sync.WaitGroup
+	defer tasks.Wait()
+	tasks.Go(func() { f.repeat(ctx, reconcileInterval, "cannot list sandboxes", f.reconcile) })
+	if f.bounds.boundsStorage() {
+		tasks.Go(func() { f.repeat(ctx, storagePollInterval, "cannot measure the disk", f.watchStorage) })
+	}
+	if !f.bounds.Private { // Each create sweeps if that is due, which is enough for a short life.
+		tasks.Go(func() { f.repeat(ctx, sweepInterval, "cannot sweep", f.sweep) })
+	}
+}
+
+// repeat calls task now and after each interval, until ctx ends.
+func (f *Fleet) repeat(ctx context.Context, interval time.Duration, failure string, task func(context.Context) error) {
 	for {
-		if err := f.reconcile(ctx); err != nil && ctx.Err() == nil {
-			f.logger.Warn("cannot list sandboxes", "error", err)
+		wait := interval
+		if err := task(ctx); err != nil && ctx.Err() == nil {
+			f.logger.Warn(failure, "error", err)
+			wait = max(interval, reconcileInterval)
 		}
 		select {
 		case <-ctx.Done():
 			return
-		case <-time.After(reconcileInterval):
+		case <-time.After(wait):
 		}
 	}
 }
 
-// Count returns how many sandboxes live.
-func (f *Fleet) Count() int {
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	all, _ := f.count("")
-	return all
+// sweep ends the sandboxes that have been stopped for too long, and saves the files of
+// those that have stopped on a machine with no lasting disk.
+func (f *Fleet) sweep(ctx context.Context) error {
+	_, err := f.client.Sweep(ctx)
+	return err
 }
 
-// count includes the sandboxes being made. It needs f.mu.
-func (f *Fleet) count(tenant string) (all, theirs int) {
-	for _, n := range f.creating {
-		all += n
-	}
-	theirs = f.creating[tenant]
-	for _, m := range f.members {
-		if m.ended.IsZero() {
-			all++
-			if m.tenant == tenant {
-				theirs++
-			}
-		}
-	}
-	return all, theirs
-}
+// Count returns how many sandboxes run, are paused or are being made.
+func (f *Fleet) Count() int { return len(f.slots.list()) }
 
+// reconcile brings the members into line with the sandboxes that there are.
 func (f *Fleet) reconcile(ctx context.Context) error {
 	began := time.Now()
-	infos, err := f.client.List(ctx, nil)
+	infos, err := f.client.ListAll(ctx, nil)
 	if err != nil {
 		return err
 	}
-	live := make(map[string]bool)
+	if err := f.slots.recount(ctx); err != nil {
+		return err
+	}
+	exists := make(map[string]bool)
 	for _, info := range infos {
-		if tenant := info.Labels[tenantLabel]; tenant != "" {
-			live[info.ID] = true
-			if m := f.add(info.ID, tenant, nil); needsHandle(info) {
-				_, _ = m.handle(ctx, f.client) // its next use reports a failure
-			}
+		tenant := info.Labels[tenantLabel]
+		if tenant == "" {
+			continue
+		}
+		exists[info.ID] = true
+		switch m := f.add(info.ID, tenant, nil); {
+		case info.State == core.Stopped && !f.bounds.Private: // There, a handle may own its sandbox.
+			m.closeIfUnused(began)
+		case needsHandle(info):
+			_, _ = m.handle(ctx, f.client) // Its next use reports a failure.
 		}
 	}
 	f.counted.Store(true)
@@ -117,7 +161,7 @@ func (f *Fleet) reconcile(ctx context.Context) error {
 	var gone []*member
 	f.mu.Lock()
 	for id, m := range f.members {
-		if m.ended.IsZero() && !live[id] && m.added.Before(began) {
+		if m.ended.IsZero() && !exists[id] && m.added.Before(began) {
 			gone = append(gone, m)
 		}
 	}
@@ -132,9 +176,24 @@ func (f *Fleet) reconcile(ctx context.Context) error {
 		}
 	}
 	if len(gone) > 0 {
-		_, err = f.client.Sweep(ctx)
+		return f.sweep(ctx)
 	}
-	return err
+	return nil
+}
+
+// admitWake is core's Options.Admit. A new sandbox already has its slot from launch.
+// A quota refuses no wake, since a sandbox must run for its files to be read or deleted.
+func (f *Fleet) admitWake(ctx context.Context, admission core.Admission) (done func(), err error) {
+	tenant := admission.Labels[tenantLabel]
+	if admission.IsNew || tenant == "" {
+		return func() {}, nil
+	}
+	claim, err := f.slots.claim(ctx, tenant, admission.ID)
+	if err != nil {
+		return nil, err
+	}
+	f.add(admission.ID, tenant, nil).stopsWithServer.Store(f.bounds.Private)
+	return claim.keep, nil
 }
 
 // add returns the member with an id, and adds it if it is new. sb may be nil.
@@ -150,6 +209,13 @@ func (f *Fleet) add(id, tenant string, sb *core.Sandbox) *member {
 		m.replace(sb)
 	}
 	return m
+}
+
+// known returns the member with an id, or nil.
+func (f *Fleet) known(id string) *member {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	return f.members[id]
 }
 
 // retire lets go of a sandbox that has ended.
@@ -169,68 +235,6 @@ func (f *Fleet) forgetOld() {
 	for len(f.retired) > maxRemembered || len(f.retired) > 0 && time.Since(f.retired[0].ended) > remembered {
 		delete(f.members, f.retired[0].id)
 		f.retired = f.retired[1:]
-	}
-}
-
-func (m *member) replace(sb *core.Sandbox) {
-	m.mu.Lock()
-	old := m.sb
-	m.sb = sb
-	m.mu.Unlock()
-	if old != nil {
-		_ = old.Close()
-	}
-}
-
-// handle returns the member's handle, and connects if it has none.
-func (m *member) handle(ctx context.Context, client *core.Client) (*core.Sandbox, error) {
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if m.sb != nil {
-		return m.sb, nil
-	}
-	sb, err := client.Connect(ctx, m.id)
-	if errors.Is(err, core.ErrNotFound) { // The fleet knew it, so it has ended.
-		return nil, fault.Lost.Errorf("%s", err.Error())
-	}
-	m.sb = sb
-	return sb, err
-}
-
-// keepAlive renews the sandbox if that is due, and returns when it next is, or zero.
-func (m *member) keepAlive(ctx context.Context, sb *core.Sandbox) (time.Duration, error) {
-	const never = 100 * 365 * 24 * time.Hour
-	m.mu.Lock()
-	defer m.mu.Unlock()
-	if next := time.Until(m.due); next > never/2 {
-		return 0, nil
-	} else if next > 0 {
-		return next, nil
-	}
-	next, err := sb.KeepAlive(ctx)
-	if err != nil {
-		return 0, err
-	}
-	m.due = time.Now().Add(next)
-	if next == 0 {
-		m.due = time.Now().Add(never)
-	}
-	return next, nil
-}
-
-// holdUntil keeps the sandbox alive, from after next, until ctx ends.
-func (m *member) holdUntil(ctx context.Context, sb *core.Sandbox, next time.Duration) {
-	for next > 0 {
-		select {
-		case <-ctx.Done():
-			return
-		case <-time.After(next):
-		}
-		var err error
-		next, err = m.keepAlive(ctx, sb)
-		if err != nil && !isGone(err) {
-			next = time.Second
-		}
 	}
 }
 

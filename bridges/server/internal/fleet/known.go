@@ -2,18 +2,7 @@ package fleet
 
 import (
 	"context"
-
-	"github.com/tiffin-sandbox/tiffin/core"
 )
-
-// Peek is Use that does not keep the sandbox alive.
-func (t *Tenant) Peek(ctx context.Context, id string) (*core.Sandbox, error) {
-	m, err := t.member(ctx, id)
-	if err != nil {
-		return nil, err
-	}
-	return m.handle(ctx, t.fleet.client)
-}
 
 // Knows reports whether a sandbox is the tenant's, or was until lately. It answers from
 // memory, and so is cheap enough for a request that has shown no key. It learns of
@@ -26,7 +15,7 @@ func (t *Tenant) Knows(ctx context.Context, id string) bool {
 	return f.members[id] != nil && f.members[id].tenant == t.name
 }
 
-// IDs returns the ids of the tenant's live sandboxes, from memory as Knows does.
+// IDs returns the ids of the tenant's sandboxes, from memory as Knows does.
 func (t *Tenant) IDs(ctx context.Context) (ids []string) {
 	f := t.fleet
 	f.takeUp(ctx)

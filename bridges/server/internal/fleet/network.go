@@ -110,4 +110,4 @@ func isPublic(rule string) bool {
 
 // needsHandle reports whether a sandbox needs the server even while nobody uses it:
 // its gateway is in the process that has a handle.
-func needsHandle(info core.Info) bool { return info.Network.IsOpen() }
+func needsHandle(info core.Info) bool { return info.Network.IsOpen() && info.State != core.Stopped }

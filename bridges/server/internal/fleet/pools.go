@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"reflect"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 )
@@ -29,13 +30,6 @@ func (f *Fleet) AddPool(ctx context.Context, image string, size int) error {
 	return nil
 }
 
-// Close kills the sandboxes that wait in pools.
-func (f *Fleet) Close() {
-	for _, p := range f.pools {
-		_ = p.Close() // The pool logs what it cannot kill.
-	}
-}
-
 // create makes a sandbox, or takes one from a pool if spec sets nothing that a
 // running sandbox cannot be given.
 func (f *Fleet) create(ctx context.Context, spec core.Spec) (*core.Sandbox, error) {
@@ -46,9 +40,7 @@ func (f *Fleet) create(ctx context.Context, spec core.Spec) (*core.Sandbox, erro
 	}
 	for _, p := range f.pools {
 		if reflect.DeepEqual(fixed, p.spec) {
-			// A sandbox that has waited may have too little of its lifetime left for
-			// the TTL. If the request itself is at fault, Create says so.
-			if sb, err := p.take(ctx, spec); !errors.Is(err, core.ErrInvalid) {
+			if sb, err := f.take(ctx, p, spec); sb != nil || err != nil {
 				return sb, err
 			}
 			break
@@ -57,17 +49,31 @@ func (f *Fleet) create(ctx context.Context, spec core.Spec) (*core.Sandbox, erro
 	return f.client.Create(ctx, spec)
 }
 
-func (p pool) take(ctx context.Context, spec core.Spec) (*core.Sandbox, error) {
+// take returns a sandbox of a pool's, or nil if the one that was next has waited so long
+// that its run would be cut short.
+func (f *Fleet) take(ctx context.Context, p pool, spec core.Spec) (*core.Sandbox, error) {
+	if err := spec.Validate(); err != nil {
+		return nil, err
+	}
 	sb, err := p.Get(ctx)
 	if err != nil {
 		return nil, err
 	}
-	if _, err = sb.Renew(ctx, spec.TTL); err == nil {
+	info, err := sb.Info(ctx)
+	if err == nil && f.bounds.Lifetime > 0 {
+		needed := cmp.Or(max(spec.TTL, 0), f.bounds.Lifetime/2)
+		if time.Since(info.CreatedAt)+needed > f.bounds.Lifetime {
+			return nil, sb.Kill(ctx)
+		}
+	}
+	if err == nil {
+		_, err = sb.Renew(ctx, spec.TTL)
+	}
+	if err == nil {
 		err = sb.SetLabels(ctx, spec.Labels)
 	}
 	if err != nil {
-		_ = sb.Kill(ctx) // If this fails too, the sandbox expires.
-		return nil, err
+		return nil, errors.Join(err, sb.Kill(ctx))
 	}
 	return sb, nil
 }

@@ -2,15 +2,15 @@ package fleet
 
 import (
 	"context"
+	"crypto/rand"
 	"crypto/sha256"
 	"fmt"
 	"maps"
-	"slices"
+	"regexp"
 	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 // A Tenant is the fleet as one API key sees it. What is another's does not exist.
@@ -25,8 +25,15 @@ type Tenant struct {
 
 // Tenant returns the tenant with a name, which is not empty.
 func (f *Fleet) Tenant(name string) *Tenant {
-	sum := sha256.Sum256([]byte(name))
-	return &Tenant{fleet: f, name: name, prefix: fmt.Sprintf("t%x-", sum[:6])}
+	return &Tenant{fleet: f, name: name, prefix: prefixOf(name)}
+}
+
+// tenantPrefix matches what prefixOf returns, at the start of a name.
+var tenantPrefix = regexp.MustCompile(`^t[0-9a-f]{12}-`)
+
+func prefixOf(tenant string) string {
+	sum := sha256.Sum256([]byte(tenant))
+	return fmt.Sprintf("t%x-", sum[:6])
 }
 
 type tenantKey struct{}
@@ -50,7 +57,7 @@ func (t *Tenant) Create(ctx context.Context, spec core.Spec) (*core.Sandbox, err
 	if err != nil {
 		return nil, err
 	}
-	return t.launch(ctx, func() (*core.Sandbox, error) {
+	return t.launch(ctx, spec.StopOnClose, func() (*core.Sandbox, error) {
 		if err := t.makeVolumes(ctx, spec.Mounts); err != nil {
 			return nil, err
 		}
@@ -67,53 +74,52 @@ func (t *Tenant) Fork(ctx context.Context, id string, opts core.ForkOptions) (*c
 	if err != nil {
 		return nil, err
 	}
-	opts.Ephemeral = t.fleet.bounds.Private && opts.TTL == 0
-	return t.launch(ctx, func() (*core.Sandbox, error) { return source.Fork(ctx, opts) })
-}
-
-// launch calls create if there is room for another sandbox.
-func (t *Tenant) launch(ctx context.Context, create func() (*core.Sandbox, error)) (*core.Sandbox, error) {
-	f := t.fleet
-	if !f.counted.Load() || t.reserve() != nil {
-		if err := f.reconcile(ctx); err != nil { // some may have just ended
-			return nil, err
-		}
-		if err := t.reserve(); err != nil {
-			return nil, err
-		}
-	}
-	defer func() {
-		f.mu.Lock()
-		defer f.mu.Unlock()
-		f.creating[t.name]--
-	}()
-	sb, err := create()
+	info, err := t.fleet.Tenant(t.name).Info(ctx, source)
 	if err != nil {
 		return nil, err
 	}
-	f.add(sb.ID(), t.name, sb)
+	maps.Copy(info.Labels, opts.Labels)
+	copied := core.Spec{Name: opts.Name, Labels: info.Labels, TTL: opts.TTL}
+	opts.Ephemeral, opts.StopOnClose = t.fleet.bounds.ownership(copied)
+	opts.Tenant = t.inCore()
+	return t.launch(ctx, opts.StopOnClose, func() (*core.Sandbox, error) { return source.Fork(ctx, opts) })
+}
+
+// launch calls create if there is room for another sandbox.
+func (t *Tenant) launch(
+	ctx context.Context, stopsWithServer bool, create func() (*core.Sandbox, error),
+) (*core.Sandbox, error) {
+	f := t.fleet
+	if !f.counted.Load() && !f.bounds.Private {
+		if err := f.reconcile(ctx); err != nil {
+			return nil, err
+		}
+	}
+	if err := f.admitStorage(ctx, t.name); err != nil {
+		return nil, err
+	}
+	claim, err := f.slots.claim(ctx, t.name, "new-"+strings.ToLower(rand.Text()))
+	if err != nil {
+		return nil, err
+	}
+	sb, err := create()
+	if err != nil {
+		claim.cancel()
+		return nil, err
+	}
+	if err := f.slots.transfer(ctx, claim, t.name, sb.ID()); err != nil {
+		f.logger.Warn("cannot count a new sandbox", "id", sb.ID(), "error", err)
+	}
+	if latest := f.meter.latest.Load(); latest != nil {
+		latest.noteCreated(t.prefix)
+	}
+	f.add(sb.ID(), t.name, sb).stopsWithServer.Store(stopsWithServer)
 	f.logger.Info("sandbox created", "id", sb.ID(), "key", t.name)
 	return sb, nil
 }
 
-func (t *Tenant) reserve() error {
-	f := t.fleet
-	f.mu.Lock()
-	defer f.mu.Unlock()
-	switch all, theirs := f.count(t.name); {
-	case over(theirs+1, f.bounds.MaxSandboxesPerKey):
-		return fault.Limit.Errorf("this key has its limit of %d sandboxes (limits.sandboxes_per_key): kill one",
-			f.bounds.MaxSandboxesPerKey)
-	case over(all+1, f.bounds.MaxSandboxes):
-		return fault.Limit.Errorf("the server has its limit of %d sandboxes (limits.sandboxes): try again later",
-			f.bounds.MaxSandboxes)
-	}
-	f.creating[t.name]++
-	return nil
-}
-
 // Use returns the handle on a sandbox, as Create does. Until ctx ends, a sandbox
-// that was given no TTL does not expire.
+// that was given no TTL does not stop for want of use.
 func (t *Tenant) Use(ctx context.Context, id string) (*core.Sandbox, error) {
 	m, sb, next, err := t.keepAlive(ctx, id)
 	if err == nil && next > 0 {
@@ -121,6 +127,15 @@ func (t *Tenant) Use(ctx context.Context, id string) (*core.Sandbox, error) {
 		context.AfterFunc(ctx, func() { timer.Stop() })
 	}
 	return sb, err
+}
+
+// Peek is Use that does not keep the sandbox running.
+func (t *Tenant) Peek(ctx context.Context, id string) (*core.Sandbox, error) {
+	m, err := t.member(ctx, id)
+	if err != nil {
+		return nil, err
+	}
+	return m.borrow(ctx, t.fleet.client)
 }
 
 // KeepAlive is [core.Sandbox.KeepAlive].
@@ -135,32 +150,20 @@ func (t *Tenant) keepAlive(
 	if m, err = t.member(ctx, id); err != nil {
 		return nil, nil, 0, err
 	}
-	if sb, err = m.handle(ctx, t.fleet.client); err != nil {
+	if sb, err = m.borrow(ctx, t.fleet.client); err != nil {
 		return nil, nil, 0, err
 	}
 	next, err = m.keepAlive(ctx, sb)
 	return m, sb, next, err
 }
 
-// member finds one of the tenant's sandboxes, which another server may have made.
-func (t *Tenant) member(ctx context.Context, id string) (*member, error) {
-	f := t.fleet
-	f.mu.Lock()
-	m := f.members[id]
-	f.mu.Unlock()
-	if m == nil {
-		infos, err := f.client.List(ctx, map[string]string{tenantLabel: t.name})
-		if err != nil {
-			return nil, err
-		}
-		if slices.ContainsFunc(infos, func(info core.Info) bool { return info.ID == id }) {
-			m = f.add(id, t.name, nil)
-		}
+// Stop stops a sandbox, even one whose guest does not answer.
+func (t *Tenant) Stop(ctx context.Context, id string) error {
+	m, err := t.member(ctx, id)
+	if err != nil {
+		return err
 	}
-	if m == nil || m.tenant != t.name {
-		return nil, fault.NotFound.Errorf("there is no sandbox %.40q", id)
-	}
-	return m, nil
+	return t.fleet.client.Stop(ctx, m.id, "")
 }
 
 // Kill ends a sandbox. One that has ended is no error.
@@ -175,48 +178,14 @@ func (t *Tenant) Kill(ctx context.Context, id string) error {
 	if sb != nil {
 		err = sb.Kill(ctx)
 	} else {
-		err = t.fleet.client.Kill(ctx, id)
+		err = t.fleet.client.Kill(ctx, m.id)
 	}
 	if err != nil && !isGone(err) {
 		m.replace(nil) // The sandbox lives on, but a kill closes its handle.
 		return err
 	}
 	t.fleet.retire(m)
-	t.fleet.logger.Info("sandbox killed", "id", id, "key", t.name)
+	t.fleet.slots.free(t.name, m.id)
+	t.fleet.logger.Info("sandbox killed", "id", m.id, "key", t.name)
 	return nil
-}
-
-// Info describes a sandbox, in the tenant's own names.
-func (t *Tenant) Info(ctx context.Context, sb *core.Sandbox) (core.Info, error) {
-	info, err := sb.Info(ctx)
-	return t.present(info), err
-}
-
-// Audit returns the trail of a sandbox, which may have ended lately.
-func (t *Tenant) Audit(ctx context.Context, id string) ([]core.Event, error) {
-	if _, err := t.member(ctx, id); err != nil {
-		return nil, err
-	}
-	return t.fleet.client.Audit(ctx, id)
-}
-
-// List is [core.Client.List].
-func (t *Tenant) List(ctx context.Context, labels map[string]string) ([]core.Info, error) {
-	labels, err := t.label(labels)
-	if err != nil {
-		return nil, err
-	}
-	infos, err := t.fleet.client.List(ctx, labels)
-	for i, info := range infos {
-		infos[i] = t.present(info)
-	}
-	return infos, err
-}
-
-func (t *Tenant) present(info core.Info) core.Info {
-	maps.DeleteFunc(info.Labels, func(key, _ string) bool { return !t.sees(key) })
-	for i, m := range info.Mounts {
-		info.Mounts[i].Volume = strings.TrimPrefix(m.Volume, t.prefix)
-	}
-	return info
 }

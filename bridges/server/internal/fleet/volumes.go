@@ -31,6 +31,9 @@ func (t *Tenant) CreateVolume(ctx context.Context, name string) error {
 	case over(len(have)+1, limit):
 		return fault.Limit.Errorf("this key has its limit of %d volumes (limits.volumes_per_key): remove one", limit)
 	}
+	if err := t.fleet.admitStorage(ctx, t.name); err != nil {
+		return err
+	}
 	return t.reword(t.fleet.client.CreateVolume(ctx, t.prefix+name))
 }
 

@@ -66,7 +66,7 @@ func (req *createRequest) check() error {
 	case cmp.Or(req.Env[envFileVariable], envFile) != envFile:
 		return unsupported("another " + envFileVariable + " than " + envFile)
 	case req.Timeout != nil && *req.Timeout == 0:
-		return fault.Invalid.Errorf("timeout: give at least one second, or null for as long as the server allows")
+		return fault.Invalid.Errorf("timeout: give at least one second, or null for none")
 	}
 	return checkMetadata(req.Metadata)
 }
@@ -82,7 +82,8 @@ func (h *Handler) spec(req *createRequest) (spec core.Spec, err error) {
 		Labels: notes{
 			Entrypoint: req.Entrypoint, Image: req.Image.URI, Snapshot: req.SnapshotID, Secure: req.SecureAccess,
 		}.labels(),
-		TTL:     cmp.Or(h.opts.Lifetime, core.NoExpiry),
+		TTL:     core.NoExpiry,
+		Keep:    core.KeepForever, // Only its timeout or a kill ends it.
 		Network: core.Network{Public: h.opts.PublicNetwork},
 	}
 	maps.Copy(spec.Env, req.Env)

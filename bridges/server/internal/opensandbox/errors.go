@@ -40,6 +40,7 @@ var answers = map[string]apiError{
 	"not_found":   {status: http.StatusNotFound, code: "NOT_FOUND"},
 	"lost":        {status: http.StatusNotFound, code: codeNoSandbox},
 	"exists":      {status: http.StatusConflict, code: "ALREADY_EXISTS"},
+	"stopped":     {status: http.StatusConflict, code: "SANDBOX_NOT_RUNNING"},
 	"paused":      {status: http.StatusConflict, code: "SANDBOX_NOT_RUNNING"},
 	"permission":  {status: http.StatusForbidden, code: "FORBIDDEN"},
 	"limit":       {status: http.StatusForbidden, code: "LIMIT_EXCEEDED"}, // after 429 the SDKs would try again

@@ -87,7 +87,14 @@ func FuzzRoutes(f *testing.F) {
 		f.Add(seed[0], seed[1])
 	}
 	bounds := fleet.Bounds{Images: []string{"host"}, MaxSandboxes: 2, MaxSnapshots: 1, MaxVolumes: 1}
-	tenant := fleet.New(testrig.Client(f), bounds, slog.New(slog.DiscardHandler)).Tenant("fuzz")
+	client := testrig.Client(f)
+	opts := core.Options{Backend: client.Backend(), Home: client.Home(), Logger: slog.New(slog.DiscardHandler)}
+	sandboxes, err := fleet.Open(f.Context(), opts, bounds)
+	if err != nil {
+		f.Fatal(err)
+	}
+	defer sandboxes.Close()
+	tenant := sandboxes.Tenant("fuzz")
 	var keys keyring.Ring
 	keys.Add("key", tenant)
 	handler := New(compat.Options{Keys: keys, MaxRequest: 1 << 16, Observe: func(context.Context, string, time.Duration, *connect.Error) {}})

@@ -72,19 +72,22 @@ func TestBounds(t *testing.T) {
 	}
 	r.refuses(http.StatusForbidden, "allow.images", "POST /v1/sandboxes", fmt.Sprintf(`{"image": {"uri": %q}}`, "dir:"+shared))
 	r.refuses(http.StatusBadRequest, "beneath", "POST /v1/sandboxes", createWith(hostVolume(shared, `"subPath": ".."`)))
-	r.refuses(http.StatusBadRequest, "at most 1h", "POST /v1/sandboxes", createWith(`"timeout": 3601`))
 	r.refuses(http.StatusRequestEntityTooLarge, "limits.request", "POST /v1/sandboxes", strings.Repeat(" ", 65<<10))
 
-	// The protocol's defaults, no expiry and the whole internet, give way.
+	// The protocol's default of the whole internet gives way. The lifetime bounds only a run.
 	b := r.create(hostVolume(shared, `"readOnly": true, "subPath": "sub"`))
 	info := r.info(b)
-	r.equal("lifetime", info.ExpiresAt.Sub(info.CreatedAt), time.Hour)
+	r.equal("it never expires", info.ExpiresAt.IsZero(), true)
 	r.equal("network", info.Network.IsOpen(), false)
 	r.equal("mounts", info.Mounts, []core.Mount{{Source: filepath.Join(shared, "sub"), Target: "/mnt"}})
 
 	r.refuses(http.StatusForbidden, "limits.sandboxes_per_key", "POST /v1/sandboxes", createWith())
-	r.refuses(http.StatusBadRequest, "may not live past", "POST "+b.path+"/renew-expiration",
-		fmt.Sprintf(`{"expiresAt": %q}`, time.Now().Add(2*time.Hour).Format(time.RFC3339)))
+	if err := r.Host.Stop(t.Context(), info.ID, "its run was over"); err != nil {
+		t.Fatal(err)
+	}
+	r.equal("it is kept for ever", r.info(b).KeepUntil.IsZero(), true)
+	r.equal("it is listed as paused", len(r.call("GET /v1/sandboxes?state=Paused", "").Items), 1)
+	r.call("POST "+b.path+"/resume", "")
 	egress := r.call("GET "+b.path+"/endpoints/18080", "").Endpoint + "/policy"
 	r.refuses(http.StatusForbidden, "allow.hosts", "PATCH "+egress, `[{"action": "allow", "target": "other.example"}]`)
 	r.call("PATCH "+egress, `[{"action": "allow", "target": "listed.example"}]`)

@@ -35,7 +35,7 @@ type sandbox struct {
 
 func sandboxOf(info core.Info) sandbox {
 	n, state := notesOf(info), "Running"
-	if info.State == core.Paused {
+	if info.State != core.Running { // One that has stopped can be resumed too.
 		state = "Paused"
 	}
 	return sandbox{
@@ -82,7 +82,7 @@ func listSandboxes(c *call) error {
 	if err != nil {
 		return fault.Invalid.Errorf("metadata: %w", err)
 	}
-	infos, err := c.keeper().List(c.ctx, nil)
+	infos, err := c.keeper().ListAll(c.ctx, nil)
 	if err != nil {
 		return err
 	}

@@ -3,14 +3,38 @@ package rpc
 import (
 	"context"
 
+	"google.golang.org/protobuf/proto"
+
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
+// auditPageSize is the size in bytes at which a page of a trail is full.
+const auditPageSize = 2 << 20
+
 func (sandboxes) GetAudit(ctx context.Context, req *v1.GetAuditRequest) (*v1.GetAuditResponse, error) {
-	events, err := fleet.From(ctx).Audit(ctx, req.SandboxId)
-	return &v1.GetAuditResponse{Events: each(events, eventOf)}, err
+	events, err := fleet.From(ctx).Audit(ctx, req.SandboxId, req.Cursor)
+	if err != nil {
+		return nil, err
+	}
+	var page v1.GetAuditResponse
+	var size int
+	var cursor int64
+	for event, err := range events {
+		if err != nil {
+			return nil, err
+		}
+		if size >= auditPageSize {
+			page.NextCursor = cursor
+			break
+		}
+		message := eventOf(event)
+		page.Events = append(page.Events, message)
+		size += proto.Size(message)
+		cursor = event.Cursor
+	}
+	return &page, nil
 }
 
 func eventOf(e core.Event) *v1.AuditEvent {

@@ -4,12 +4,14 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 
 	"connectrpc.com/connect"
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 type commands struct{}
@@ -44,12 +46,38 @@ func runCommand(ctx context.Context, sb *core.Sandbox, cmd core.Command) (*core.
 }
 
 func (commands) Exec(ctx context.Context, req *v1.ExecRequest, stream *connect.ServerStream[v1.ExecResponse]) error {
-	sb, p, err := start(ctx, req, req.Command, true)
+	sb, p, err := startOrResume(ctx, req)
 	if err != nil {
 		return err
 	}
 	wrap := func(event *v1.ProcessEvent) *v1.ExecResponse { return &v1.ExecResponse{Event: event} }
 	return follow(ctx, sb, p, req.Offset, stream, wrap)
+}
+
+// startOrResume returns the process of an Exec. One that the client has seen start must
+// not start again, even if the sandbox no longer knows its id.
+func startOrResume(ctx context.Context, req *v1.ExecRequest) (*core.Sandbox, *core.Process, error) {
+	if !req.Resume {
+		return start(ctx, req, req.Command, true)
+	}
+	sb, err := use(ctx, req)
+	if err != nil {
+		return nil, nil, err
+	}
+	p, err := sb.Commands.Get(ctx, req.Command.GetId())
+	if stop := sb.LastStop(); errors.Is(err, core.ErrNotFound) && !stop.At.IsZero() {
+		err = fault.Stopped.Errorf("sandbox %s stopped, which kept its files and ended the command: %s",
+			sb.ID(), stop.Reason)
+	}
+	return sb, p, err
+}
+
+func (commands) GetProcess(ctx context.Context, req *v1.GetProcessRequest) (*v1.GetProcessResponse, error) {
+	_, p, err := processOf(ctx, req)
+	if err != nil {
+		return nil, err
+	}
+	return &v1.GetProcessResponse{Pid: int32(p.PID())}, nil
 }
 
 func (commands) Start(ctx context.Context, req *v1.StartRequest) (*v1.StartResponse, error) {

@@ -31,6 +31,9 @@ var apiNames = map[string]string{
 	"Spec.Network":     "network",
 	"Spec.Secrets":     "secrets",
 	"Spec.Limits":      "limits",
+	"Spec.Name":        "name",
+	"Spec.Keep":        "keep",
+	"Spec.OnExpiry":    "on_expiry",
 	"Spec.TTL":         "ttl",
 	"Spec.IdleTimeout": "idle_timeout",
 
@@ -51,6 +54,7 @@ var apiNames = map[string]string{
 	"Limits.PIDs":   "pids",
 	"Limits.Disk":   "disk_bytes",
 
+	"ForkOptions.Name":   "name",
 	"ForkOptions.Labels": "labels",
 	"ForkOptions.TTL":    "ttl",
 

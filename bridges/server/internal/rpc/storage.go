@@ -43,7 +43,7 @@ func (snapshots) Checkpoint(ctx context.Context, req *v1.CheckpointRequest) (*v1
 func (snapshots) ListCheckpoints(
 	ctx context.Context, req *v1.ListCheckpointsRequest,
 ) (*v1.ListCheckpointsResponse, error) {
-	sb, err := use(ctx, req)
+	sb, err := peek(ctx, req)
 	if err != nil {
 		return nil, err
 	}
@@ -101,4 +101,19 @@ func (volumes) ListVolumes(ctx context.Context, _ *v1.ListVolumesRequest) (*v1.L
 
 func (volumes) RemoveVolume(ctx context.Context, req *v1.RemoveVolumeRequest) (*v1.RemoveVolumeResponse, error) {
 	return &v1.RemoveVolumeResponse{}, fleet.From(ctx).RemoveVolume(ctx, req.Name)
+}
+
+func (sandboxes) GetDiskUsage(ctx context.Context, _ *v1.GetDiskUsageRequest) (*v1.GetDiskUsageResponse, error) {
+	usage, err := fleet.From(ctx).DiskUsage(ctx)
+	items := each(usage.Items, func(item core.Usage) *v1.Usage {
+		return &v1.Usage{
+			Kind: string(item.Kind), Id: item.ID, Name: item.Name,
+			SizeBytes: item.Bytes, Incomplete: item.Incomplete, Unused: item.Unused,
+		}
+	})
+	return &v1.GetDiskUsageResponse{Items: items, UsedBytes: usage.Bytes, QuotaBytes: usage.Quota}, err
+}
+
+func (sandboxes) Prune(ctx context.Context, _ *v1.PruneRequest) (*v1.PruneResponse, error) {
+	return &v1.PruneResponse{}, fleet.From(ctx).Prune(ctx)
 }

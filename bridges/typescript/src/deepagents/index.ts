@@ -15,7 +15,7 @@ import { readBounded } from "../bounded.js";
 import { Client } from "../client.js";
 import { TiffinError, hasCode } from "../errors.js";
 import type { FileInfo } from "../files.js";
-import { findOrCreate } from "../find.js";
+import { findOrCreate, keptForever } from "../find.js";
 import { remarks } from "../remarks.js";
 import type { Sandbox } from "../sandbox.js";
 import type { Spec } from "../spec.js";
@@ -38,23 +38,33 @@ export class TiffinSandbox extends deepagents.BaseSandbox implements AsyncDispos
   readonly sandbox: Sandbox;
   readonly #timeoutMs: number;
   readonly #maxOutput: number;
+  /** What the model has yet to be told, with the next command's output. */
+  #notice = "";
 
   /** Makes a sandbox, which the end of an `await using` kills. */
   static async create(spec: Spec = {}, options: TiffinSandboxOptions = {}): Promise<TiffinSandbox> {
     return new TiffinSandbox(await clientOf(options).create(spec), options);
   }
 
-  /** Connects to a live sandbox, which outlives an `await using`. */
+  /** Connects to a sandbox by its id or name. It outlives an `await using`. */
   static async connect(id: string, options: TiffinSandboxOptions = {}): Promise<TiffinSandbox> {
     return new TiffinSandbox(await clientOf(options).connect(id), options);
   }
 
-  /** Connects to the oldest sandbox with the spec's labels, or makes one. Either outlives an `await using`. */
+  /**
+   * Connects to the oldest sandbox with the spec's labels, even a stopped one, or makes one that is kept
+   * until it is killed. Either outlives an `await using`. If an earlier one has ended unasked, the
+   * program gets a warning and the model is told.
+   */
   static async findOrCreate(spec: Spec, options: TiffinSandboxOptions = {}): Promise<TiffinSandbox> {
-    if (Object.keys(spec.labels ?? {}).length === 0) {
+    const { labels = {} } = spec;
+    if (Object.keys(labels).length === 0) {
       throw new TiffinError("invalid", "findOrCreate needs labels, or it would find any sandbox");
     }
-    return new TiffinSandbox((await findOrCreate(clientOf(options), spec)).sandbox, options);
+    const { sandbox, loss } = await findOrCreate(clientOf(options), labels, keptForever(spec));
+    const backend = new TiffinSandbox(sandbox, options);
+    backend.#notice = loss ? `\n[${loss}]` : "";
+    return backend;
   }
 
   constructor(sandbox: Sandbox, options: Omit<TiffinSandboxOptions, "client"> = {}) {
@@ -71,6 +81,20 @@ export class TiffinSandbox extends deepagents.BaseSandbox implements AsyncDispos
 
   async execute(command: string): Promise<deepagents.ExecuteResponse> {
     const text = new HeadAndTail(this.#maxOutput);
+    let response;
+    try {
+      response = await this.#execute(command, text);
+    } catch (error) {
+      if (!hasCode(error, "stopped")) throw error;
+      const output = `${text.toString()}\n[${error.message}. The next command wakes it.]`;
+      response = { output, exitCode: null, truncated: text.truncated };
+    }
+    response.output += this.#notice;
+    this.#notice = "";
+    return response;
+  }
+
+  async #execute(command: string, text: HeadAndTail): Promise<deepagents.ExecuteResponse> {
     const result = await this.sandbox.commands.run(command, {
       timeoutMs: this.#timeoutMs,
       combineOutput: true,

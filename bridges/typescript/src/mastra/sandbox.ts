@@ -10,7 +10,7 @@ import {
 } from "@mastra/core/workspace";
 import { Client } from "../client.js";
 import { hasCode } from "../errors.js";
-import { findOrCreate } from "../find.js";
+import { findOrCreate, keptForever } from "../find.js";
 import type { Sandbox } from "../sandbox.js";
 import type { Spec } from "../spec.js";
 import { checkOptions } from "../values.js";
@@ -20,7 +20,10 @@ import { TiffinProcessManager } from "./processes.js";
 const idLabel = "mastra.id";
 
 export interface TiffinSandboxOptions extends Omit<MastraSandboxOptions, "processes"> {
-  /** Becomes the label "mastra.id". A later TiffinSandbox with the same id connects to the same sandbox. */
+  /**
+   * Becomes the label "mastra.id". A later TiffinSandbox with the same id connects to the same sandbox,
+   * which is kept until it is destroyed.
+   */
   id?: string;
   /** Connects to this sandbox, and never makes one. */
   sandboxId?: string;
@@ -49,6 +52,8 @@ export class TiffinSandbox extends MastraSandbox implements AsyncDisposable {
   readonly #spec: Spec;
   readonly #givenId: string | undefined;
   #sandbox: Sandbox | undefined;
+  /** Says why the sandbox is new, if an earlier one with its id ended unasked. */
+  #loss: string | undefined;
 
   constructor(options: TiffinSandboxOptions = {}) {
     checkOptions(options, [
@@ -60,7 +65,8 @@ export class TiffinSandbox extends MastraSandbox implements AsyncDisposable {
     this.id = options.id ?? options.sandboxId ?? randomUUID();
     this.defaultCommandTimeout = options.timeoutMs ?? 120_000;
     this.#client = options.client ?? new Client();
-    this.#spec = { ...spec, workdir: workingDirectory, labels: { ...spec.labels, [idLabel]: this.id } };
+    const labelled = { ...spec, workdir: workingDirectory, labels: { ...spec.labels, [idLabel]: this.id } };
+    this.#spec = options.id === undefined ? labelled : keptForever(labelled);
     this.#givenId = options.sandboxId;
     this.filesystem = new TiffinFilesystem(this);
   }
@@ -78,20 +84,21 @@ export class TiffinSandbox extends MastraSandbox implements AsyncDisposable {
   }
 
   override async start(): Promise<SandboxStartResult> {
-    const { sandbox, created } = this.#givenId
-      ? { sandbox: await this.#client.connect(this.#givenId), created: false }
-      : await findOrCreate(this.#client, this.#spec);
+    const { sandbox, created, loss } = this.#givenId
+      ? { sandbox: await this.#client.connect(this.#givenId), created: false, loss: undefined }
+      : await findOrCreate(this.#client, { [idLabel]: this.id }, this.#spec);
     this.#sandbox = sandbox;
+    this.#loss = loss;
     this.setWorkingDirectory(this.#spec.workdir ?? sandbox.workdir);
-    if (!created && (await sandbox.info()).paused) await sandbox.resume();
+    if (!created) await sandbox.resume();
     return { outcome: created ? "created" : "connected" };
   }
 
-  /** Pauses the sandbox and stops renewing it. A start before its deadline resumes it. */
+  /** Stops the sandbox, which ends its processes and keeps its files for the next start. */
   override async stop(): Promise<void> {
     this.#sandbox?.close();
     try {
-      await this.#sandbox?.pause();
+      await this.#sandbox?.stop();
     } catch (error) {
       if (!hasCode(error, "lost", "not_found")) throw error;
     }
@@ -130,7 +137,8 @@ export class TiffinSandbox extends MastraSandbox implements AsyncDisposable {
 
   override getInstructions(): string {
     const where = this.workingDirectory ?? "its working directory";
-    const place = `Commands run in an isolated Linux sandbox, each in a new shell that starts in ${where}.`;
+    let place = `Commands run in an isolated Linux sandbox, each in a new shell that starts in ${where}.`;
+    if (this.#loss) place += ` ${this.#loss}`;
     const { network } = this.#spec;
     if (network?.public) return `${place} It can reach the internet.`;
     if (network?.allow?.length) return `${place} It can reach only ${network.allow.join(", ")}.`;

@@ -108,8 +108,8 @@ func (r *runner) settle(ctx context.Context, task *Task) (*Result, error) {
 
 // mayPass reports whether another try could go better.
 func mayPass(err error) bool {
-	return errors.Is(err, core.ErrLost) || !isAny(err, core.ErrInvalid, core.ErrUnsupported, core.ErrNotFound,
-		core.ErrPermission, core.ErrLimit, core.ErrIsDir, core.ErrNotDir)
+	return isAny(err, core.ErrLost, core.ErrStopped) || !isAny(err, core.ErrInvalid, core.ErrUnsupported,
+		core.ErrNotFound, core.ErrPermission, core.ErrLimit, core.ErrIsDir, core.ErrNotDir)
 }
 
 func isAny(err error, classes ...error) bool {

@@ -115,7 +115,8 @@ func (c *collector) file(ctx context.Context, name string) error {
 
 // note makes err the entry of name, or returns it if it is not about the file.
 func (c *collector) note(ctx context.Context, name string, err error) error {
-	if err == nil || ctx.Err() != nil || isAny(err, core.ErrLost, core.ErrUnavailable, core.ErrProtocol) {
+	sandboxFailed := isAny(err, core.ErrLost, core.ErrStopped, core.ErrUnavailable, core.ErrProtocol)
+	if err == nil || ctx.Err() != nil || sandboxFailed {
 		return err
 	}
 	if errors.Is(err, core.ErrNotFound) {

@@ -21,6 +21,9 @@ const (
 	// killed may wait for a reader.
 	drainGrace = 2 * time.Second
 
+	// startGrace is how long a signal waits for the command that it is meant for to start.
+	startGrace = 500 * time.Millisecond
+
 	killTimeout = 5 * time.Second
 	resumePoll  = 250 * time.Millisecond
 )
@@ -60,7 +63,7 @@ func (t *Terminal) Run(ctx context.Context, sb *core.Sandbox, cmd core.Command, 
 
 	t.diverted.Store(true)
 	defer t.diverted.Store(false)
-	p, err := sb.Commands.Start(ctx, cmd)
+	p, err := t.start(ctx, cancel, sb, cmd)
 	if err != nil {
 		return core.Exit{}, err
 	}
@@ -80,6 +83,32 @@ func (t *Terminal) Run(ctx context.Context, sb *core.Sandbox, cmd core.Command, 
 		return core.Exit{}, err
 	}
 	return result.Exit, nil
+}
+
+// start starts cmd. A signal that comes meanwhile stays pending for it, unless the sandbox
+// is slow to start it: then start calls giveUp, since the user wants this process to end.
+func (t *Terminal) start(
+	ctx context.Context, giveUp context.CancelCauseFunc, sb *core.Sandbox, cmd core.Command,
+) (*core.Process, error) {
+	started := make(chan struct{})
+	defer close(started)
+	go func() {
+		select {
+		case sig := <-t.forwarded:
+			var patience <-chan time.Time
+			if asksToEnd(sig) {
+				patience = time.After(startGrace)
+			}
+			select {
+			case <-patience:
+				giveUp(Interrupted{sig})
+			case <-started:
+				t.divert(sig)
+			}
+		case <-started:
+		}
+	}()
+	return sb.Commands.Start(ctx, cmd)
 }
 
 // forward passes signals to p until ctx ends. It calls giveUp when waiting for

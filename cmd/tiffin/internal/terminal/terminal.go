@@ -62,15 +62,20 @@ func (t *Terminal) dispatch(cancel context.CancelCauseFunc) {
 	for received := range t.signals {
 		switch sig := linuxSignals[received]; {
 		case t.diverted.Load():
-			select {
-			case t.forwarded <- sig:
-			default: // pending signals merge, as they do in the kernel
-			}
+			t.divert(sig)
 		case asksToEnd(sig):
 			signal.Stop(t.signals)
 			cancel(Interrupted{sig})
 			return
 		}
+	}
+}
+
+// divert queues a signal for the running command.
+func (t *Terminal) divert(sig core.Signal) {
+	select {
+	case t.forwarded <- sig:
+	default: // Pending signals merge, as they do in the kernel.
 	}
 }
 

@@ -47,6 +47,9 @@ const (
 	// CommandServiceListProcessesProcedure is the fully-qualified name of the CommandService's
 	// ListProcesses RPC.
 	CommandServiceListProcessesProcedure = "/tiffin.v1.CommandService/ListProcesses"
+	// CommandServiceGetProcessProcedure is the fully-qualified name of the CommandService's GetProcess
+	// RPC.
+	CommandServiceGetProcessProcedure = "/tiffin.v1.CommandService/GetProcess"
 	// CommandServiceWriteInputProcedure is the fully-qualified name of the CommandService's WriteInput
 	// RPC.
 	CommandServiceWriteInputProcedure = "/tiffin.v1.CommandService/WriteInput"
@@ -76,6 +79,8 @@ type CommandServiceClient interface {
 	GetOutput(context.Context, *v1.GetOutputRequest) (*v1.GetOutputResponse, error)
 	// ListProcesses returns the commands that run, and the last 256 that ended.
 	ListProcesses(context.Context, *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error)
+	// GetProcess finds one command, even if it is too old for ListProcesses.
+	GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error)
 	// WriteInput writes to a command's input or terminal. Wait for each reply before
 	// the next call, and do not repeat one that failed.
 	WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error)
@@ -133,6 +138,12 @@ func NewCommandServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(commandServiceMethods.ByName("ListProcesses")),
 			connect.WithClientOptions(opts...),
 		),
+		getProcess: connect.NewClient[v1.GetProcessRequest, v1.GetProcessResponse](
+			httpClient,
+			baseURL+CommandServiceGetProcessProcedure,
+			connect.WithSchema(commandServiceMethods.ByName("GetProcess")),
+			connect.WithClientOptions(opts...),
+		),
 		writeInput: connect.NewClient[v1.WriteInputRequest, v1.WriteInputResponse](
 			httpClient,
 			baseURL+CommandServiceWriteInputProcedure,
@@ -168,6 +179,7 @@ type commandServiceClient struct {
 	attach        *connect.Client[v1.AttachRequest, v1.AttachResponse]
 	getOutput     *connect.Client[v1.GetOutputRequest, v1.GetOutputResponse]
 	listProcesses *connect.Client[v1.ListProcessesRequest, v1.ListProcessesResponse]
+	getProcess    *connect.Client[v1.GetProcessRequest, v1.GetProcessResponse]
 	writeInput    *connect.Client[v1.WriteInputRequest, v1.WriteInputResponse]
 	signal        *connect.Client[v1.SignalRequest, v1.SignalResponse]
 	resize        *connect.Client[v1.ResizeRequest, v1.ResizeResponse]
@@ -214,6 +226,15 @@ func (c *commandServiceClient) GetOutput(ctx context.Context, req *v1.GetOutputR
 // ListProcesses calls tiffin.v1.CommandService.ListProcesses.
 func (c *commandServiceClient) ListProcesses(ctx context.Context, req *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error) {
 	response, err := c.listProcesses.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// GetProcess calls tiffin.v1.CommandService.GetProcess.
+func (c *commandServiceClient) GetProcess(ctx context.Context, req *v1.GetProcessRequest) (*v1.GetProcessResponse, error) {
+	response, err := c.getProcess.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -273,6 +294,8 @@ type CommandServiceHandler interface {
 	GetOutput(context.Context, *v1.GetOutputRequest) (*v1.GetOutputResponse, error)
 	// ListProcesses returns the commands that run, and the last 256 that ended.
 	ListProcesses(context.Context, *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error)
+	// GetProcess finds one command, even if it is too old for ListProcesses.
+	GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error)
 	// WriteInput writes to a command's input or terminal. Wait for each reply before
 	// the next call, and do not repeat one that failed.
 	WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error)
@@ -326,6 +349,12 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 		connect.WithSchema(commandServiceMethods.ByName("ListProcesses")),
 		connect.WithHandlerOptions(opts...),
 	)
+	commandServiceGetProcessHandler := connect.NewUnaryHandlerSimple(
+		CommandServiceGetProcessProcedure,
+		svc.GetProcess,
+		connect.WithSchema(commandServiceMethods.ByName("GetProcess")),
+		connect.WithHandlerOptions(opts...),
+	)
 	commandServiceWriteInputHandler := connect.NewUnaryHandlerSimple(
 		CommandServiceWriteInputProcedure,
 		svc.WriteInput,
@@ -364,6 +393,8 @@ func NewCommandServiceHandler(svc CommandServiceHandler, opts ...connect.Handler
 			commandServiceGetOutputHandler.ServeHTTP(w, r)
 		case CommandServiceListProcessesProcedure:
 			commandServiceListProcessesHandler.ServeHTTP(w, r)
+		case CommandServiceGetProcessProcedure:
+			commandServiceGetProcessHandler.ServeHTTP(w, r)
 		case CommandServiceWriteInputProcedure:
 			commandServiceWriteInputHandler.ServeHTTP(w, r)
 		case CommandServiceSignalProcedure:
@@ -403,6 +434,10 @@ func (UnimplementedCommandServiceHandler) GetOutput(context.Context, *v1.GetOutp
 
 func (UnimplementedCommandServiceHandler) ListProcesses(context.Context, *v1.ListProcessesRequest) (*v1.ListProcessesResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.CommandService.ListProcesses is not implemented"))
+}
+
+func (UnimplementedCommandServiceHandler) GetProcess(context.Context, *v1.GetProcessRequest) (*v1.GetProcessResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.CommandService.GetProcess is not implemented"))
 }
 
 func (UnimplementedCommandServiceHandler) WriteInput(context.Context, *v1.WriteInputRequest) (*v1.WriteInputResponse, error) {

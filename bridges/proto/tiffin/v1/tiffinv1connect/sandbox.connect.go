@@ -39,6 +39,9 @@ const (
 	SandboxServiceGetProcedure = "/tiffin.v1.SandboxService/Get"
 	// SandboxServiceListProcedure is the fully-qualified name of the SandboxService's List RPC.
 	SandboxServiceListProcedure = "/tiffin.v1.SandboxService/List"
+	// SandboxServiceListEndedProcedure is the fully-qualified name of the SandboxService's ListEnded
+	// RPC.
+	SandboxServiceListEndedProcedure = "/tiffin.v1.SandboxService/ListEnded"
 	// SandboxServiceRenewProcedure is the fully-qualified name of the SandboxService's Renew RPC.
 	SandboxServiceRenewProcedure = "/tiffin.v1.SandboxService/Renew"
 	// SandboxServiceKeepAliveProcedure is the fully-qualified name of the SandboxService's KeepAlive
@@ -51,6 +54,10 @@ const (
 	SandboxServicePauseProcedure = "/tiffin.v1.SandboxService/Pause"
 	// SandboxServiceResumeProcedure is the fully-qualified name of the SandboxService's Resume RPC.
 	SandboxServiceResumeProcedure = "/tiffin.v1.SandboxService/Resume"
+	// SandboxServiceStopProcedure is the fully-qualified name of the SandboxService's Stop RPC.
+	SandboxServiceStopProcedure = "/tiffin.v1.SandboxService/Stop"
+	// SandboxServiceWakeProcedure is the fully-qualified name of the SandboxService's Wake RPC.
+	SandboxServiceWakeProcedure = "/tiffin.v1.SandboxService/Wake"
 	// SandboxServiceKillProcedure is the fully-qualified name of the SandboxService's Kill RPC.
 	SandboxServiceKillProcedure = "/tiffin.v1.SandboxService/Kill"
 	// SandboxServiceForkProcedure is the fully-qualified name of the SandboxService's Fork RPC.
@@ -69,36 +76,55 @@ const (
 	// SandboxServiceGetPreviewProcedure is the fully-qualified name of the SandboxService's GetPreview
 	// RPC.
 	SandboxServiceGetPreviewProcedure = "/tiffin.v1.SandboxService/GetPreview"
+	// SandboxServiceGetDiskUsageProcedure is the fully-qualified name of the SandboxService's
+	// GetDiskUsage RPC.
+	SandboxServiceGetDiskUsageProcedure = "/tiffin.v1.SandboxService/GetDiskUsage"
+	// SandboxServicePruneProcedure is the fully-qualified name of the SandboxService's Prune RPC.
+	SandboxServicePruneProcedure = "/tiffin.v1.SandboxService/Prune"
 )
 
 // SandboxServiceClient is a client for the tiffin.v1.SandboxService service.
 type SandboxServiceClient interface {
 	Create(context.Context, *v1.CreateRequest) (*v1.CreateResponse, error)
+	// Get neither wakes a sandbox nor keeps it running.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
-	// List returns the live sandboxes that have all the labels, oldest first.
+	// List returns the running and paused sandboxes that have all the labels, oldest first.
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
+	// ListEnded returns the sandboxes that had all the labels and have ended, in that
+	// order. It knows of one for up to a week.
+	ListEnded(context.Context, *v1.ListEndedRequest) (*v1.ListEndedResponse, error)
 	// Renew sets the deadline. From then on, use no longer puts it off.
 	Renew(context.Context, *v1.RenewRequest) (*v1.RenewResponse, error)
-	// KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-	// does, and is no use as far as the idle timeout goes. A client that holds such a
-	// sandbox calls it when half of the time left has gone.
+	// KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+	// wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+	// such a sandbox calls it at once, and then when the reply says.
 	KeepAlive(context.Context, *v1.KeepAliveRequest) (*v1.KeepAliveResponse, error)
 	// SetLabels replaces a sandbox's labels.
 	SetLabels(context.Context, *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error)
 	Pause(context.Context, *v1.PauseRequest) (*v1.PauseResponse, error)
+	// Resume thaws a paused sandbox, or wakes a stopped one.
 	Resume(context.Context, *v1.ResumeRequest) (*v1.ResumeResponse, error)
+	// Stop ends a sandbox's processes, and keeps its files and settings.
+	Stop(context.Context, *v1.StopRequest) (*v1.StopResponse, error)
+	// Wake starts a stopped sandbox, and runs its entrypoint again.
+	Wake(context.Context, *v1.WakeRequest) (*v1.WakeResponse, error)
 	Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error)
 	// Fork makes a sandbox with a copy of this one's files and settings.
 	Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error)
 	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error)
-	// GetAudit returns the audit trail of a sandbox, oldest event first.
+	// GetAudit returns a page of the audit trail of a sandbox, oldest event first.
 	GetAudit(context.Context, *v1.GetAuditRequest) (*v1.GetAuditResponse, error)
-	// SetNetwork replaces the network policy of a running sandbox.
+	// SetNetwork replaces the network policy of a sandbox.
 	SetNetwork(context.Context, *v1.SetNetworkRequest) (*v1.SetNetworkResponse, error)
 	// WaitForPort returns once a TCP port in the sandbox accepts a connection.
 	WaitForPort(context.Context, *v1.WaitForPortRequest) (*v1.WaitForPortResponse, error)
 	// GetPreview returns the URL at which the server offers a port's HTTP and WebSockets.
 	GetPreview(context.Context, *v1.GetPreviewRequest) (*v1.GetPreviewResponse, error)
+	// GetDiskUsage returns what the key stores, largest first, and its quota.
+	GetDiskUsage(context.Context, *v1.GetDiskUsageRequest) (*v1.GetDiskUsageResponse, error)
+	// Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+	// ended, and the results of set-up scripts that no sandbox uses.
+	Prune(context.Context, *v1.PruneRequest) (*v1.PruneResponse, error)
 }
 
 // NewSandboxServiceClient constructs a client for the tiffin.v1.SandboxService service. By default,
@@ -130,6 +156,12 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sandboxServiceMethods.ByName("List")),
 			connect.WithClientOptions(opts...),
 		),
+		listEnded: connect.NewClient[v1.ListEndedRequest, v1.ListEndedResponse](
+			httpClient,
+			baseURL+SandboxServiceListEndedProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("ListEnded")),
+			connect.WithClientOptions(opts...),
+		),
 		renew: connect.NewClient[v1.RenewRequest, v1.RenewResponse](
 			httpClient,
 			baseURL+SandboxServiceRenewProcedure,
@@ -158,6 +190,18 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			httpClient,
 			baseURL+SandboxServiceResumeProcedure,
 			connect.WithSchema(sandboxServiceMethods.ByName("Resume")),
+			connect.WithClientOptions(opts...),
+		),
+		stop: connect.NewClient[v1.StopRequest, v1.StopResponse](
+			httpClient,
+			baseURL+SandboxServiceStopProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("Stop")),
+			connect.WithClientOptions(opts...),
+		),
+		wake: connect.NewClient[v1.WakeRequest, v1.WakeResponse](
+			httpClient,
+			baseURL+SandboxServiceWakeProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("Wake")),
 			connect.WithClientOptions(opts...),
 		),
 		kill: connect.NewClient[v1.KillRequest, v1.KillResponse](
@@ -202,26 +246,43 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sandboxServiceMethods.ByName("GetPreview")),
 			connect.WithClientOptions(opts...),
 		),
+		getDiskUsage: connect.NewClient[v1.GetDiskUsageRequest, v1.GetDiskUsageResponse](
+			httpClient,
+			baseURL+SandboxServiceGetDiskUsageProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("GetDiskUsage")),
+			connect.WithClientOptions(opts...),
+		),
+		prune: connect.NewClient[v1.PruneRequest, v1.PruneResponse](
+			httpClient,
+			baseURL+SandboxServicePruneProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("Prune")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
 // sandboxServiceClient implements SandboxServiceClient.
 type sandboxServiceClient struct {
-	create      *connect.Client[v1.CreateRequest, v1.CreateResponse]
-	get         *connect.Client[v1.GetRequest, v1.GetResponse]
-	list        *connect.Client[v1.ListRequest, v1.ListResponse]
-	renew       *connect.Client[v1.RenewRequest, v1.RenewResponse]
-	keepAlive   *connect.Client[v1.KeepAliveRequest, v1.KeepAliveResponse]
-	setLabels   *connect.Client[v1.SetLabelsRequest, v1.SetLabelsResponse]
-	pause       *connect.Client[v1.PauseRequest, v1.PauseResponse]
-	resume      *connect.Client[v1.ResumeRequest, v1.ResumeResponse]
-	kill        *connect.Client[v1.KillRequest, v1.KillResponse]
-	fork        *connect.Client[v1.ForkRequest, v1.ForkResponse]
-	getMetrics  *connect.Client[v1.GetMetricsRequest, v1.GetMetricsResponse]
-	getAudit    *connect.Client[v1.GetAuditRequest, v1.GetAuditResponse]
-	setNetwork  *connect.Client[v1.SetNetworkRequest, v1.SetNetworkResponse]
-	waitForPort *connect.Client[v1.WaitForPortRequest, v1.WaitForPortResponse]
-	getPreview  *connect.Client[v1.GetPreviewRequest, v1.GetPreviewResponse]
+	create       *connect.Client[v1.CreateRequest, v1.CreateResponse]
+	get          *connect.Client[v1.GetRequest, v1.GetResponse]
+	list         *connect.Client[v1.ListRequest, v1.ListResponse]
+	listEnded    *connect.Client[v1.ListEndedRequest, v1.ListEndedResponse]
+	renew        *connect.Client[v1.RenewRequest, v1.RenewResponse]
+	keepAlive    *connect.Client[v1.KeepAliveRequest, v1.KeepAliveResponse]
+	setLabels    *connect.Client[v1.SetLabelsRequest, v1.SetLabelsResponse]
+	pause        *connect.Client[v1.PauseRequest, v1.PauseResponse]
+	resume       *connect.Client[v1.ResumeRequest, v1.ResumeResponse]
+	stop         *connect.Client[v1.StopRequest, v1.StopResponse]
+	wake         *connect.Client[v1.WakeRequest, v1.WakeResponse]
+	kill         *connect.Client[v1.KillRequest, v1.KillResponse]
+	fork         *connect.Client[v1.ForkRequest, v1.ForkResponse]
+	getMetrics   *connect.Client[v1.GetMetricsRequest, v1.GetMetricsResponse]
+	getAudit     *connect.Client[v1.GetAuditRequest, v1.GetAuditResponse]
+	setNetwork   *connect.Client[v1.SetNetworkRequest, v1.SetNetworkResponse]
+	waitForPort  *connect.Client[v1.WaitForPortRequest, v1.WaitForPortResponse]
+	getPreview   *connect.Client[v1.GetPreviewRequest, v1.GetPreviewResponse]
+	getDiskUsage *connect.Client[v1.GetDiskUsageRequest, v1.GetDiskUsageResponse]
+	prune        *connect.Client[v1.PruneRequest, v1.PruneResponse]
 }
 
 // Create calls tiffin.v1.SandboxService.Create.
@@ -245,6 +306,15 @@ func (c *sandboxServiceClient) Get(ctx context.Context, req *v1.GetRequest) (*v1
 // List calls tiffin.v1.SandboxService.List.
 func (c *sandboxServiceClient) List(ctx context.Context, req *v1.ListRequest) (*v1.ListResponse, error) {
 	response, err := c.list.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// ListEnded calls tiffin.v1.SandboxService.ListEnded.
+func (c *sandboxServiceClient) ListEnded(ctx context.Context, req *v1.ListEndedRequest) (*v1.ListEndedResponse, error) {
+	response, err := c.listEnded.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -290,6 +360,24 @@ func (c *sandboxServiceClient) Pause(ctx context.Context, req *v1.PauseRequest) 
 // Resume calls tiffin.v1.SandboxService.Resume.
 func (c *sandboxServiceClient) Resume(ctx context.Context, req *v1.ResumeRequest) (*v1.ResumeResponse, error) {
 	response, err := c.resume.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Stop calls tiffin.v1.SandboxService.Stop.
+func (c *sandboxServiceClient) Stop(ctx context.Context, req *v1.StopRequest) (*v1.StopResponse, error) {
+	response, err := c.stop.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Wake calls tiffin.v1.SandboxService.Wake.
+func (c *sandboxServiceClient) Wake(ctx context.Context, req *v1.WakeRequest) (*v1.WakeResponse, error) {
+	response, err := c.wake.CallUnary(ctx, connect.NewRequest(req))
 	if response != nil {
 		return response.Msg, err
 	}
@@ -359,34 +447,66 @@ func (c *sandboxServiceClient) GetPreview(ctx context.Context, req *v1.GetPrevie
 	return nil, err
 }
 
+// GetDiskUsage calls tiffin.v1.SandboxService.GetDiskUsage.
+func (c *sandboxServiceClient) GetDiskUsage(ctx context.Context, req *v1.GetDiskUsageRequest) (*v1.GetDiskUsageResponse, error) {
+	response, err := c.getDiskUsage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
+// Prune calls tiffin.v1.SandboxService.Prune.
+func (c *sandboxServiceClient) Prune(ctx context.Context, req *v1.PruneRequest) (*v1.PruneResponse, error) {
+	response, err := c.prune.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SandboxServiceHandler is an implementation of the tiffin.v1.SandboxService service.
 type SandboxServiceHandler interface {
 	Create(context.Context, *v1.CreateRequest) (*v1.CreateResponse, error)
+	// Get neither wakes a sandbox nor keeps it running.
 	Get(context.Context, *v1.GetRequest) (*v1.GetResponse, error)
-	// List returns the live sandboxes that have all the labels, oldest first.
+	// List returns the running and paused sandboxes that have all the labels, oldest first.
 	List(context.Context, *v1.ListRequest) (*v1.ListResponse, error)
+	// ListEnded returns the sandboxes that had all the labels and have ended, in that
+	// order. It knows of one for up to a week.
+	ListEnded(context.Context, *v1.ListEndedRequest) (*v1.ListEndedResponse, error)
 	// Renew sets the deadline. From then on, use no longer puts it off.
 	Renew(context.Context, *v1.RenewRequest) (*v1.RenewResponse, error)
-	// KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-	// does, and is no use as far as the idle timeout goes. A client that holds such a
-	// sandbox calls it when half of the time left has gone.
+	// KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+	// wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+	// such a sandbox calls it at once, and then when the reply says.
 	KeepAlive(context.Context, *v1.KeepAliveRequest) (*v1.KeepAliveResponse, error)
 	// SetLabels replaces a sandbox's labels.
 	SetLabels(context.Context, *v1.SetLabelsRequest) (*v1.SetLabelsResponse, error)
 	Pause(context.Context, *v1.PauseRequest) (*v1.PauseResponse, error)
+	// Resume thaws a paused sandbox, or wakes a stopped one.
 	Resume(context.Context, *v1.ResumeRequest) (*v1.ResumeResponse, error)
+	// Stop ends a sandbox's processes, and keeps its files and settings.
+	Stop(context.Context, *v1.StopRequest) (*v1.StopResponse, error)
+	// Wake starts a stopped sandbox, and runs its entrypoint again.
+	Wake(context.Context, *v1.WakeRequest) (*v1.WakeResponse, error)
 	Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error)
 	// Fork makes a sandbox with a copy of this one's files and settings.
 	Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error)
 	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error)
-	// GetAudit returns the audit trail of a sandbox, oldest event first.
+	// GetAudit returns a page of the audit trail of a sandbox, oldest event first.
 	GetAudit(context.Context, *v1.GetAuditRequest) (*v1.GetAuditResponse, error)
-	// SetNetwork replaces the network policy of a running sandbox.
+	// SetNetwork replaces the network policy of a sandbox.
 	SetNetwork(context.Context, *v1.SetNetworkRequest) (*v1.SetNetworkResponse, error)
 	// WaitForPort returns once a TCP port in the sandbox accepts a connection.
 	WaitForPort(context.Context, *v1.WaitForPortRequest) (*v1.WaitForPortResponse, error)
 	// GetPreview returns the URL at which the server offers a port's HTTP and WebSockets.
 	GetPreview(context.Context, *v1.GetPreviewRequest) (*v1.GetPreviewResponse, error)
+	// GetDiskUsage returns what the key stores, largest first, and its quota.
+	GetDiskUsage(context.Context, *v1.GetDiskUsageRequest) (*v1.GetDiskUsageResponse, error)
+	// Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+	// ended, and the results of set-up scripts that no sandbox uses.
+	Prune(context.Context, *v1.PruneRequest) (*v1.PruneResponse, error)
 }
 
 // NewSandboxServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -412,6 +532,12 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		SandboxServiceListProcedure,
 		svc.List,
 		connect.WithSchema(sandboxServiceMethods.ByName("List")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceListEndedHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceListEndedProcedure,
+		svc.ListEnded,
+		connect.WithSchema(sandboxServiceMethods.ByName("ListEnded")),
 		connect.WithHandlerOptions(opts...),
 	)
 	sandboxServiceRenewHandler := connect.NewUnaryHandlerSimple(
@@ -442,6 +568,18 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		SandboxServiceResumeProcedure,
 		svc.Resume,
 		connect.WithSchema(sandboxServiceMethods.ByName("Resume")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceStopHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceStopProcedure,
+		svc.Stop,
+		connect.WithSchema(sandboxServiceMethods.ByName("Stop")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServiceWakeHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceWakeProcedure,
+		svc.Wake,
+		connect.WithSchema(sandboxServiceMethods.ByName("Wake")),
 		connect.WithHandlerOptions(opts...),
 	)
 	sandboxServiceKillHandler := connect.NewUnaryHandlerSimple(
@@ -486,6 +624,18 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sandboxServiceMethods.ByName("GetPreview")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sandboxServiceGetDiskUsageHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceGetDiskUsageProcedure,
+		svc.GetDiskUsage,
+		connect.WithSchema(sandboxServiceMethods.ByName("GetDiskUsage")),
+		connect.WithHandlerOptions(opts...),
+	)
+	sandboxServicePruneHandler := connect.NewUnaryHandlerSimple(
+		SandboxServicePruneProcedure,
+		svc.Prune,
+		connect.WithSchema(sandboxServiceMethods.ByName("Prune")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/tiffin.v1.SandboxService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SandboxServiceCreateProcedure:
@@ -494,6 +644,8 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceGetHandler.ServeHTTP(w, r)
 		case SandboxServiceListProcedure:
 			sandboxServiceListHandler.ServeHTTP(w, r)
+		case SandboxServiceListEndedProcedure:
+			sandboxServiceListEndedHandler.ServeHTTP(w, r)
 		case SandboxServiceRenewProcedure:
 			sandboxServiceRenewHandler.ServeHTTP(w, r)
 		case SandboxServiceKeepAliveProcedure:
@@ -504,6 +656,10 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServicePauseHandler.ServeHTTP(w, r)
 		case SandboxServiceResumeProcedure:
 			sandboxServiceResumeHandler.ServeHTTP(w, r)
+		case SandboxServiceStopProcedure:
+			sandboxServiceStopHandler.ServeHTTP(w, r)
+		case SandboxServiceWakeProcedure:
+			sandboxServiceWakeHandler.ServeHTTP(w, r)
 		case SandboxServiceKillProcedure:
 			sandboxServiceKillHandler.ServeHTTP(w, r)
 		case SandboxServiceForkProcedure:
@@ -518,6 +674,10 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceWaitForPortHandler.ServeHTTP(w, r)
 		case SandboxServiceGetPreviewProcedure:
 			sandboxServiceGetPreviewHandler.ServeHTTP(w, r)
+		case SandboxServiceGetDiskUsageProcedure:
+			sandboxServiceGetDiskUsageHandler.ServeHTTP(w, r)
+		case SandboxServicePruneProcedure:
+			sandboxServicePruneHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -539,6 +699,10 @@ func (UnimplementedSandboxServiceHandler) List(context.Context, *v1.ListRequest)
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.List is not implemented"))
 }
 
+func (UnimplementedSandboxServiceHandler) ListEnded(context.Context, *v1.ListEndedRequest) (*v1.ListEndedResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.ListEnded is not implemented"))
+}
+
 func (UnimplementedSandboxServiceHandler) Renew(context.Context, *v1.RenewRequest) (*v1.RenewResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.Renew is not implemented"))
 }
@@ -557,6 +721,14 @@ func (UnimplementedSandboxServiceHandler) Pause(context.Context, *v1.PauseReques
 
 func (UnimplementedSandboxServiceHandler) Resume(context.Context, *v1.ResumeRequest) (*v1.ResumeResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.Resume is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) Stop(context.Context, *v1.StopRequest) (*v1.StopResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.Stop is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) Wake(context.Context, *v1.WakeRequest) (*v1.WakeResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.Wake is not implemented"))
 }
 
 func (UnimplementedSandboxServiceHandler) Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error) {
@@ -585,4 +757,12 @@ func (UnimplementedSandboxServiceHandler) WaitForPort(context.Context, *v1.WaitF
 
 func (UnimplementedSandboxServiceHandler) GetPreview(context.Context, *v1.GetPreviewRequest) (*v1.GetPreviewResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.GetPreview is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) GetDiskUsage(context.Context, *v1.GetDiskUsageRequest) (*v1.GetDiskUsageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.GetDiskUsage is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) Prune(context.Context, *v1.PruneRequest) (*v1.PruneResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.Prune is not implemented"))
 }

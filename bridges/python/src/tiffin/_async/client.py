@@ -1,9 +1,12 @@
 """A server, and what it keeps beside sandboxes."""
 
+from collections.abc import Mapping
+
 from .. import _endpoint
-from .._file_types import Snapshot, Volume
+from .._file_types import DiskUsage, Snapshot, Volume
 from .._gen import sandbox_pb
 from .._gen import storage_pb as pb
+from .._types import End
 from .._wire import decode
 from .api import AsyncApi
 
@@ -24,8 +27,21 @@ class AsyncClient:
         return self._api.endpoint.url
 
     async def kill(self, sandbox_id: str) -> None:
-        """Ends a sandbox by its id."""
+        """Ends a sandbox by its id or name."""
         await self._api.sandboxes.kill(sandbox_pb.KillRequest(sandbox_id=sandbox_id))
+
+    async def list_ended(self, labels: Mapping[str, str] | None = None) -> list[End]:
+        """Returns the sandboxes that had all the labels and have ended within about a week, in that order."""
+        reply = await self._api.sandboxes.list_ended(sandbox_pb.ListEndedRequest(labels=dict(labels or {})))
+        return [decode(End, end) for end in reply.ends]
+
+    async def disk_usage(self) -> DiskUsage:
+        """Returns what this key stores, and its quota."""
+        return decode(DiskUsage, await self._api.sandboxes.get_disk_usage(sandbox_pb.GetDiskUsageRequest()))
+
+    async def prune(self) -> None:
+        """Deletes the trails of sandboxes that have ended, and the set-up results that no sandbox uses."""
+        await self._api.sandboxes.prune(sandbox_pb.PruneRequest())
 
     async def snapshots(self) -> list[Snapshot]:
         """Returns this key's snapshots."""

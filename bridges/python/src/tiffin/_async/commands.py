@@ -33,7 +33,11 @@ class AsyncCommands:
         the call is cancelled or interrupted, or a callback raises, it is killed.
         """
         wire = _wire.command(command, options)
-        events = follow(lambda at: self._rpc.exec(pb.ExecRequest(sandbox_id=self._id, command=wire, offset=at)))
+        events = follow(
+            lambda at, started: self._rpc.exec(
+                pb.ExecRequest(sandbox_id=self._id, command=wire, offset=at, resume=started)
+            )
+        )
         try:
             return await collect(events, on_stdout, on_stderr)
         except TiffinError:
@@ -49,10 +53,8 @@ class AsyncCommands:
 
     async def get(self, process_id: str) -> AsyncProcess:
         """Returns a command that anyone started."""
-        for info in await self.list():
-            if info.id == process_id:
-                return AsyncProcess(self._sandbox, info.id, info.pid)
-        raise NotFoundError(f"sandbox {self._id} has no process {process_id!r}")
+        reply = await self._rpc.get_process(pb.GetProcessRequest(sandbox_id=self._id, process_id=process_id))
+        return AsyncProcess(self._sandbox, process_id, reply.pid)
 
     async def list(self) -> list[ProcessInfo]:
         """Returns the commands that run, and the last 256 that ended."""

@@ -15,19 +15,21 @@ from .handle import AsyncHandle
 _PATIENCE = 30.0
 _INPUT_CHUNK = 1 << 20
 
-Opener = Callable[[int], AsyncIterator[pb.ExecResponse | pb.AttachResponse]]
+# An opener takes the offset reached, and whether the command has been seen to start.
+Opener = Callable[[int, bool], AsyncIterator[pb.ExecResponse | pb.AttachResponse]]
 
 
 async def follow(open_at: Opener, offset: int = 0) -> AsyncGenerator[Chunk | Exit, None]:
     """Yields a command's output and then its exit, and opens the stream again where it broke."""
-    exit = None
+    exit, started = None, False
     deadline, pause = None, 0.0
     while exit is None:
         try:
             # Reading past the exit to the end lets the connection serve the next call.
-            async with aclosing_stream(open_at(offset)) as replies:
+            async with aclosing_stream(open_at(offset, started)) as replies:
                 async for reply in replies:
                     event = reply.event.event if reply.event else None
+                    started = started or event is not None
                     if event is None or event.field == "output":  # a heartbeat is progress too
                         deadline, pause = None, 0.0
                     if event and event.field == "output":
@@ -74,7 +76,9 @@ class AsyncProcess:
     def attach(self, offset: int = 0) -> AsyncGenerator[Chunk | Exit, None]:
         """Yields the output from `offset` on, and last the exit. A slow reader slows the command."""
         return follow(
-            lambda at: self._rpc.attach(pb.AttachRequest(sandbox_id=self._sandbox.id, process_id=self.id, offset=at)),
+            lambda at, _: self._rpc.attach(
+                pb.AttachRequest(sandbox_id=self._sandbox.id, process_id=self.id, offset=at)
+            ),
             offset,
         )
 

@@ -2,7 +2,7 @@
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import AsyncIterator, Mapping
 from typing import Self, Unpack
 
 from .. import _wire
@@ -25,7 +25,7 @@ from .handle import AsyncHandle
 class AsyncSandbox:
     """An isolated Linux environment, from `create`, `connect` or `fork`.
 
-    Unless it was given a TTL, it lives for as long as this handle is open. The end of
+    Unless it was given a TTL, it runs for as long as this handle is open. The end of
     a `with` block kills a sandbox that was created, and closes one that was connected to.
     """
 
@@ -50,18 +50,18 @@ class AsyncSandbox:
 
     @classmethod
     async def connect(cls, sandbox_id: str, *, client: AsyncClient | None = None) -> Self:
-        """Returns a sandbox that was made with the same key."""
+        """Returns a sandbox that was made with the same key, by its id or name. It wakes nothing."""
         api = await _api_of(client)
         reply = await api.sandboxes.get(pb.GetRequest(sandbox_id=sandbox_id))
         return cls(api, decode(Info, reply.sandbox), owned=False)
 
     @staticmethod
     async def list(
-        labels: Mapping[str, str] | None = None, *, client: AsyncClient | None = None
+        labels: Mapping[str, str] | None = None, *, all: bool = False, client: AsyncClient | None = None
     ) -> builtins.list[Info]:
-        """Returns the live sandboxes that have all the labels, oldest first."""
+        """Returns the sandboxes that have all the labels, oldest first. Only `all` includes the stopped ones."""
         api = await _api_of(client)
-        reply = await api.sandboxes.list(pb.ListRequest(labels=dict(labels or {})))
+        reply = await api.sandboxes.list(pb.ListRequest(labels=dict(labels or {}), all=all))
         return [decode(Info, sandbox) for sandbox in reply.sandboxes]
 
     def __repr__(self) -> str:
@@ -76,7 +76,7 @@ class AsyncSandbox:
             await self.kill()
 
     def close(self) -> None:
-        """Stops keeping the sandbox alive. It lives on until it expires."""
+        """Lets go of the sandbox. One with no TTL then stops once it is idle."""
         self._handle.lease.release()
 
     async def kill(self) -> None:
@@ -101,12 +101,20 @@ class AsyncSandbox:
         await self._api.sandboxes.set_labels(pb.SetLabelsRequest(sandbox_id=self.id, labels=dict(labels)))
 
     async def pause(self) -> None:
-        """Stops the workload and its command timeouts, but not the TTL."""
+        """Freezes the workload and its command timeouts, but not the TTL."""
         await self._api.sandboxes.pause(pb.PauseRequest(sandbox_id=self.id))
 
     async def resume(self) -> None:
         """Lets a paused workload go on."""
         await self._api.sandboxes.resume(pb.ResumeRequest(sandbox_id=self.id))
+
+    async def stop(self) -> None:
+        """Ends the sandbox's processes, and keeps its files and settings. The next call that needs it wakes it."""
+        await self._api.sandboxes.stop(pb.StopRequest(sandbox_id=self.id))
+
+    async def start(self) -> None:
+        """Wakes a stopped sandbox, and runs its entrypoint again. One that runs is no error."""
+        await self._api.sandboxes.wake(pb.WakeRequest(sandbox_id=self.id))
 
     async def metrics(self) -> Metrics:
         """Returns what the workload uses."""
@@ -114,8 +122,18 @@ class AsyncSandbox:
 
     async def audit(self) -> builtins.list[Event]:
         """Returns the audit trail, oldest event first."""
-        reply = await self._api.sandboxes.get_audit(pb.GetAuditRequest(sandbox_id=self.id))
-        return [decode(Event, event) for event in reply.events]
+        return [event async for event in self.audit_events()]
+
+    async def audit_events(self) -> AsyncIterator[Event]:
+        """Is `audit` one event at a time, and holds only a page of them in memory."""
+        cursor = 0
+        while True:
+            page = await self._api.sandboxes.get_audit(pb.GetAuditRequest(sandbox_id=self.id, cursor=cursor))
+            for event in page.events:
+                yield decode(Event, event)
+            cursor = page.next_cursor
+            if cursor == 0:
+                return
 
     async def set_network(self, network: Network) -> None:
         """Replaces the network policy."""
@@ -131,9 +149,9 @@ class AsyncSandbox:
         request = pb.GetPreviewRequest(sandbox_id=self.id, port=port)
         return decode(Preview, await self._api.sandboxes.get_preview(request))
 
-    async def fork(self, *, labels: Mapping[str, str] | None = None, ttl: float | None = None) -> Self:
+    async def fork(self, *, name: str = "", labels: Mapping[str, str] | None = None, ttl: float | None = None) -> Self:
         """Makes a sandbox with a copy of this one's files and settings."""
-        request = pb.ForkRequest(sandbox_id=self.id, labels=dict(labels or {}), ttl=duration("ttl", ttl))
+        request = pb.ForkRequest(sandbox_id=self.id, name=name, labels=dict(labels or {}), ttl=duration("ttl", ttl))
         reply = await self._api.sandboxes.fork(request)
         return type(self)(self._api, decode(Info, reply.sandbox), owned=True)
 

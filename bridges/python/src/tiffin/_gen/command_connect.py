@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import command_pb
-from .command_pb import AttachRequest, AttachResponse, EndSessionRequest, EndSessionResponse, ExecRequest, ExecResponse, GetOutputRequest, GetOutputResponse, ListProcessesRequest, ListProcessesResponse, ResizeRequest, ResizeResponse, RunRequest, RunResponse, SignalRequest, SignalResponse, StartRequest, StartResponse, WriteInputRequest, WriteInputResponse
+from .command_pb import AttachRequest, AttachResponse, EndSessionRequest, EndSessionResponse, ExecRequest, ExecResponse, GetOutputRequest, GetOutputResponse, GetProcessRequest, GetProcessResponse, ListProcessesRequest, ListProcessesResponse, ResizeRequest, ResizeResponse, RunRequest, RunResponse, SignalRequest, SignalResponse, StartRequest, StartResponse, WriteInputRequest, WriteInputResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -71,6 +71,12 @@ class CommandService(Protocol):
     async def list_processes(self, request: ListProcessesRequest, ctx: RequestContext[ListProcessesRequest, ListProcessesResponse], /) -> ListProcessesResponse:
         """
         ListProcesses returns the commands that run, and the last 256 that ended.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def get_process(self, request: GetProcessRequest, ctx: RequestContext[GetProcessRequest, GetProcessResponse], /) -> GetProcessResponse:
+        """
+        GetProcess finds one command, even if it is too old for ListProcesses.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -179,6 +185,17 @@ class CommandServiceASGIApplication(ConnectASGIApplication[CommandService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.list_processes,
+                ),
+                "/tiffin.v1.CommandService/GetProcess": Endpoint.unary(
+                    method=MethodInfo(
+                        name="GetProcess",
+                        service_name="tiffin.v1.CommandService",
+                        input=GetProcessRequest,
+                        output=GetProcessResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.get_process,
                 ),
                 "/tiffin.v1.CommandService/WriteInput": Endpoint.unary(
                     method=MethodInfo(
@@ -383,6 +400,29 @@ class CommandServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def get_process(
+        self,
+        request: GetProcessRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetProcessResponse:
+        """
+        GetProcess finds one command, even if it is too old for ListProcesses.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetProcess",
+                service_name="tiffin.v1.CommandService",
+                input=GetProcessRequest,
+                output=GetProcessResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     async def write_input(
         self,
         request: WriteInputRequest,
@@ -518,6 +558,12 @@ class CommandServiceSync(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def get_process(self, request: GetProcessRequest, ctx: RequestContext[GetProcessRequest, GetProcessResponse], /) -> GetProcessResponse:
+        """
+        GetProcess finds one command, even if it is too old for ListProcesses.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     def write_input(self, request: WriteInputRequest, ctx: RequestContext[WriteInputRequest, WriteInputResponse], /) -> WriteInputResponse:
         """
         WriteInput writes to a command's input or terminal. Wait for each reply before
@@ -621,6 +667,17 @@ class CommandServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.list_processes,
+                ),
+                "/tiffin.v1.CommandService/GetProcess": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="GetProcess",
+                        service_name="tiffin.v1.CommandService",
+                        input=GetProcessRequest,
+                        output=GetProcessResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.get_process,
                 ),
                 "/tiffin.v1.CommandService/WriteInput": EndpointSync.unary(
                     method=MethodInfo(
@@ -819,6 +876,29 @@ class CommandServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.CommandService",
                 input=ListProcessesRequest,
                 output=ListProcessesResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def get_process(
+        self,
+        request: GetProcessRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetProcessResponse:
+        """
+        GetProcess finds one command, even if it is too old for ListProcesses.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetProcess",
+                service_name="tiffin.v1.CommandService",
+                input=GetProcessRequest,
+                output=GetProcessResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),

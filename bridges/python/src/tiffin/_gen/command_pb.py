@@ -504,7 +504,7 @@ class RunResponse(Message[_RunResponseFields]):
         stderr: str
         dropped: int
 
-_ExecRequestFields: TypeAlias = Literal["sandbox_id", "command", "offset"]
+_ExecRequestFields: TypeAlias = Literal["sandbox_id", "command", "offset", "resume"]
 
 class ExecRequest(Message[_ExecRequestFields]):
     """
@@ -525,9 +525,16 @@ class ExecRequest(Message[_ExecRequestFields]):
             ```proto
             int64 offset = 3;
             ```
+        resume:
+            Says that the client has seen this command start. If the sandbox has since stopped
+            or been rolled back, and so has forgotten its id, the call fails and runs nothing.
+
+            ```proto
+            bool resume = 4;
+            ```
     """
 
-    __slots__ = ("sandbox_id", "command", "offset")
+    __slots__ = ("sandbox_id", "command", "offset", "resume")
 
     if TYPE_CHECKING:
 
@@ -537,12 +544,14 @@ class ExecRequest(Message[_ExecRequestFields]):
             sandbox_id: str = "",
             command: Command | None = None,
             offset: int = 0,
+            resume: bool = False,
         ) -> None:
             pass
 
         sandbox_id: str
         command: Command | None
         offset: int
+        resume: bool
 
 _ExecResponseFields: TypeAlias = Literal["event"]
 
@@ -803,6 +812,68 @@ class GetOutputResponse(Message[_GetOutputResponseFields]):
         next_offset: int
         missed: int
         exit: Exit | None
+
+_GetProcessRequestFields: TypeAlias = Literal["sandbox_id", "process_id"]
+
+class GetProcessRequest(Message[_GetProcessRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.GetProcessRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+        process_id:
+            ```proto
+            string process_id = 2;
+            ```
+    """
+
+    __slots__ = ("sandbox_id", "process_id")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+            process_id: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+        process_id: str
+
+_GetProcessResponseFields: TypeAlias = Literal["pid"]
+
+class GetProcessResponse(Message[_GetProcessResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.GetProcessResponse
+    ```
+
+    Attributes:
+        pid:
+            ```proto
+            int32 pid = 1;
+            ```
+    """
+
+    __slots__ = ("pid",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            pid: int = 0,
+        ) -> None:
+            pass
+
+        pid: int
 
 _ListProcessesRequestFields: TypeAlias = Literal["sandbox_id"]
 
@@ -1098,7 +1169,7 @@ class EndSessionResponse(Message[_EndSessionResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/command.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\xb2\x03\n\x07Command\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04args\x18\x02 \x03(\tR\x04args\x12\x16\n\x06script\x18\x03 \x01(\tR\x06script\x12\x18\n\x07session\x18\x04 \x01(\tR\x07session\x12\x10\n\x03dir\x18\x05 \x01(\tR\x03dir\x12-\n\x03env\x18\x06 \x03(\x0b2\x1b.tiffin.v1.Command.EnvEntryR\x03env\x12\x12\n\x04user\x18\x07 \x01(\tR\x04user\x123\n\x07timeout\x18\x08 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout\x12\x14\n\x05stdin\x18\t \x01(\x0cR\x05stdin\x12\x1d\n\nopen_stdin\x18\n \x01(\x08R\topenStdin\x12%\n\x0ecombine_output\x18\x0b \x01(\x08R\rcombineOutput\x123\n\x08terminal\x18\x0c \x01(\x0b2\x17.tiffin.v1.TerminalSizeR\x08terminal\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"6\n\x0cTerminalSize\x12\x12\n\x04cols\x18\x01 \x01(\x05R\x04cols\x12\x12\n\x04rows\x18\x02 \x01(\x05R\x04rows"\x88\x02\n\x04Exit\x12\x1b\n\texit_code\x18\x01 \x01(\x05R\x08exitCode\x12\x16\n\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n\ttimed_out\x18\x03 \x01(\x08R\x08timedOut\x12"\n\rout_of_memory\x18\x04 \x01(\x08R\x0boutOfMemory\x12#\n\rsession_ended\x18\x05 \x01(\x08R\x0csessionEnded\x125\n\x08duration\x18\x06 \x01(\x0b2\x19.google.protobuf.DurationR\x08duration\x12.\n\x08refusals\x18\x07 \x03(\x0b2\x12.tiffin.v1.RefusalR\x08refusals"I\n\x07Refusal\x12\x12\n\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n\x04rule\x18\x03 \x01(\tR\x04rule"\xd3\x01\n\x07Process\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n\x04args\x18\x03 \x03(\tR\x04args\x12\x16\n\x06script\x18\x04 \x01(\tR\x06script\x12\x1a\n\x08terminal\x18\x05 \x01(\x08R\x08terminal\x129\n\nstarted_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tstartedAt\x12#\n\x04exit\x18\x07 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit"\x9a\x01\n\x0cProcessEvent\x12.\n\x07started\x18\x01 \x01(\x0b2\x12.tiffin.v1.ProcessH\x00R\x07started\x12*\n\x06output\x18\x02 \x01(\x0b2\x10.tiffin.v1.ChunkH\x00R\x06output\x12%\n\x04exit\x18\x03 \x01(\x0b2\x0f.tiffin.v1.ExitH\x00R\x04exitB\x07\n\x05event"K\n\x05Chunk\x12\x16\n\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n\x06stderr\x18\x02 \x01(\x08R\x06stderr\x12\x12\n\x04data\x18\x03 \x01(\x0cR\x04data"Y\n\nRunRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07command\x18\x02 \x01(\x0b2\x12.tiffin.v1.CommandR\x07command"|\n\x0bRunResponse\x12#\n\x04exit\x18\x01 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x16\n\x06stdout\x18\x02 \x01(\tR\x06stdout\x12\x16\n\x06stderr\x18\x03 \x01(\tR\x06stderr\x12\x18\n\x07dropped\x18\x04 \x01(\x03R\x07dropped"r\n\x0bExecRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07command\x18\x02 \x01(\x0b2\x12.tiffin.v1.CommandR\x07command\x12\x16\n\x06offset\x18\x03 \x01(\x03R\x06offset"=\n\x0cExecResponse\x12-\n\x05event\x18\x01 \x01(\x0b2\x17.tiffin.v1.ProcessEventR\x05event"[\n\x0cStartRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07command\x18\x02 \x01(\x0b2\x12.tiffin.v1.CommandR\x07command"@\n\rStartResponse\x12\x1d\n\nprocess_id\x18\x01 \x01(\tR\tprocessId\x12\x10\n\x03pid\x18\x02 \x01(\x05R\x03pid"e\n\rAttachRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x16\n\x06offset\x18\x03 \x01(\x03R\x06offset"?\n\x0eAttachResponse\x12-\n\x05event\x18\x01 \x01(\x0b2\x17.tiffin.v1.ProcessEventR\x05event"h\n\x10GetOutputRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x16\n\x06offset\x18\x03 \x01(\x03R\x06offset"\xa1\x01\n\x11GetOutputResponse\x12\x16\n\x06stdout\x18\x01 \x01(\x0cR\x06stdout\x12\x16\n\x06stderr\x18\x02 \x01(\x0cR\x06stderr\x12\x1f\n\x0bnext_offset\x18\x03 \x01(\x03R\nnextOffset\x12\x16\n\x06missed\x18\x04 \x01(\x03R\x06missed\x12#\n\x04exit\x18\x05 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit"5\n\x14ListProcessesRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"I\n\x15ListProcessesResponse\x120\n\tprocesses\x18\x01 \x03(\x0b2\x12.tiffin.v1.ProcessR\tprocesses"{\n\x11WriteInputRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x12\n\x04data\x18\x03 \x01(\x0cR\x04data\x12\x14\n\x05close\x18\x04 \x01(\x08R\x05close"\x14\n\x12WriteInputResponse"e\n\rSignalRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x16\n\x06signal\x18\x03 \x01(\tR\x06signal"\x10\n\x0eSignalResponse"z\n\rResizeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12+\n\x04size\x18\x03 \x01(\x0b2\x17.tiffin.v1.TerminalSizeR\x04size"\x10\n\x0eResizeResponse"L\n\x11EndSessionRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x18\n\x07session\x18\x02 \x01(\tR\x07session"\x14\n\x12EndSessionResponse2\xae\x05\n\x0eCommandService\x124\n\x03Run\x12\x15.tiffin.v1.RunRequest\x1a\x16.tiffin.v1.RunResponse\x129\n\x04Exec\x12\x16.tiffin.v1.ExecRequest\x1a\x17.tiffin.v1.ExecResponse0\x01\x12:\n\x05Start\x12\x17.tiffin.v1.StartRequest\x1a\x18.tiffin.v1.StartResponse\x12?\n\x06Attach\x12\x18.tiffin.v1.AttachRequest\x1a\x19.tiffin.v1.AttachResponse0\x01\x12F\n\tGetOutput\x12\x1b.tiffin.v1.GetOutputRequest\x1a\x1c.tiffin.v1.GetOutputResponse\x12R\n\rListProcesses\x12\x1f.tiffin.v1.ListProcessesRequest\x1a .tiffin.v1.ListProcessesResponse\x12I\n\nWriteInput\x12\x1c.tiffin.v1.WriteInputRequest\x1a\x1d.tiffin.v1.WriteInputResponse\x12=\n\x06Signal\x12\x18.tiffin.v1.SignalRequest\x1a\x19.tiffin.v1.SignalResponse\x12=\n\x06Resize\x12\x18.tiffin.v1.ResizeRequest\x1a\x19.tiffin.v1.ResizeResponse\x12I\n\nEndSession\x12\x1c.tiffin.v1.EndSessionRequest\x1a\x1d.tiffin.v1.EndSessionResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/command.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto"\xb2\x03\n\x07Command\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04args\x18\x02 \x03(\tR\x04args\x12\x16\n\x06script\x18\x03 \x01(\tR\x06script\x12\x18\n\x07session\x18\x04 \x01(\tR\x07session\x12\x10\n\x03dir\x18\x05 \x01(\tR\x03dir\x12-\n\x03env\x18\x06 \x03(\x0b2\x1b.tiffin.v1.Command.EnvEntryR\x03env\x12\x12\n\x04user\x18\x07 \x01(\tR\x04user\x123\n\x07timeout\x18\x08 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout\x12\x14\n\x05stdin\x18\t \x01(\x0cR\x05stdin\x12\x1d\n\nopen_stdin\x18\n \x01(\x08R\topenStdin\x12%\n\x0ecombine_output\x18\x0b \x01(\x08R\rcombineOutput\x123\n\x08terminal\x18\x0c \x01(\x0b2\x17.tiffin.v1.TerminalSizeR\x08terminal\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"6\n\x0cTerminalSize\x12\x12\n\x04cols\x18\x01 \x01(\x05R\x04cols\x12\x12\n\x04rows\x18\x02 \x01(\x05R\x04rows"\x88\x02\n\x04Exit\x12\x1b\n\texit_code\x18\x01 \x01(\x05R\x08exitCode\x12\x16\n\x06signal\x18\x02 \x01(\tR\x06signal\x12\x1b\n\ttimed_out\x18\x03 \x01(\x08R\x08timedOut\x12"\n\rout_of_memory\x18\x04 \x01(\x08R\x0boutOfMemory\x12#\n\rsession_ended\x18\x05 \x01(\x08R\x0csessionEnded\x125\n\x08duration\x18\x06 \x01(\x0b2\x19.google.protobuf.DurationR\x08duration\x12.\n\x08refusals\x18\x07 \x03(\x0b2\x12.tiffin.v1.RefusalR\x08refusals"I\n\x07Refusal\x12\x12\n\x04host\x18\x01 \x01(\tR\x04host\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason\x12\x12\n\x04rule\x18\x03 \x01(\tR\x04rule"\xd3\x01\n\x07Process\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x10\n\x03pid\x18\x02 \x01(\x05R\x03pid\x12\x12\n\x04args\x18\x03 \x03(\tR\x04args\x12\x16\n\x06script\x18\x04 \x01(\tR\x06script\x12\x1a\n\x08terminal\x18\x05 \x01(\x08R\x08terminal\x129\n\nstarted_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tstartedAt\x12#\n\x04exit\x18\x07 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit"\x9a\x01\n\x0cProcessEvent\x12.\n\x07started\x18\x01 \x01(\x0b2\x12.tiffin.v1.ProcessH\x00R\x07started\x12*\n\x06output\x18\x02 \x01(\x0b2\x10.tiffin.v1.ChunkH\x00R\x06output\x12%\n\x04exit\x18\x03 \x01(\x0b2\x0f.tiffin.v1.ExitH\x00R\x04exitB\x07\n\x05event"K\n\x05Chunk\x12\x16\n\x06offset\x18\x01 \x01(\x03R\x06offset\x12\x16\n\x06stderr\x18\x02 \x01(\x08R\x06stderr\x12\x12\n\x04data\x18\x03 \x01(\x0cR\x04data"Y\n\nRunRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07command\x18\x02 \x01(\x0b2\x12.tiffin.v1.CommandR\x07command"|\n\x0bRunResponse\x12#\n\x04exit\x18\x01 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x16\n\x06stdout\x18\x02 \x01(\tR\x06stdout\x12\x16\n\x06stderr\x18\x03 \x01(\tR\x06stderr\x12\x18\n\x07dropped\x18\x04 \x01(\x03R\x07dropped"\x8a\x01\n\x0bExecRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07command\x18\x02 \x01(\x0b2\x12.tiffin.v1.CommandR\x07command\x12\x16\n\x06offset\x18\x03 \x01(\x03R\x06offset\x12\x16\n\x06resume\x18\x04 \x01(\x08R\x06resume"=\n\x0cExecResponse\x12-\n\x05event\x18\x01 \x01(\x0b2\x17.tiffin.v1.ProcessEventR\x05event"[\n\x0cStartRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07command\x18\x02 \x01(\x0b2\x12.tiffin.v1.CommandR\x07command"@\n\rStartResponse\x12\x1d\n\nprocess_id\x18\x01 \x01(\tR\tprocessId\x12\x10\n\x03pid\x18\x02 \x01(\x05R\x03pid"e\n\rAttachRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x16\n\x06offset\x18\x03 \x01(\x03R\x06offset"?\n\x0eAttachResponse\x12-\n\x05event\x18\x01 \x01(\x0b2\x17.tiffin.v1.ProcessEventR\x05event"h\n\x10GetOutputRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x16\n\x06offset\x18\x03 \x01(\x03R\x06offset"\xa1\x01\n\x11GetOutputResponse\x12\x16\n\x06stdout\x18\x01 \x01(\x0cR\x06stdout\x12\x16\n\x06stderr\x18\x02 \x01(\x0cR\x06stderr\x12\x1f\n\x0bnext_offset\x18\x03 \x01(\x03R\nnextOffset\x12\x16\n\x06missed\x18\x04 \x01(\x03R\x06missed\x12#\n\x04exit\x18\x05 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit"Q\n\x11GetProcessRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId"&\n\x12GetProcessResponse\x12\x10\n\x03pid\x18\x01 \x01(\x05R\x03pid"5\n\x14ListProcessesRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"I\n\x15ListProcessesResponse\x120\n\tprocesses\x18\x01 \x03(\x0b2\x12.tiffin.v1.ProcessR\tprocesses"{\n\x11WriteInputRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x12\n\x04data\x18\x03 \x01(\x0cR\x04data\x12\x14\n\x05close\x18\x04 \x01(\x08R\x05close"\x14\n\x12WriteInputResponse"e\n\rSignalRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12\x16\n\x06signal\x18\x03 \x01(\tR\x06signal"\x10\n\x0eSignalResponse"z\n\rResizeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1d\n\nprocess_id\x18\x02 \x01(\tR\tprocessId\x12+\n\x04size\x18\x03 \x01(\x0b2\x17.tiffin.v1.TerminalSizeR\x04size"\x10\n\x0eResizeResponse"L\n\x11EndSessionRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x18\n\x07session\x18\x02 \x01(\tR\x07session"\x14\n\x12EndSessionResponse2\xf9\x05\n\x0eCommandService\x124\n\x03Run\x12\x15.tiffin.v1.RunRequest\x1a\x16.tiffin.v1.RunResponse\x129\n\x04Exec\x12\x16.tiffin.v1.ExecRequest\x1a\x17.tiffin.v1.ExecResponse0\x01\x12:\n\x05Start\x12\x17.tiffin.v1.StartRequest\x1a\x18.tiffin.v1.StartResponse\x12?\n\x06Attach\x12\x18.tiffin.v1.AttachRequest\x1a\x19.tiffin.v1.AttachResponse0\x01\x12F\n\tGetOutput\x12\x1b.tiffin.v1.GetOutputRequest\x1a\x1c.tiffin.v1.GetOutputResponse\x12R\n\rListProcesses\x12\x1f.tiffin.v1.ListProcessesRequest\x1a .tiffin.v1.ListProcessesResponse\x12I\n\nGetProcess\x12\x1c.tiffin.v1.GetProcessRequest\x1a\x1d.tiffin.v1.GetProcessResponse\x12I\n\nWriteInput\x12\x1c.tiffin.v1.WriteInputRequest\x1a\x1d.tiffin.v1.WriteInputResponse\x12=\n\x06Signal\x12\x18.tiffin.v1.SignalRequest\x1a\x19.tiffin.v1.SignalResponse\x12=\n\x06Resize\x12\x18.tiffin.v1.ResizeRequest\x1a\x19.tiffin.v1.ResizeResponse\x12I\n\nEndSession\x12\x1c.tiffin.v1.EndSessionRequest\x1a\x1d.tiffin.v1.EndSessionResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         duration_pb.desc(),
         timestamp_pb.desc(),
@@ -1121,6 +1192,8 @@ _DESC = file_desc(
         "AttachResponse": AttachResponse,
         "GetOutputRequest": GetOutputRequest,
         "GetOutputResponse": GetOutputResponse,
+        "GetProcessRequest": GetProcessRequest,
+        "GetProcessResponse": GetProcessResponse,
         "ListProcessesRequest": ListProcessesRequest,
         "ListProcessesResponse": ListProcessesResponse,
         "WriteInputRequest": WriteInputRequest,

@@ -33,9 +33,9 @@ class ErrorDetail(Message[_ErrorDetailFields]):
     Attributes:
         code:
             The class, which is also in the header or trailer "Tiffin-Error". It is one of
-            not_found, exists, permission, invalid, unsupported, unavailable, lost, paused,
-            limit, is_dir, not_dir, not_empty, no_match, ambiguous and protocol, or empty.
-            Later releases may add more.
+            not_found, exists, permission, invalid, unsupported, unavailable, lost, stopped,
+            paused, limit, is_dir, not_dir, not_empty, no_match, ambiguous and protocol, or
+            empty. Later releases may add more.
 
             ```proto
             string code = 1;
@@ -61,7 +61,7 @@ class ErrorDetail(Message[_ErrorDetailFields]):
             string hint = 4;
             ```
         out_of_memory:
-            Says that the sandbox is lost because it ran out of memory.
+            Says that the sandbox has stopped or is lost because it ran out of memory.
 
             ```proto
             bool out_of_memory = 5;

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import sandbox_pb
-from .sandbox_pb import CreateRequest, CreateResponse, ForkRequest, ForkResponse, GetAuditRequest, GetAuditResponse, GetMetricsRequest, GetMetricsResponse, GetPreviewRequest, GetPreviewResponse, GetRequest, GetResponse, KeepAliveRequest, KeepAliveResponse, KillRequest, KillResponse, ListRequest, ListResponse, PauseRequest, PauseResponse, RenewRequest, RenewResponse, ResumeRequest, ResumeResponse, SetLabelsRequest, SetLabelsResponse, SetNetworkRequest, SetNetworkResponse, WaitForPortRequest, WaitForPortResponse
+from .sandbox_pb import CreateRequest, CreateResponse, ForkRequest, ForkResponse, GetAuditRequest, GetAuditResponse, GetDiskUsageRequest, GetDiskUsageResponse, GetMetricsRequest, GetMetricsResponse, GetPreviewRequest, GetPreviewResponse, GetRequest, GetResponse, KeepAliveRequest, KeepAliveResponse, KillRequest, KillResponse, ListEndedRequest, ListEndedResponse, ListRequest, ListResponse, PauseRequest, PauseResponse, PruneRequest, PruneResponse, RenewRequest, RenewResponse, ResumeRequest, ResumeResponse, SetLabelsRequest, SetLabelsResponse, SetNetworkRequest, SetNetworkResponse, StopRequest, StopResponse, WaitForPortRequest, WaitForPortResponse, WakeRequest, WakeResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -32,17 +32,29 @@ if TYPE_CHECKING:
 
 class SandboxService(Protocol):
     """
-    SandboxService makes, finds and ends sandboxes. A key sees only its own.
+    SandboxService makes, finds and ends sandboxes. A key sees only its own. In every
+    service, a sandbox_id may also be a name, or the start of only one id. A call that
+    needs the machine of a stopped sandbox wakes it.
     """
     async def create(self, request: CreateRequest, ctx: RequestContext[CreateRequest, CreateResponse], /) -> CreateResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def get(self, request: GetRequest, ctx: RequestContext[GetRequest, GetResponse], /) -> GetResponse:
+        """
+        Get neither wakes a sandbox nor keeps it running.
+        """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def list(self, request: ListRequest, ctx: RequestContext[ListRequest, ListResponse], /) -> ListResponse:
         """
-        List returns the live sandboxes that have all the labels, oldest first.
+        List returns the running and paused sandboxes that have all the labels, oldest first.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def list_ended(self, request: ListEndedRequest, ctx: RequestContext[ListEndedRequest, ListEndedResponse], /) -> ListEndedResponse:
+        """
+        ListEnded returns the sandboxes that had all the labels and have ended, in that
+        order. It knows of one for up to a week.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -54,9 +66,9 @@ class SandboxService(Protocol):
 
     async def keep_alive(self, request: KeepAliveRequest, ctx: RequestContext[KeepAliveRequest, KeepAliveResponse], /) -> KeepAliveResponse:
         """
-        KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-        does, and is no use as far as the idle timeout goes. A client that holds such a
-        sandbox calls it when half of the time left has gone.
+        KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+        wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+        such a sandbox calls it at once, and then when the reply says.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -70,6 +82,21 @@ class SandboxService(Protocol):
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def resume(self, request: ResumeRequest, ctx: RequestContext[ResumeRequest, ResumeResponse], /) -> ResumeResponse:
+        """
+        Resume thaws a paused sandbox, or wakes a stopped one.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def stop(self, request: StopRequest, ctx: RequestContext[StopRequest, StopResponse], /) -> StopResponse:
+        """
+        Stop ends a sandbox's processes, and keeps its files and settings.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def wake(self, request: WakeRequest, ctx: RequestContext[WakeRequest, WakeResponse], /) -> WakeResponse:
+        """
+        Wake starts a stopped sandbox, and runs its entrypoint again.
+        """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def kill(self, request: KillRequest, ctx: RequestContext[KillRequest, KillResponse], /) -> KillResponse:
@@ -86,13 +113,13 @@ class SandboxService(Protocol):
 
     async def get_audit(self, request: GetAuditRequest, ctx: RequestContext[GetAuditRequest, GetAuditResponse], /) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a sandbox, oldest event first.
+        GetAudit returns a page of the audit trail of a sandbox, oldest event first.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     async def set_network(self, request: SetNetworkRequest, ctx: RequestContext[SetNetworkRequest, SetNetworkResponse], /) -> SetNetworkResponse:
         """
-        SetNetwork replaces the network policy of a running sandbox.
+        SetNetwork replaces the network policy of a sandbox.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -105,6 +132,19 @@ class SandboxService(Protocol):
     async def get_preview(self, request: GetPreviewRequest, ctx: RequestContext[GetPreviewRequest, GetPreviewResponse], /) -> GetPreviewResponse:
         """
         GetPreview returns the URL at which the server offers a port's HTTP and WebSockets.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def get_disk_usage(self, request: GetDiskUsageRequest, ctx: RequestContext[GetDiskUsageRequest, GetDiskUsageResponse], /) -> GetDiskUsageResponse:
+        """
+        GetDiskUsage returns what the key stores, largest first, and its quota.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def prune(self, request: PruneRequest, ctx: RequestContext[PruneRequest, PruneResponse], /) -> PruneResponse:
+        """
+        Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+        ended, and the results of set-up scripts that no sandbox uses.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -158,6 +198,17 @@ class SandboxServiceASGIApplication(ConnectASGIApplication[SandboxService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.list,
+                ),
+                "/tiffin.v1.SandboxService/ListEnded": Endpoint.unary(
+                    method=MethodInfo(
+                        name="ListEnded",
+                        service_name="tiffin.v1.SandboxService",
+                        input=ListEndedRequest,
+                        output=ListEndedResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.list_ended,
                 ),
                 "/tiffin.v1.SandboxService/Renew": Endpoint.unary(
                     method=MethodInfo(
@@ -213,6 +264,28 @@ class SandboxServiceASGIApplication(ConnectASGIApplication[SandboxService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.resume,
+                ),
+                "/tiffin.v1.SandboxService/Stop": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Stop",
+                        service_name="tiffin.v1.SandboxService",
+                        input=StopRequest,
+                        output=StopResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.stop,
+                ),
+                "/tiffin.v1.SandboxService/Wake": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Wake",
+                        service_name="tiffin.v1.SandboxService",
+                        input=WakeRequest,
+                        output=WakeResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.wake,
                 ),
                 "/tiffin.v1.SandboxService/Kill": Endpoint.unary(
                     method=MethodInfo(
@@ -291,6 +364,28 @@ class SandboxServiceASGIApplication(ConnectASGIApplication[SandboxService]):
                     ),
                     function=svc.get_preview,
                 ),
+                "/tiffin.v1.SandboxService/GetDiskUsage": Endpoint.unary(
+                    method=MethodInfo(
+                        name="GetDiskUsage",
+                        service_name="tiffin.v1.SandboxService",
+                        input=GetDiskUsageRequest,
+                        output=GetDiskUsageResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.get_disk_usage,
+                ),
+                "/tiffin.v1.SandboxService/Prune": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Prune",
+                        service_name="tiffin.v1.SandboxService",
+                        input=PruneRequest,
+                        output=PruneResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.prune,
+                ),
             },
             interceptors=interceptors,
             read_max_bytes=read_max_bytes,
@@ -306,7 +401,9 @@ class SandboxServiceASGIApplication(ConnectASGIApplication[SandboxService]):
 
 class SandboxServiceClient(ConnectClient):
     """
-    SandboxService makes, finds and ends sandboxes. A key sees only its own.
+    SandboxService makes, finds and ends sandboxes. A key sees only its own. In every
+    service, a sandbox_id may also be a name, or the start of only one id. A call that
+    needs the machine of a stopped sandbox wakes it.
     """
     async def create(
         self,
@@ -335,6 +432,9 @@ class SandboxServiceClient(ConnectClient):
         headers: Headers | Mapping[str, str] | None = None, 
         timeout_ms: int | None = None,
     ) -> GetResponse:
+        """
+        Get neither wakes a sandbox nor keeps it running.
+        """
         return await self.execute_unary(
             request=request,
             method=MethodInfo(
@@ -356,7 +456,7 @@ class SandboxServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> ListResponse:
         """
-        List returns the live sandboxes that have all the labels, oldest first.
+        List returns the running and paused sandboxes that have all the labels, oldest first.
         """
         return await self.execute_unary(
             request=request,
@@ -365,6 +465,30 @@ class SandboxServiceClient(ConnectClient):
                 service_name="tiffin.v1.SandboxService",
                 input=ListRequest,
                 output=ListResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    async def list_ended(
+        self,
+        request: ListEndedRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ListEndedResponse:
+        """
+        ListEnded returns the sandboxes that had all the labels and have ended, in that
+        order. It knows of one for up to a week.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="ListEnded",
+                service_name="tiffin.v1.SandboxService",
+                input=ListEndedRequest,
+                output=ListEndedResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),
@@ -402,9 +526,9 @@ class SandboxServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> KeepAliveResponse:
         """
-        KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-        does, and is no use as far as the idle timeout goes. A client that holds such a
-        sandbox calls it when half of the time left has gone.
+        KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+        wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+        such a sandbox calls it at once, and then when the reply says.
         """
         return await self.execute_unary(
             request=request,
@@ -469,6 +593,9 @@ class SandboxServiceClient(ConnectClient):
         headers: Headers | Mapping[str, str] | None = None, 
         timeout_ms: int | None = None,
     ) -> ResumeResponse:
+        """
+        Resume thaws a paused sandbox, or wakes a stopped one.
+        """
         return await self.execute_unary(
             request=request,
             method=MethodInfo(
@@ -476,6 +603,52 @@ class SandboxServiceClient(ConnectClient):
                 service_name="tiffin.v1.SandboxService",
                 input=ResumeRequest,
                 output=ResumeResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    async def stop(
+        self,
+        request: StopRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> StopResponse:
+        """
+        Stop ends a sandbox's processes, and keeps its files and settings.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Stop",
+                service_name="tiffin.v1.SandboxService",
+                input=StopRequest,
+                output=StopResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    async def wake(
+        self,
+        request: WakeRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> WakeResponse:
+        """
+        Wake starts a stopped sandbox, and runs its entrypoint again.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Wake",
+                service_name="tiffin.v1.SandboxService",
+                input=WakeRequest,
+                output=WakeResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),
@@ -553,7 +726,7 @@ class SandboxServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a sandbox, oldest event first.
+        GetAudit returns a page of the audit trail of a sandbox, oldest event first.
         """
         return await self.execute_unary(
             request=request,
@@ -576,7 +749,7 @@ class SandboxServiceClient(ConnectClient):
         timeout_ms: int | None = None,
     ) -> SetNetworkResponse:
         """
-        SetNetwork replaces the network policy of a running sandbox.
+        SetNetwork replaces the network policy of a sandbox.
         """
         return await self.execute_unary(
             request=request,
@@ -637,20 +810,79 @@ class SandboxServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def get_disk_usage(
+        self,
+        request: GetDiskUsageRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetDiskUsageResponse:
+        """
+        GetDiskUsage returns what the key stores, largest first, and its quota.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetDiskUsage",
+                service_name="tiffin.v1.SandboxService",
+                input=GetDiskUsageRequest,
+                output=GetDiskUsageResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    async def prune(
+        self,
+        request: PruneRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> PruneResponse:
+        """
+        Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+        ended, and the results of set-up scripts that no sandbox uses.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Prune",
+                service_name="tiffin.v1.SandboxService",
+                input=PruneRequest,
+                output=PruneResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
 
 class SandboxServiceSync(Protocol):
     """
-    SandboxService makes, finds and ends sandboxes. A key sees only its own.
+    SandboxService makes, finds and ends sandboxes. A key sees only its own. In every
+    service, a sandbox_id may also be a name, or the start of only one id. A call that
+    needs the machine of a stopped sandbox wakes it.
     """
     def create(self, request: CreateRequest, ctx: RequestContext[CreateRequest, CreateResponse], /) -> CreateResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def get(self, request: GetRequest, ctx: RequestContext[GetRequest, GetResponse], /) -> GetResponse:
+        """
+        Get neither wakes a sandbox nor keeps it running.
+        """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def list(self, request: ListRequest, ctx: RequestContext[ListRequest, ListResponse], /) -> ListResponse:
         """
-        List returns the live sandboxes that have all the labels, oldest first.
+        List returns the running and paused sandboxes that have all the labels, oldest first.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def list_ended(self, request: ListEndedRequest, ctx: RequestContext[ListEndedRequest, ListEndedResponse], /) -> ListEndedResponse:
+        """
+        ListEnded returns the sandboxes that had all the labels and have ended, in that
+        order. It knows of one for up to a week.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -662,9 +894,9 @@ class SandboxServiceSync(Protocol):
 
     def keep_alive(self, request: KeepAliveRequest, ctx: RequestContext[KeepAliveRequest, KeepAliveResponse], /) -> KeepAliveResponse:
         """
-        KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-        does, and is no use as far as the idle timeout goes. A client that holds such a
-        sandbox calls it when half of the time left has gone.
+        KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+        wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+        such a sandbox calls it at once, and then when the reply says.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -678,6 +910,21 @@ class SandboxServiceSync(Protocol):
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def resume(self, request: ResumeRequest, ctx: RequestContext[ResumeRequest, ResumeResponse], /) -> ResumeResponse:
+        """
+        Resume thaws a paused sandbox, or wakes a stopped one.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def stop(self, request: StopRequest, ctx: RequestContext[StopRequest, StopResponse], /) -> StopResponse:
+        """
+        Stop ends a sandbox's processes, and keeps its files and settings.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def wake(self, request: WakeRequest, ctx: RequestContext[WakeRequest, WakeResponse], /) -> WakeResponse:
+        """
+        Wake starts a stopped sandbox, and runs its entrypoint again.
+        """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def kill(self, request: KillRequest, ctx: RequestContext[KillRequest, KillResponse], /) -> KillResponse:
@@ -694,13 +941,13 @@ class SandboxServiceSync(Protocol):
 
     def get_audit(self, request: GetAuditRequest, ctx: RequestContext[GetAuditRequest, GetAuditResponse], /) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a sandbox, oldest event first.
+        GetAudit returns a page of the audit trail of a sandbox, oldest event first.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
     def set_network(self, request: SetNetworkRequest, ctx: RequestContext[SetNetworkRequest, SetNetworkResponse], /) -> SetNetworkResponse:
         """
-        SetNetwork replaces the network policy of a running sandbox.
+        SetNetwork replaces the network policy of a sandbox.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -713,6 +960,19 @@ class SandboxServiceSync(Protocol):
     def get_preview(self, request: GetPreviewRequest, ctx: RequestContext[GetPreviewRequest, GetPreviewResponse], /) -> GetPreviewResponse:
         """
         GetPreview returns the URL at which the server offers a port's HTTP and WebSockets.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def get_disk_usage(self, request: GetDiskUsageRequest, ctx: RequestContext[GetDiskUsageRequest, GetDiskUsageResponse], /) -> GetDiskUsageResponse:
+        """
+        GetDiskUsage returns what the key stores, largest first, and its quota.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def prune(self, request: PruneRequest, ctx: RequestContext[PruneRequest, PruneResponse], /) -> PruneResponse:
+        """
+        Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+        ended, and the results of set-up scripts that no sandbox uses.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -764,6 +1024,17 @@ class SandboxServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.list,
+                ),
+                "/tiffin.v1.SandboxService/ListEnded": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="ListEnded",
+                        service_name="tiffin.v1.SandboxService",
+                        input=ListEndedRequest,
+                        output=ListEndedResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.list_ended,
                 ),
                 "/tiffin.v1.SandboxService/Renew": EndpointSync.unary(
                     method=MethodInfo(
@@ -819,6 +1090,28 @@ class SandboxServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.resume,
+                ),
+                "/tiffin.v1.SandboxService/Stop": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Stop",
+                        service_name="tiffin.v1.SandboxService",
+                        input=StopRequest,
+                        output=StopResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.stop,
+                ),
+                "/tiffin.v1.SandboxService/Wake": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Wake",
+                        service_name="tiffin.v1.SandboxService",
+                        input=WakeRequest,
+                        output=WakeResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.wake,
                 ),
                 "/tiffin.v1.SandboxService/Kill": EndpointSync.unary(
                     method=MethodInfo(
@@ -897,6 +1190,28 @@ class SandboxServiceWSGIApplication(ConnectWSGIApplication):
                     ),
                     function=service.get_preview,
                 ),
+                "/tiffin.v1.SandboxService/GetDiskUsage": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="GetDiskUsage",
+                        service_name="tiffin.v1.SandboxService",
+                        input=GetDiskUsageRequest,
+                        output=GetDiskUsageResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.get_disk_usage,
+                ),
+                "/tiffin.v1.SandboxService/Prune": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Prune",
+                        service_name="tiffin.v1.SandboxService",
+                        input=PruneRequest,
+                        output=PruneResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.prune,
+                ),
             },
             interceptors=interceptors,
             read_max_bytes=read_max_bytes,
@@ -912,7 +1227,9 @@ class SandboxServiceWSGIApplication(ConnectWSGIApplication):
 
 class SandboxServiceClientSync(ConnectClientSync):
     """
-    SandboxService makes, finds and ends sandboxes. A key sees only its own.
+    SandboxService makes, finds and ends sandboxes. A key sees only its own. In every
+    service, a sandbox_id may also be a name, or the start of only one id. A call that
+    needs the machine of a stopped sandbox wakes it.
     """
     def create(
         self,
@@ -941,6 +1258,9 @@ class SandboxServiceClientSync(ConnectClientSync):
         headers: Headers | Mapping[str, str] | None = None, 
         timeout_ms: int | None = None,
     ) -> GetResponse:
+        """
+        Get neither wakes a sandbox nor keeps it running.
+        """
         return self.execute_unary(
             request=request,
             method=MethodInfo(
@@ -962,7 +1282,7 @@ class SandboxServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> ListResponse:
         """
-        List returns the live sandboxes that have all the labels, oldest first.
+        List returns the running and paused sandboxes that have all the labels, oldest first.
         """
         return self.execute_unary(
             request=request,
@@ -971,6 +1291,30 @@ class SandboxServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.SandboxService",
                 input=ListRequest,
                 output=ListResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def list_ended(
+        self,
+        request: ListEndedRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ListEndedResponse:
+        """
+        ListEnded returns the sandboxes that had all the labels and have ended, in that
+        order. It knows of one for up to a week.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="ListEnded",
+                service_name="tiffin.v1.SandboxService",
+                input=ListEndedRequest,
+                output=ListEndedResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),
@@ -1008,9 +1352,9 @@ class SandboxServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> KeepAliveResponse:
         """
-        KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-        does, and is no use as far as the idle timeout goes. A client that holds such a
-        sandbox calls it when half of the time left has gone.
+        KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+        wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+        such a sandbox calls it at once, and then when the reply says.
         """
         return self.execute_unary(
             request=request,
@@ -1075,6 +1419,9 @@ class SandboxServiceClientSync(ConnectClientSync):
         headers: Headers | Mapping[str, str] | None = None, 
         timeout_ms: int | None = None,
     ) -> ResumeResponse:
+        """
+        Resume thaws a paused sandbox, or wakes a stopped one.
+        """
         return self.execute_unary(
             request=request,
             method=MethodInfo(
@@ -1082,6 +1429,52 @@ class SandboxServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.SandboxService",
                 input=ResumeRequest,
                 output=ResumeResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def stop(
+        self,
+        request: StopRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> StopResponse:
+        """
+        Stop ends a sandbox's processes, and keeps its files and settings.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Stop",
+                service_name="tiffin.v1.SandboxService",
+                input=StopRequest,
+                output=StopResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def wake(
+        self,
+        request: WakeRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> WakeResponse:
+        """
+        Wake starts a stopped sandbox, and runs its entrypoint again.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Wake",
+                service_name="tiffin.v1.SandboxService",
+                input=WakeRequest,
+                output=WakeResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),
@@ -1159,7 +1552,7 @@ class SandboxServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> GetAuditResponse:
         """
-        GetAudit returns the audit trail of a sandbox, oldest event first.
+        GetAudit returns a page of the audit trail of a sandbox, oldest event first.
         """
         return self.execute_unary(
             request=request,
@@ -1182,7 +1575,7 @@ class SandboxServiceClientSync(ConnectClientSync):
         timeout_ms: int | None = None,
     ) -> SetNetworkResponse:
         """
-        SetNetwork replaces the network policy of a running sandbox.
+        SetNetwork replaces the network policy of a sandbox.
         """
         return self.execute_unary(
             request=request,
@@ -1237,6 +1630,53 @@ class SandboxServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.SandboxService",
                 input=GetPreviewRequest,
                 output=GetPreviewResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def get_disk_usage(
+        self,
+        request: GetDiskUsageRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetDiskUsageResponse:
+        """
+        GetDiskUsage returns what the key stores, largest first, and its quota.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetDiskUsage",
+                service_name="tiffin.v1.SandboxService",
+                input=GetDiskUsageRequest,
+                output=GetDiskUsageResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def prune(
+        self,
+        request: PruneRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> PruneResponse:
+        """
+        Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+        ended, and the results of set-up scripts that no sandbox uses.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Prune",
+                service_name="tiffin.v1.SandboxService",
+                input=PruneRequest,
+                output=PruneResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),

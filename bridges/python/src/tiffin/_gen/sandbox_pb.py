@@ -198,7 +198,7 @@ class Secret(Message[_SecretFields]):
         name: str
         hosts: list[str]
 
-_SandboxFields: TypeAlias = Literal["id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network", "network_mode", "secrets"]
+_SandboxFields: TypeAlias = Literal["id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network", "network_mode", "secrets", "name", "stopped", "last_stop", "keep_until", "survives_crash", "on_expiry"]
 
 class Sandbox(Message[_SandboxFields]):
     """
@@ -266,7 +266,7 @@ class Sandbox(Message[_SandboxFields]):
             optional google.protobuf.Timestamp expires_at = 13;
             ```
         auto_renew:
-            Says that no TTL was given, so that use puts the deadline off.
+            Says that no TTL was given, so that it runs while it is used, and then stops.
 
             ```proto
             bool auto_renew = 14;
@@ -289,9 +289,42 @@ class Sandbox(Message[_SandboxFields]):
             ```proto
             repeated tiffin.v1.Secret secrets = 18;
             ```
+        name:
+            ```proto
+            string name = 19;
+            ```
+        stopped:
+            ```proto
+            bool stopped = 20;
+            ```
+        last_stop:
+            Unset for a sandbox that has never stopped.
+
+            ```proto
+            optional tiffin.v1.Stop last_stop = 21;
+            ```
+        keep_until:
+            When a stopped sandbox ends unless it is woken. Unset for never.
+
+            ```proto
+            optional google.protobuf.Timestamp keep_until = 22;
+            ```
+        survives_crash:
+            Says that the files would outlast the death of the guest or a restart of the host.
+            If not, only a stop keeps them.
+
+            ```proto
+            bool survives_crash = 23;
+            ```
+        on_expiry:
+            "end", "stop" or "pause".
+
+            ```proto
+            string on_expiry = 24;
+            ```
     """
 
-    __slots__ = ("id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network", "network_mode", "secrets")
+    __slots__ = ("id", "backend", "image", "paused", "workdir", "user", "labels", "mounts", "isolation", "limits", "enforced", "created_at", "expires_at", "auto_renew", "idle_timeout", "network", "network_mode", "secrets", "name", "stopped", "last_stop", "keep_until", "survives_crash", "on_expiry")
 
     if TYPE_CHECKING:
 
@@ -316,6 +349,12 @@ class Sandbox(Message[_SandboxFields]):
             network: Network | None = None,
             network_mode: str = "",
             secrets: list[Secret] | None = None,
+            name: str = "",
+            stopped: bool = False,
+            last_stop: Stop | None = None,
+            keep_until: Timestamp | None = None,
+            survives_crash: bool = False,
+            on_expiry: str = "",
         ) -> None:
             pass
 
@@ -337,8 +376,56 @@ class Sandbox(Message[_SandboxFields]):
         network: Network | None
         network_mode: str
         secrets: list[Secret]
+        name: str
+        stopped: bool
+        last_stop: Stop | None
+        keep_until: Timestamp | None
+        survives_crash: bool
+        on_expiry: str
 
-_CreateRequestFields: TypeAlias = Literal["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttl", "no_expiry", "idle_timeout", "network", "secrets", "entrypoint", "toolchains", "repo"]
+_StopFields: TypeAlias = Literal["at", "reason", "out_of_memory"]
+
+class Stop(Message[_StopFields]):
+    """
+    A Stop says when and why a sandbox stopped.
+
+    ```proto
+    message tiffin.v1.Stop
+    ```
+
+    Attributes:
+        at:
+            ```proto
+            optional google.protobuf.Timestamp at = 1;
+            ```
+        reason:
+            ```proto
+            string reason = 2;
+            ```
+        out_of_memory:
+            ```proto
+            bool out_of_memory = 3;
+            ```
+    """
+
+    __slots__ = ("at", "reason", "out_of_memory")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            at: Timestamp | None = None,
+            reason: str = "",
+            out_of_memory: bool = False,
+        ) -> None:
+            pass
+
+        at: Timestamp | None
+        reason: str
+        out_of_memory: bool
+
+_CreateRequestFields: TypeAlias = Literal["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttl", "no_expiry", "idle_timeout", "network", "secrets", "entrypoint", "toolchains", "repo", "name", "keep", "keep_forever", "on_expiry"]
 
 class CreateRequest(Message[_CreateRequestFields]):
     """
@@ -425,9 +512,33 @@ class CreateRequest(Message[_CreateRequestFields]):
             ```proto
             string repo = 16;
             ```
+        name:
+            Unique among the key's sandboxes: lower-case letters and digits, with ".", "_" or
+            "-" between.
+
+            ```proto
+            string name = 17;
+            ```
+        keep:
+            How long it may stay stopped before it ends. The default is 7 days, or for ever if
+            it has a name.
+
+            ```proto
+            optional google.protobuf.Duration keep = 18;
+            ```
+        keep_forever:
+            ```proto
+            bool keep_forever = 19;
+            ```
+        on_expiry:
+            What happens when ttl runs out: "end", which is the default, "stop" or "pause".
+
+            ```proto
+            string on_expiry = 20;
+            ```
     """
 
-    __slots__ = ("image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttl", "no_expiry", "idle_timeout", "network", "secrets", "entrypoint", "toolchains", "repo")
+    __slots__ = ("image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttl", "no_expiry", "idle_timeout", "network", "secrets", "entrypoint", "toolchains", "repo", "name", "keep", "keep_forever", "on_expiry")
 
     if TYPE_CHECKING:
 
@@ -450,6 +561,10 @@ class CreateRequest(Message[_CreateRequestFields]):
             entrypoint: list[str] | None = None,
             toolchains: bool = False,
             repo: str = "",
+            name: str = "",
+            keep: Duration | None = None,
+            keep_forever: bool = False,
+            on_expiry: str = "",
         ) -> None:
             pass
 
@@ -469,6 +584,10 @@ class CreateRequest(Message[_CreateRequestFields]):
         entrypoint: list[str]
         toolchains: bool
         repo: str
+        name: str
+        keep: Duration | None
+        keep_forever: bool
+        on_expiry: str
 
 _CreateResponseFields: TypeAlias = Literal["sandbox"]
 
@@ -554,7 +673,7 @@ class GetResponse(Message[_GetResponseFields]):
 
         sandbox: Sandbox | None
 
-_ListRequestFields: TypeAlias = Literal["labels"]
+_ListRequestFields: TypeAlias = Literal["labels", "all"]
 
 class ListRequest(Message[_ListRequestFields]):
     """
@@ -567,9 +686,15 @@ class ListRequest(Message[_ListRequestFields]):
             ```proto
             map<string, string> labels = 1;
             ```
+        all:
+            Lists the stopped ones too.
+
+            ```proto
+            bool all = 2;
+            ```
     """
 
-    __slots__ = ("labels",)
+    __slots__ = ("labels", "all")
 
     if TYPE_CHECKING:
 
@@ -577,10 +702,12 @@ class ListRequest(Message[_ListRequestFields]):
             self,
             *,
             labels: dict[str, str] | None = None,
+            all: bool = False,
         ) -> None:
             pass
 
         labels: dict[str, str]
+        all: bool
 
 _ListResponseFields: TypeAlias = Literal["sandboxes"]
 
@@ -609,6 +736,118 @@ class ListResponse(Message[_ListResponseFields]):
             pass
 
         sandboxes: list[Sandbox]
+
+_ListEndedRequestFields: TypeAlias = Literal["labels"]
+
+class ListEndedRequest(Message[_ListEndedRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.ListEndedRequest
+    ```
+
+    Attributes:
+        labels:
+            ```proto
+            map<string, string> labels = 1;
+            ```
+    """
+
+    __slots__ = ("labels",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            labels: dict[str, str] | None = None,
+        ) -> None:
+            pass
+
+        labels: dict[str, str]
+
+_ListEndedResponseFields: TypeAlias = Literal["ends"]
+
+class ListEndedResponse(Message[_ListEndedResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.ListEndedResponse
+    ```
+
+    Attributes:
+        ends:
+            ```proto
+            repeated tiffin.v1.End ends = 1;
+            ```
+    """
+
+    __slots__ = ("ends",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            ends: list[End] | None = None,
+        ) -> None:
+            pass
+
+        ends: list[End]
+
+_EndFields: TypeAlias = Literal["id", "labels", "at", "reason", "killed"]
+
+class End(Message[_EndFields]):
+    """
+    An End says when and why a sandbox ended.
+
+    ```proto
+    message tiffin.v1.End
+    ```
+
+    Attributes:
+        id:
+            ```proto
+            string id = 1;
+            ```
+        labels:
+            ```proto
+            map<string, string> labels = 2;
+            ```
+        at:
+            ```proto
+            optional google.protobuf.Timestamp at = 3;
+            ```
+        reason:
+            ```proto
+            string reason = 4;
+            ```
+        killed:
+            Says that somebody asked for it.
+
+            ```proto
+            bool killed = 5;
+            ```
+    """
+
+    __slots__ = ("id", "labels", "at", "reason", "killed")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            id: str = "",
+            labels: dict[str, str] | None = None,
+            at: Timestamp | None = None,
+            reason: str = "",
+            killed: bool = False,
+        ) -> None:
+            pass
+
+        id: str
+        labels: dict[str, str]
+        at: Timestamp | None
+        reason: str
+        killed: bool
 
 _RenewRequestFields: TypeAlias = Literal["sandbox_id", "ttl", "no_expiry"]
 
@@ -884,6 +1123,98 @@ class ResumeResponse(Message[_ResumeResponseFields]):
         ) -> None:
             pass
 
+_StopRequestFields: TypeAlias = Literal["sandbox_id"]
+
+class StopRequest(Message[_StopRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.StopRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+    """
+
+    __slots__ = ("sandbox_id",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+
+_StopResponseFields: TypeAlias = NoReturn
+
+class StopResponse(Message[_StopResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.StopResponse
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
+_WakeRequestFields: TypeAlias = Literal["sandbox_id"]
+
+class WakeRequest(Message[_WakeRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.WakeRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+    """
+
+    __slots__ = ("sandbox_id",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+
+_WakeResponseFields: TypeAlias = NoReturn
+
+class WakeResponse(Message[_WakeResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.WakeResponse
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
 _KillRequestFields: TypeAlias = Literal["sandbox_id"]
 
 class KillRequest(Message[_KillRequestFields]):
@@ -930,7 +1261,7 @@ class KillResponse(Message[_KillResponseFields]):
         ) -> None:
             pass
 
-_ForkRequestFields: TypeAlias = Literal["sandbox_id", "labels", "ttl"]
+_ForkRequestFields: TypeAlias = Literal["sandbox_id", "labels", "ttl", "name"]
 
 class ForkRequest(Message[_ForkRequestFields]):
     """
@@ -953,9 +1284,13 @@ class ForkRequest(Message[_ForkRequestFields]):
             ```proto
             optional google.protobuf.Duration ttl = 3;
             ```
+        name:
+            ```proto
+            string name = 4;
+            ```
     """
 
-    __slots__ = ("sandbox_id", "labels", "ttl")
+    __slots__ = ("sandbox_id", "labels", "ttl", "name")
 
     if TYPE_CHECKING:
 
@@ -965,12 +1300,14 @@ class ForkRequest(Message[_ForkRequestFields]):
             sandbox_id: str = "",
             labels: dict[str, str] | None = None,
             ttl: Duration | None = None,
+            name: str = "",
         ) -> None:
             pass
 
         sandbox_id: str
         labels: dict[str, str]
         ttl: Duration | None
+        name: str
 
 _ForkResponseFields: TypeAlias = Literal["sandbox"]
 
@@ -1068,7 +1405,7 @@ class GetMetricsResponse(Message[_GetMetricsResponseFields]):
         memory_bytes: int
         processes: int
 
-_GetAuditRequestFields: TypeAlias = Literal["sandbox_id"]
+_GetAuditRequestFields: TypeAlias = Literal["sandbox_id", "cursor"]
 
 class GetAuditRequest(Message[_GetAuditRequestFields]):
     """
@@ -1081,9 +1418,15 @@ class GetAuditRequest(Message[_GetAuditRequestFields]):
             ```proto
             string sandbox_id = 1;
             ```
+        cursor:
+            The next_cursor of the page before, or zero for the first.
+
+            ```proto
+            int64 cursor = 2;
+            ```
     """
 
-    __slots__ = ("sandbox_id",)
+    __slots__ = ("sandbox_id", "cursor")
 
     if TYPE_CHECKING:
 
@@ -1091,12 +1434,14 @@ class GetAuditRequest(Message[_GetAuditRequestFields]):
             self,
             *,
             sandbox_id: str = "",
+            cursor: int = 0,
         ) -> None:
             pass
 
         sandbox_id: str
+        cursor: int
 
-_GetAuditResponseFields: TypeAlias = Literal["events"]
+_GetAuditResponseFields: TypeAlias = Literal["events", "next_cursor"]
 
 class GetAuditResponse(Message[_GetAuditResponseFields]):
     """
@@ -1106,12 +1451,20 @@ class GetAuditResponse(Message[_GetAuditResponseFields]):
 
     Attributes:
         events:
+            About 2 MiB at most.
+
             ```proto
             repeated tiffin.v1.AuditEvent events = 1;
             ```
+        next_cursor:
+            Zero on the last page.
+
+            ```proto
+            int64 next_cursor = 2;
+            ```
     """
 
-    __slots__ = ("events",)
+    __slots__ = ("events", "next_cursor")
 
     if TYPE_CHECKING:
 
@@ -1119,10 +1472,12 @@ class GetAuditResponse(Message[_GetAuditResponseFields]):
             self,
             *,
             events: list[AuditEvent] | None = None,
+            next_cursor: int = 0,
         ) -> None:
             pass
 
         events: list[AuditEvent]
+        next_cursor: int
 
 _AuditEventFields: TypeAlias = Literal["time", "kind", "process_id", "args", "script", "exit", "path", "user", "detail", "error", "host", "refusal", "network"]
 
@@ -1416,9 +1771,175 @@ class GetPreviewResponse(Message[_GetPreviewResponseFields]):
         url: str
         token: str
 
+_GetDiskUsageRequestFields: TypeAlias = NoReturn
+
+class GetDiskUsageRequest(Message[_GetDiskUsageRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.GetDiskUsageRequest
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
+_GetDiskUsageResponseFields: TypeAlias = Literal["items", "used_bytes", "quota_bytes"]
+
+class GetDiskUsageResponse(Message[_GetDiskUsageResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.GetDiskUsageResponse
+    ```
+
+    Attributes:
+        items:
+            ```proto
+            repeated tiffin.v1.Usage items = 1;
+            ```
+        used_bytes:
+            What counts against the quota: the items, with each sandbox as at least 1 MiB.
+
+            ```proto
+            int64 used_bytes = 2;
+            ```
+        quota_bytes:
+            Zero is no quota.
+
+            ```proto
+            int64 quota_bytes = 3;
+            ```
+    """
+
+    __slots__ = ("items", "used_bytes", "quota_bytes")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            items: list[Usage] | None = None,
+            used_bytes: int = 0,
+            quota_bytes: int = 0,
+        ) -> None:
+            pass
+
+        items: list[Usage]
+        used_bytes: int
+        quota_bytes: int
+
+_UsageFields: TypeAlias = Literal["kind", "id", "name", "size_bytes", "incomplete", "unused"]
+
+class Usage(Message[_UsageFields]):
+    """
+    A Usage is the disk space that one thing takes.
+
+    ```proto
+    message tiffin.v1.Usage
+    ```
+
+    Attributes:
+        kind:
+            "sandbox", "snapshot", "setup", "volume" or "trail".
+
+            ```proto
+            string kind = 1;
+            ```
+        id:
+            That of the snapshot, or of the sandbox that the files or the trail belong to.
+
+            ```proto
+            string id = 2;
+            ```
+        name:
+            ```proto
+            string name = 3;
+            ```
+        size_bytes:
+            ```proto
+            int64 size_bytes = 4;
+            ```
+        incomplete:
+            Says that the size leaves out what the backend cannot measure.
+
+            ```proto
+            bool incomplete = 5;
+            ```
+        unused:
+            Says that Prune would delete it.
+
+            ```proto
+            bool unused = 6;
+            ```
+    """
+
+    __slots__ = ("kind", "id", "name", "size_bytes", "incomplete", "unused")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            kind: str = "",
+            id: str = "",
+            name: str = "",
+            size_bytes: int = 0,
+            incomplete: bool = False,
+            unused: bool = False,
+        ) -> None:
+            pass
+
+        kind: str
+        id: str
+        name: str
+        size_bytes: int
+        incomplete: bool
+        unused: bool
+
+_PruneRequestFields: TypeAlias = NoReturn
+
+class PruneRequest(Message[_PruneRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.PruneRequest
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
+_PruneResponseFields: TypeAlias = NoReturn
+
+class PruneResponse(Message[_PruneResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.PruneResponse
+    ```
+    """
+
+    __slots__ = ()
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+        ) -> None:
+            pass
+
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/sandbox.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/command.proto"r\n\x06Limits\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x12\n\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x12\n\x04pids\x18\x03 \x01(\x05R\x04pids\x12\x1d\n\ndisk_bytes\x18\x04 \x01(\x03R\tdiskBytes"~\n\x05Mount\x12\x1d\n\thost_path\x18\x01 \x01(\tH\x00R\x08hostPath\x12\x18\n\x06volume\x18\x02 \x01(\tH\x00R\x06volume\x12\x16\n\x06target\x18\x03 \x01(\tR\x06target\x12\x1a\n\x08writable\x18\x04 \x01(\x08R\x08writableB\x08\n\x06source"K\n\x07Network\x12\x16\n\x06public\x18\x01 \x01(\x08R\x06public\x12\x14\n\x05allow\x18\x02 \x03(\tR\x05allow\x12\x12\n\x04deny\x18\x03 \x03(\tR\x04deny"2\n\x06Secret\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05hosts\x18\x02 \x03(\tR\x05hosts"\xf5\x05\n\x07Sandbox\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07backend\x18\x02 \x01(\tR\x07backend\x12\x14\n\x05image\x18\x03 \x01(\tR\x05image\x12\x16\n\x06paused\x18\x04 \x01(\x08R\x06paused\x12\x18\n\x07workdir\x18\x05 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x126\n\x06labels\x18\x07 \x03(\x0b2\x1e.tiffin.v1.Sandbox.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x08 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12\x1c\n\tisolation\x18\t \x01(\tR\tisolation\x12)\n\x06limits\x18\n \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12-\n\x08enforced\x18\x0b \x01(\x0b2\x11.tiffin.v1.LimitsR\x08enforced\x129\n\ncreated_at\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nexpires_at\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n\nauto_renew\x18\x0e \x01(\x08R\tautoRenew\x12<\n\x0cidle_timeout\x18\x0f \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x10 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12!\n\x0cnetwork_mode\x18\x11 \x01(\tR\x0bnetworkMode\x12+\n\x07secrets\x18\x12 \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\xdb\x05\n\rCreateRequest\x12\x14\n\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x123\n\x03env\x18\x05 \x03(\x0b2!.tiffin.v1.CreateRequest.EnvEntryR\x03env\x12<\n\x06labels\x18\x06 \x03(\x0b2$.tiffin.v1.CreateRequest.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x07 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12)\n\x06limits\x18\x08 \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12+\n\x03ttl\x18\t \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\n \x01(\x08R\x08noExpiry\x12<\n\x0cidle_timeout\x18\x0b \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x0c \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12+\n\x07secrets\x18\r \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x1e\n\nentrypoint\x18\x0e \x03(\tR\nentrypoint\x12\x1e\n\ntoolchains\x18\x0f \x01(\x08R\ntoolchains\x12\x12\n\x04repo\x18\x10 \x01(\tR\x04repo\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01">\n\x0eCreateResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"+\n\nGetRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0bGetResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"\x84\x01\n\x0bListRequest\x12:\n\x06labels\x18\x01 \x03(\x0b2".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"@\n\x0cListResponse\x120\n\tsandboxes\x18\x01 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"w\n\x0cRenewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n\x03ttl\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\x03 \x01(\x08R\x08noExpiry"=\n\rRenewResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"1\n\x10KeepAliveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"B\n\x11KeepAliveResponse\x12-\n\x04next\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x04next"\xad\x01\n\x10SetLabelsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12?\n\x06labels\x18\x02 \x03(\x0b2\'.tiffin.v1.SetLabelsRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x13\n\x11SetLabelsResponse"-\n\x0cPauseRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0f\n\rPauseResponse".\n\rResumeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x10\n\x0eResumeResponse",\n\x0bKillRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cKillResponse"\xd0\x01\n\x0bForkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n\x06labels\x18\x02 \x03(\x0b2".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n\x03ttl\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"<\n\x0cForkResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"2\n\x11GetMetricsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x8b\x01\n\x12GetMetricsResponse\x124\n\x08cpu_time\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x07cpuTime\x12!\n\x0cmemory_bytes\x18\x02 \x01(\x03R\x0bmemoryBytes\x12\x1c\n\tprocesses\x18\x03 \x01(\x05R\tprocesses"0\n\x0fGetAuditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"A\n\x10GetAuditResponse\x12-\n\x06events\x18\x01 \x03(\x0b2\x15.tiffin.v1.AuditEventR\x06events"\x86\x03\n\nAuditEvent\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1d\n\nprocess_id\x18\x03 \x01(\tR\tprocessId\x12\x12\n\x04args\x18\x04 \x03(\tR\x04args\x12\x16\n\x06script\x18\x05 \x01(\tR\x06script\x12#\n\x04exit\x18\x06 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x12\n\x04path\x18\x07 \x01(\tR\x04path\x12\x12\n\x04user\x18\x08 \x01(\tR\x04user\x12\x16\n\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n\x05error\x18\n \x01(\tR\x05error\x12\x12\n\x04host\x18\x0b \x01(\tR\x04host\x12,\n\x07refusal\x18\x0c \x01(\x0b2\x12.tiffin.v1.RefusalR\x07refusal\x12,\n\x07network\x18\r \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"`\n\x11SetNetworkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07network\x18\x02 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"\x14\n\x12SetNetworkResponse"|\n\x12WaitForPortRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout"\x15\n\x13WaitForPortResponse"F\n\x11GetPreviewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port"<\n\x12GetPreviewResponse\x12\x10\n\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n\x05token\x18\x02 \x01(\tR\x05token2\xeb\x07\n\x0eSandboxService\x12=\n\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12:\n\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n\nGetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n\x08GetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n\nSetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n\x0bWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n\nGetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/sandbox.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/command.proto"r\n\x06Limits\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x12\n\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x12\n\x04pids\x18\x03 \x01(\x05R\x04pids\x12\x1d\n\ndisk_bytes\x18\x04 \x01(\x03R\tdiskBytes"~\n\x05Mount\x12\x1d\n\thost_path\x18\x01 \x01(\tH\x00R\x08hostPath\x12\x18\n\x06volume\x18\x02 \x01(\tH\x00R\x06volume\x12\x16\n\x06target\x18\x03 \x01(\tR\x06target\x12\x1a\n\x08writable\x18\x04 \x01(\x08R\x08writableB\x08\n\x06source"K\n\x07Network\x12\x16\n\x06public\x18\x01 \x01(\x08R\x06public\x12\x14\n\x05allow\x18\x02 \x03(\tR\x05allow\x12\x12\n\x04deny\x18\x03 \x03(\tR\x04deny"2\n\x06Secret\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05hosts\x18\x02 \x03(\tR\x05hosts"\xd0\x07\n\x07Sandbox\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07backend\x18\x02 \x01(\tR\x07backend\x12\x14\n\x05image\x18\x03 \x01(\tR\x05image\x12\x16\n\x06paused\x18\x04 \x01(\x08R\x06paused\x12\x18\n\x07workdir\x18\x05 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x126\n\x06labels\x18\x07 \x03(\x0b2\x1e.tiffin.v1.Sandbox.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x08 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12\x1c\n\tisolation\x18\t \x01(\tR\tisolation\x12)\n\x06limits\x18\n \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12-\n\x08enforced\x18\x0b \x01(\x0b2\x11.tiffin.v1.LimitsR\x08enforced\x129\n\ncreated_at\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nexpires_at\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n\nauto_renew\x18\x0e \x01(\x08R\tautoRenew\x12<\n\x0cidle_timeout\x18\x0f \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x10 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12!\n\x0cnetwork_mode\x18\x11 \x01(\tR\x0bnetworkMode\x12+\n\x07secrets\x18\x12 \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x12\n\x04name\x18\x13 \x01(\tR\x04name\x12\x18\n\x07stopped\x18\x14 \x01(\x08R\x07stopped\x12,\n\tlast_stop\x18\x15 \x01(\x0b2\x0f.tiffin.v1.StopR\x08lastStop\x129\n\nkeep_until\x18\x16 \x01(\x0b2\x1a.google.protobuf.TimestampR\tkeepUntil\x12%\n\x0esurvives_crash\x18\x17 \x01(\x08R\rsurvivesCrash\x12\x1b\n\ton_expiry\x18\x18 \x01(\tR\x08onExpiry\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"n\n\x04Stop\x12*\n\x02at\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason\x12"\n\rout_of_memory\x18\x03 \x01(\x08R\x0boutOfMemory"\xde\x06\n\rCreateRequest\x12\x14\n\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x123\n\x03env\x18\x05 \x03(\x0b2!.tiffin.v1.CreateRequest.EnvEntryR\x03env\x12<\n\x06labels\x18\x06 \x03(\x0b2$.tiffin.v1.CreateRequest.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x07 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12)\n\x06limits\x18\x08 \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12+\n\x03ttl\x18\t \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\n \x01(\x08R\x08noExpiry\x12<\n\x0cidle_timeout\x18\x0b \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x0c \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12+\n\x07secrets\x18\r \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x1e\n\nentrypoint\x18\x0e \x03(\tR\nentrypoint\x12\x1e\n\ntoolchains\x18\x0f \x01(\x08R\ntoolchains\x12\x12\n\x04repo\x18\x10 \x01(\tR\x04repo\x12\x12\n\x04name\x18\x11 \x01(\tR\x04name\x12-\n\x04keep\x18\x12 \x01(\x0b2\x19.google.protobuf.DurationR\x04keep\x12!\n\x0ckeep_forever\x18\x13 \x01(\x08R\x0bkeepForever\x12\x1b\n\ton_expiry\x18\x14 \x01(\tR\x08onExpiry\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01">\n\x0eCreateResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"+\n\nGetRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0bGetResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"\x96\x01\n\x0bListRequest\x12:\n\x06labels\x18\x01 \x03(\x0b2".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x12\x10\n\x03all\x18\x02 \x01(\x08R\x03all\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"@\n\x0cListResponse\x120\n\tsandboxes\x18\x01 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"\x8e\x01\n\x10ListEndedRequest\x12?\n\x06labels\x18\x01 \x03(\x0b2\'.tiffin.v1.ListEndedRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"7\n\x11ListEndedResponse\x12"\n\x04ends\x18\x01 \x03(\x0b2\x0e.tiffin.v1.EndR\x04ends"\xe0\x01\n\x03End\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x122\n\x06labels\x18\x02 \x03(\x0b2\x1a.tiffin.v1.End.LabelsEntryR\x06labels\x12*\n\x02at\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n\x06killed\x18\x05 \x01(\x08R\x06killed\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"w\n\x0cRenewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n\x03ttl\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\x03 \x01(\x08R\x08noExpiry"=\n\rRenewResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"1\n\x10KeepAliveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"B\n\x11KeepAliveResponse\x12-\n\x04next\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x04next"\xad\x01\n\x10SetLabelsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12?\n\x06labels\x18\x02 \x03(\x0b2\'.tiffin.v1.SetLabelsRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x13\n\x11SetLabelsResponse"-\n\x0cPauseRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0f\n\rPauseResponse".\n\rResumeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x10\n\x0eResumeResponse",\n\x0bStopRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cStopResponse",\n\x0bWakeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cWakeResponse",\n\x0bKillRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cKillResponse"\xe4\x01\n\x0bForkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n\x06labels\x18\x02 \x03(\x0b2".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n\x03ttl\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"<\n\x0cForkResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"2\n\x11GetMetricsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x8b\x01\n\x12GetMetricsResponse\x124\n\x08cpu_time\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x07cpuTime\x12!\n\x0cmemory_bytes\x18\x02 \x01(\x03R\x0bmemoryBytes\x12\x1c\n\tprocesses\x18\x03 \x01(\x05R\tprocesses"H\n\x0fGetAuditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n\x06cursor\x18\x02 \x01(\x03R\x06cursor"b\n\x10GetAuditResponse\x12-\n\x06events\x18\x01 \x03(\x0b2\x15.tiffin.v1.AuditEventR\x06events\x12\x1f\n\x0bnext_cursor\x18\x02 \x01(\x03R\nnextCursor"\x86\x03\n\nAuditEvent\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1d\n\nprocess_id\x18\x03 \x01(\tR\tprocessId\x12\x12\n\x04args\x18\x04 \x03(\tR\x04args\x12\x16\n\x06script\x18\x05 \x01(\tR\x06script\x12#\n\x04exit\x18\x06 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x12\n\x04path\x18\x07 \x01(\tR\x04path\x12\x12\n\x04user\x18\x08 \x01(\tR\x04user\x12\x16\n\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n\x05error\x18\n \x01(\tR\x05error\x12\x12\n\x04host\x18\x0b \x01(\tR\x04host\x12,\n\x07refusal\x18\x0c \x01(\x0b2\x12.tiffin.v1.RefusalR\x07refusal\x12,\n\x07network\x18\r \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"`\n\x11SetNetworkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07network\x18\x02 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"\x14\n\x12SetNetworkResponse"|\n\x12WaitForPortRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout"\x15\n\x13WaitForPortResponse"F\n\x11GetPreviewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port"<\n\x12GetPreviewResponse\x12\x10\n\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n\x05token\x18\x02 \x01(\tR\x05token"\x15\n\x13GetDiskUsageRequest"~\n\x14GetDiskUsageResponse\x12&\n\x05items\x18\x01 \x03(\x0b2\x10.tiffin.v1.UsageR\x05items\x12\x1d\n\nused_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x1f\n\x0bquota_bytes\x18\x03 \x01(\x03R\nquotaBytes"\x96\x01\n\x05Usage\x12\x12\n\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n\x04name\x18\x03 \x01(\tR\x04name\x12\x1d\n\nsize_bytes\x18\x04 \x01(\x03R\tsizeBytes\x12\x1e\n\nincomplete\x18\x05 \x01(\x08R\nincomplete\x12\x16\n\x06unused\x18\x06 \x01(\x08R\x06unused"\x0e\n\x0cPruneRequest"\x0f\n\rPruneResponse2\xb2\n\n\x0eSandboxService\x12=\n\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12F\n\tListEnded\x12\x1b.tiffin.v1.ListEndedRequest\x1a\x1c.tiffin.v1.ListEndedResponse\x12:\n\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n\x04Stop\x12\x16.tiffin.v1.StopRequest\x1a\x17.tiffin.v1.StopResponse\x127\n\x04Wake\x12\x16.tiffin.v1.WakeRequest\x1a\x17.tiffin.v1.WakeResponse\x127\n\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n\nGetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n\x08GetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n\nSetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n\x0bWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n\nGetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponse\x12O\n\x0cGetDiskUsage\x12\x1e.tiffin.v1.GetDiskUsageRequest\x1a\x1f.tiffin.v1.GetDiskUsageResponse\x12:\n\x05Prune\x12\x17.tiffin.v1.PruneRequest\x1a\x18.tiffin.v1.PruneResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         duration_pb.desc(),
         timestamp_pb.desc(),
@@ -1430,12 +1951,16 @@ _DESC = file_desc(
         "Network": Network,
         "Secret": Secret,
         "Sandbox": Sandbox,
+        "Stop": Stop,
         "CreateRequest": CreateRequest,
         "CreateResponse": CreateResponse,
         "GetRequest": GetRequest,
         "GetResponse": GetResponse,
         "ListRequest": ListRequest,
         "ListResponse": ListResponse,
+        "ListEndedRequest": ListEndedRequest,
+        "ListEndedResponse": ListEndedResponse,
+        "End": End,
         "RenewRequest": RenewRequest,
         "RenewResponse": RenewResponse,
         "KeepAliveRequest": KeepAliveRequest,
@@ -1446,6 +1971,10 @@ _DESC = file_desc(
         "PauseResponse": PauseResponse,
         "ResumeRequest": ResumeRequest,
         "ResumeResponse": ResumeResponse,
+        "StopRequest": StopRequest,
+        "StopResponse": StopResponse,
+        "WakeRequest": WakeRequest,
+        "WakeResponse": WakeResponse,
         "KillRequest": KillRequest,
         "KillResponse": KillResponse,
         "ForkRequest": ForkRequest,
@@ -1461,6 +1990,11 @@ _DESC = file_desc(
         "WaitForPortResponse": WaitForPortResponse,
         "GetPreviewRequest": GetPreviewRequest,
         "GetPreviewResponse": GetPreviewResponse,
+        "GetDiskUsageRequest": GetDiskUsageRequest,
+        "GetDiskUsageResponse": GetDiskUsageResponse,
+        "Usage": Usage,
+        "PruneRequest": PruneRequest,
+        "PruneResponse": PruneResponse,
     },
 )
 

@@ -1,10 +1,13 @@
 # Generated from _async/client.py by generate.py. DO NOT EDIT.
 """A server, and what it keeps beside sandboxes."""
 
+from collections.abc import Mapping
+
 from .. import _endpoint
-from .._file_types import Snapshot, Volume
+from .._file_types import DiskUsage, Snapshot, Volume
 from .._gen import sandbox_pb
 from .._gen import storage_pb as pb
+from .._types import End
 from .._wire import decode
 from .api import Api
 
@@ -25,8 +28,21 @@ class Client:
         return self._api.endpoint.url
 
     def kill(self, sandbox_id: str) -> None:
-        """Ends a sandbox by its id."""
+        """Ends a sandbox by its id or name."""
         self._api.sandboxes.kill(sandbox_pb.KillRequest(sandbox_id=sandbox_id))
+
+    def list_ended(self, labels: Mapping[str, str] | None = None) -> list[End]:
+        """Returns the sandboxes that had all the labels and have ended within about a week, in that order."""
+        reply = self._api.sandboxes.list_ended(sandbox_pb.ListEndedRequest(labels=dict(labels or {})))
+        return [decode(End, end) for end in reply.ends]
+
+    def disk_usage(self) -> DiskUsage:
+        """Returns what this key stores, and its quota."""
+        return decode(DiskUsage, self._api.sandboxes.get_disk_usage(sandbox_pb.GetDiskUsageRequest()))
+
+    def prune(self) -> None:
+        """Deletes the trails of sandboxes that have ended, and the set-up results that no sandbox uses."""
+        self._api.sandboxes.prune(sandbox_pb.PruneRequest())
 
     def snapshots(self) -> list[Snapshot]:
         """Returns this key's snapshots."""

@@ -34,7 +34,11 @@ class Commands:
         the call is cancelled or interrupted, or a callback raises, it is killed.
         """
         wire = _wire.command(command, options)
-        events = follow(lambda at: self._rpc.exec(pb.ExecRequest(sandbox_id=self._id, command=wire, offset=at)))
+        events = follow(
+            lambda at, started: self._rpc.exec(
+                pb.ExecRequest(sandbox_id=self._id, command=wire, offset=at, resume=started)
+            )
+        )
         try:
             return collect(events, on_stdout, on_stderr)
         except TiffinError:
@@ -50,10 +54,8 @@ class Commands:
 
     def get(self, process_id: str) -> Process:
         """Returns a command that anyone started."""
-        for info in self.list():
-            if info.id == process_id:
-                return Process(self._sandbox, info.id, info.pid)
-        raise NotFoundError(f"sandbox {self._id} has no process {process_id!r}")
+        reply = self._rpc.get_process(pb.GetProcessRequest(sandbox_id=self._id, process_id=process_id))
+        return Process(self._sandbox, process_id, reply.pid)
 
     def list(self) -> list[ProcessInfo]:
         """Returns the commands that run, and the last 256 that ended."""

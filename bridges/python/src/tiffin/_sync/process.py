@@ -16,19 +16,21 @@ from .handle import Handle
 _PATIENCE = 30.0
 _INPUT_CHUNK = 1 << 20
 
-Opener = Callable[[int], Iterator[pb.ExecResponse | pb.AttachResponse]]
+# An opener takes the offset reached, and whether the command has been seen to start.
+Opener = Callable[[int, bool], Iterator[pb.ExecResponse | pb.AttachResponse]]
 
 
 def follow(open_at: Opener, offset: int = 0) -> Generator[Chunk | Exit, None]:
     """Yields a command's output and then its exit, and opens the stream again where it broke."""
-    exit = None
+    exit, started = None, False
     deadline, pause = None, 0.0
     while exit is None:
         try:
             # Reading past the exit to the end lets the connection serve the next call.
-            with closing_stream(open_at(offset)) as replies:
+            with closing_stream(open_at(offset, started)) as replies:
                 for reply in replies:
                     event = reply.event.event if reply.event else None
+                    started = started or event is not None
                     if event is None or event.field == "output":  # a heartbeat is progress too
                         deadline, pause = None, 0.0
                     if event and event.field == "output":
@@ -75,7 +77,9 @@ class Process:
     def attach(self, offset: int = 0) -> Generator[Chunk | Exit, None]:
         """Yields the output from `offset` on, and last the exit. A slow reader slows the command."""
         return follow(
-            lambda at: self._rpc.attach(pb.AttachRequest(sandbox_id=self._sandbox.id, process_id=self.id, offset=at)),
+            lambda at, _: self._rpc.attach(
+                pb.AttachRequest(sandbox_id=self._sandbox.id, process_id=self.id, offset=at)
+            ),
             offset,
         )
 

@@ -3,7 +3,7 @@
 
 import builtins
 import contextlib
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from typing import Self, Unpack
 
 from .. import _wire
@@ -26,7 +26,7 @@ from .handle import Handle
 class Sandbox:
     """An isolated Linux environment, from `create`, `connect` or `fork`.
 
-    Unless it was given a TTL, it lives for as long as this handle is open. The end of
+    Unless it was given a TTL, it runs for as long as this handle is open. The end of
     a `with` block kills a sandbox that was created, and closes one that was connected to.
     """
 
@@ -51,16 +51,18 @@ class Sandbox:
 
     @classmethod
     def connect(cls, sandbox_id: str, *, client: Client | None = None) -> Self:
-        """Returns a sandbox that was made with the same key."""
+        """Returns a sandbox that was made with the same key, by its id or name. It wakes nothing."""
         api = _api_of(client)
         reply = api.sandboxes.get(pb.GetRequest(sandbox_id=sandbox_id))
         return cls(api, decode(Info, reply.sandbox), owned=False)
 
     @staticmethod
-    def list(labels: Mapping[str, str] | None = None, *, client: Client | None = None) -> builtins.list[Info]:
-        """Returns the live sandboxes that have all the labels, oldest first."""
+    def list(
+        labels: Mapping[str, str] | None = None, *, all: bool = False, client: Client | None = None
+    ) -> builtins.list[Info]:
+        """Returns the sandboxes that have all the labels, oldest first. Only `all` includes the stopped ones."""
         api = _api_of(client)
-        reply = api.sandboxes.list(pb.ListRequest(labels=dict(labels or {})))
+        reply = api.sandboxes.list(pb.ListRequest(labels=dict(labels or {}), all=all))
         return [decode(Info, sandbox) for sandbox in reply.sandboxes]
 
     def __repr__(self) -> str:
@@ -75,7 +77,7 @@ class Sandbox:
             self.kill()
 
     def close(self) -> None:
-        """Stops keeping the sandbox alive. It lives on until it expires."""
+        """Lets go of the sandbox. One with no TTL then stops once it is idle."""
         self._handle.lease.release()
 
     def kill(self) -> None:
@@ -100,12 +102,20 @@ class Sandbox:
         self._api.sandboxes.set_labels(pb.SetLabelsRequest(sandbox_id=self.id, labels=dict(labels)))
 
     def pause(self) -> None:
-        """Stops the workload and its command timeouts, but not the TTL."""
+        """Freezes the workload and its command timeouts, but not the TTL."""
         self._api.sandboxes.pause(pb.PauseRequest(sandbox_id=self.id))
 
     def resume(self) -> None:
         """Lets a paused workload go on."""
         self._api.sandboxes.resume(pb.ResumeRequest(sandbox_id=self.id))
+
+    def stop(self) -> None:
+        """Ends the sandbox's processes, and keeps its files and settings. The next call that needs it wakes it."""
+        self._api.sandboxes.stop(pb.StopRequest(sandbox_id=self.id))
+
+    def start(self) -> None:
+        """Wakes a stopped sandbox, and runs its entrypoint again. One that runs is no error."""
+        self._api.sandboxes.wake(pb.WakeRequest(sandbox_id=self.id))
 
     def metrics(self) -> Metrics:
         """Returns what the workload uses."""
@@ -113,8 +123,18 @@ class Sandbox:
 
     def audit(self) -> builtins.list[Event]:
         """Returns the audit trail, oldest event first."""
-        reply = self._api.sandboxes.get_audit(pb.GetAuditRequest(sandbox_id=self.id))
-        return [decode(Event, event) for event in reply.events]
+        return [event for event in self.audit_events()]
+
+    def audit_events(self) -> Iterator[Event]:
+        """Is `audit` one event at a time, and holds only a page of them in memory."""
+        cursor = 0
+        while True:
+            page = self._api.sandboxes.get_audit(pb.GetAuditRequest(sandbox_id=self.id, cursor=cursor))
+            for event in page.events:
+                yield decode(Event, event)
+            cursor = page.next_cursor
+            if cursor == 0:
+                return
 
     def set_network(self, network: Network) -> None:
         """Replaces the network policy."""
@@ -130,9 +150,9 @@ class Sandbox:
         request = pb.GetPreviewRequest(sandbox_id=self.id, port=port)
         return decode(Preview, self._api.sandboxes.get_preview(request))
 
-    def fork(self, *, labels: Mapping[str, str] | None = None, ttl: float | None = None) -> Self:
+    def fork(self, *, name: str = "", labels: Mapping[str, str] | None = None, ttl: float | None = None) -> Self:
         """Makes a sandbox with a copy of this one's files and settings."""
-        request = pb.ForkRequest(sandbox_id=self.id, labels=dict(labels or {}), ttl=duration("ttl", ttl))
+        request = pb.ForkRequest(sandbox_id=self.id, name=name, labels=dict(labels or {}), ttl=duration("ttl", ttl))
         reply = self._api.sandboxes.fork(request)
         return type(self)(self._api, decode(Info, reply.sandbox), owned=True)
 

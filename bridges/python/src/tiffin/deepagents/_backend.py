@@ -3,6 +3,7 @@
 import asyncio
 import posixpath
 import secrets
+import warnings
 from collections.abc import Mapping
 from typing import Self, Unpack
 
@@ -34,6 +35,20 @@ _MAX_FOUND = 100_000
 _MAX_DOWNLOAD = 1 << 30
 
 
+def _oldest(labels: Mapping[str, str], client: Client | None) -> str | None:
+    """Returns the id of the oldest sandbox that has some labels, even a stopped one."""
+    if not labels:
+        raise errors.InvalidError("no labels would match any sandbox: give at least one")
+    found = Sandbox.list(labels, all=True, client=client)
+    return found[0].id if found else None
+
+
+def _reason_for_loss(labels: Mapping[str, str], client: Client | None) -> str:
+    """Returns why the last sandbox that had some labels ended, unless it was killed or there was none."""
+    ends = (client or Client()).list_ended(labels)
+    return ends[-1].reason if ends and not ends[-1].killed else ""
+
+
 class TiffinBackend(protocol.SandboxBackendProtocol):
     """Gives a deepagents agent a sandbox. Only `execute` needs anything of the image: a shell.
 
@@ -44,6 +59,8 @@ class TiffinBackend(protocol.SandboxBackendProtocol):
     def __init__(self, sandbox: Sandbox, *, timeout: float = 600) -> None:
         self.sandbox = sandbox
         self._files, self._timeout = sandbox.files, timeout
+        # What the model has yet to be told, with the next command's output.
+        self._notice = ""
 
     @classmethod
     def create(cls, *, client: Client | None = None, timeout: float = 600, **spec: Unpack[Spec]) -> Self:
@@ -52,14 +69,41 @@ class TiffinBackend(protocol.SandboxBackendProtocol):
 
     @classmethod
     def connect(cls, sandbox: str | Mapping[str, str], *, client: Client | None = None, timeout: float = 600) -> Self:
-        """Returns a backend for the sandbox with an id, or for the oldest that has some labels."""
+        """Returns a backend for the sandbox with an id or a name, or for the oldest that has some labels."""
         if not isinstance(sandbox, str):
-            if not sandbox:
-                raise errors.InvalidError("no labels would match any sandbox: give at least one")
-            if not (found := Sandbox.list(sandbox, client=client)):
-                raise errors.NotFoundError(f"no sandbox has the labels {dict(sandbox)}")
-            sandbox = found[0].id
+            found = _oldest(sandbox, client)
+            if found is None:
+                reason = _reason_for_loss(sandbox, client)
+                ending = f": the last one ended ({reason})" if reason else ""
+                raise errors.NotFoundError(f"no sandbox has the labels {dict(sandbox)}{ending}")
+            sandbox = found
         return cls(Sandbox.connect(sandbox, client=client), timeout=timeout)
+
+    @classmethod
+    def find_or_create(cls, *, client: Client | None = None, timeout: float = 600, **spec: Unpack[Spec]) -> Self:
+        """Returns a backend for the oldest sandbox with the spec's labels, or for a new one that is kept until killed.
+
+        Either outlives a `with` block. If an earlier one has ended unasked, the program gets
+        a warning and the model is told.
+        """
+        labels = spec.get("labels", {})
+        found = _oldest(labels, client)
+        if found is not None:
+            return cls.connect(found, client=client, timeout=timeout)
+
+        reason = _reason_for_loss(labels, client)
+        spec.setdefault("keep_forever", "keep" not in spec)
+        made = Sandbox.create(client=client, **spec)
+        made.close()
+        oldest = _oldest(labels, client) or made.id  # Another program may have been quicker.
+        if oldest != made.id:
+            made.kill()
+        backend = cls.connect(oldest, client=client, timeout=timeout)
+        if reason:
+            loss = f"This is a new, empty sandbox: the earlier one ended with its files ({reason})."
+            warnings.warn(f"{loss} Its labels were {dict(labels)}.", stacklevel=2)
+            backend._notice = f"\n{loss}"
+        return backend
 
     def __enter__(self) -> Self:
         return self
@@ -88,7 +132,10 @@ class TiffinBackend(protocol.SandboxBackendProtocol):
             result = self.sandbox.commands.run(command, id=process_id, timeout=timeout or None, combine_output=True)
         except (errors.InvalidError, errors.LimitError, errors.UnsupportedError) as error:
             return protocol.ExecuteResponse(f"Error: {error}", exit_code=126)
-        output = result.stdout + result.stderr
+        except errors.StoppedError as error:
+            return protocol.ExecuteResponse(f"Error: {error}. The next command wakes it.", exit_code=None)
+        output = result.stdout + result.stderr + self._notice
+        self._notice = ""
         if result.timed_out:
             output += f"\nError: killed after {timeout:g} seconds. Give a longer timeout, or run it in the background."
         if result.out_of_memory:

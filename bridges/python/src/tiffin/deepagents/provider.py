@@ -21,7 +21,7 @@ class TiffinProvider(SandboxProvider):
             try:
                 return TiffinBackend.connect(sandbox_id, timeout=params.get("timeout", 600))
             except (LostError, NotFoundError) as error:
-                hint = "" if os.environ.get("TIFFIN_URL") else ": set TIFFIN_URL to the server that has it"
+                hint = "" if os.environ.get("TIFFIN_URL") else ": give it a name, or set TIFFIN_URL to its server"
                 raise SandboxNotFoundError(f"{error}{hint}") from error
         if "snapshot" in params:
             params["image"] = params.pop("snapshot")

@@ -168,8 +168,16 @@ test("snapshots and forks", async () => {
   assert.deepEqual([await Sandbox.deleteSnapshot(snapshotId), await Sandbox.deleteSnapshot(snapshotId)], [true, false]);
 });
 
+test("a sandbox pauses at its timeout, and traffic resumes it", async (t) => {
+  const box = await Sandbox.create({ lifecycle: { onTimeout: "pause", autoResume: true } });
+  t.after(() => box.kill());
+  await box.files.write("kept", "kept");
+  await box.setTimeout(1000);
+  while ((await box.getInfo()).state !== "paused") await new Promise((resolve) => setTimeout(resolve, 50));
+  assert.equal((await box.commands.run("cat kept")).stdout, "kept");
+});
+
 test("refusals", async () => {
-  await assert.rejects(Sandbox.create({ lifecycle: { onTimeout: "pause" } }), /does not support E2B's "autoPause"/);
   await assert.rejects(Sandbox.create("unheard-of"), /e2b\.templates/);
   await assert.rejects(e2b.Volume.create("data"), /does not support POST "\/volumes"/);
   await assert.rejects(Sandbox.create({ apiKey: `e2b_${"0".repeat(40)}` }), e2b.AuthenticationError);

@@ -73,8 +73,31 @@ class Sync(unittest.TestCase):
         self.assertEqual(e2b.Sandbox.connect(box.sandbox_id).files.read("kept"), "kept")
         self.assertEqual((box.kill(), box.kill()), (True, False))
         self.assertRaises(e2b.SandboxNotRunningException, box.commands.run, "true")
-        with self.assertRaisesRegex(e2b.SandboxException, "autoPause"):
-            e2b.Sandbox.create(lifecycle={"on_timeout": "pause"})
+
+    def await_pause(self, box):
+        box.set_timeout(1)
+        while box.get_info().state != e2b.SandboxState.PAUSED:
+            time.sleep(0.05)
+
+    def test_auto_pause(self):
+        box = e2b.Sandbox.create(lifecycle={"on_timeout": "pause"})
+        self.addCleanup(box.kill)
+        sleeper = box.commands.run("sleep 600", background=True)
+        self.await_pause(box)
+        self.assertEqual(box.get_info().lifecycle["on_timeout"], "pause")
+        self.assertRaises(e2b.SandboxException, box.commands.run, "true")
+        self.assertIn(sleeper.pid, [p.pid for p in box.connect().commands.list()])
+
+    def test_auto_resume(self):
+        box = e2b.Sandbox.create(lifecycle={"on_timeout": "pause", "auto_resume": True})
+        self.addCleanup(box.kill)
+        box.files.write("kept", "kept")
+        self.await_pause(box)
+        self.assertFalse(box.is_running())
+        self.assertEqual(box.commands.run("cat kept").stdout, "kept")
+        info = box.get_info()
+        self.assertEqual(info.state, e2b.SandboxState.RUNNING)
+        self.assertGreater(info.end_at.timestamp(), time.time() + 200)
 
     def test_code(self):
         table = self.box.run_code("import pandas; df = pandas.DataFrame({'b': [1, 2], 'a': ['é', 'y']}); df")

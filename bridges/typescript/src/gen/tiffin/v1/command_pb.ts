@@ -12,7 +12,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/command.proto.
  */
 export const file_tiffin_v1_command: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvY29tbWFuZC5wcm90bxIJdGlmZmluLnYxIscCCgdDb21tYW5kEgoKAmlkGAEgASgJEgwKBGFyZ3MYAiADKAkSDgoGc2NyaXB0GAMgASgJEg8KB3Nlc3Npb24YBCABKAkSCwoDZGlyGAUgASgJEigKA2VudhgGIAMoCzIbLnRpZmZpbi52MS5Db21tYW5kLkVudkVudHJ5EgwKBHVzZXIYByABKAkSKgoHdGltZW91dBgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVzdGRpbhgJIAEoDBISCgpvcGVuX3N0ZGluGAogASgIEhYKDmNvbWJpbmVfb3V0cHV0GAsgASgIEikKCHRlcm1pbmFsGAwgASgLMhcudGlmZmluLnYxLlRlcm1pbmFsU2l6ZRoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIioKDFRlcm1pbmFsU2l6ZRIMCgRjb2xzGAEgASgFEgwKBHJvd3MYAiABKAUivQEKBEV4aXQSEQoJZXhpdF9jb2RlGAEgASgFEg4KBnNpZ25hbBgCIAEoCRIRCgl0aW1lZF9vdXQYAyABKAgSFQoNb3V0X29mX21lbW9yeRgEIAEoCBIVCg1zZXNzaW9uX2VuZGVkGAUgASgIEisKCGR1cmF0aW9uGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiQKCHJlZnVzYWxzGAcgAygLMhIudGlmZmluLnYxLlJlZnVzYWwiNQoHUmVmdXNhbBIMCgRob3N0GAEgASgJEg4KBnJlYXNvbhgCIAEoCRIMCgRydWxlGAMgASgJIqEBCgdQcm9jZXNzEgoKAmlkGAEgASgJEgsKA3BpZBgCIAEoBRIMCgRhcmdzGAMgAygJEg4KBnNjcmlwdBgEIAEoCRIQCgh0ZXJtaW5hbBgFIAEoCBIuCgpzdGFydGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIdCgRleGl0GAcgASgLMg8udGlmZmluLnYxLkV4aXQigwEKDFByb2Nlc3NFdmVudBIlCgdzdGFydGVkGAEgASgLMhIudGlmZmluLnYxLlByb2Nlc3NIABIiCgZvdXRwdXQYAiABKAsyEC50aWZmaW4udjEuQ2h1bmtIABIfCgRleGl0GAMgASgLMg8udGlmZmluLnYxLkV4aXRIAEIHCgVldmVudCI1CgVDaHVuaxIOCgZvZmZzZXQYASABKAMSDgoGc3RkZXJyGAIgASgIEgwKBGRhdGEYAyABKAwiRQoKUnVuUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCJdCgtSdW5SZXNwb25zZRIdCgRleGl0GAEgASgLMg8udGlmZmluLnYxLkV4aXQSDgoGc3Rkb3V0GAIgASgJEg4KBnN0ZGVychgDIAEoCRIPCgdkcm9wcGVkGAQgASgDIlYKC0V4ZWNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSIwoHY29tbWFuZBgCIAEoCzISLnRpZmZpbi52MS5Db21tYW5kEg4KBm9mZnNldBgDIAEoAyI2CgxFeGVjUmVzcG9uc2USJgoFZXZlbnQYASABKAsyFy50aWZmaW4udjEuUHJvY2Vzc0V2ZW50IkcKDFN0YXJ0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCIwCg1TdGFydFJlc3BvbnNlEhIKCnByb2Nlc3NfaWQYASABKAkSCwoDcGlkGAIgASgFIkcKDUF0dGFjaFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoAyI4Cg5BdHRhY2hSZXNwb25zZRImCgVldmVudBgBIAEoCzIXLnRpZmZpbi52MS5Qcm9jZXNzRXZlbnQiSgoQR2V0T3V0cHV0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDgoGb2Zmc2V0GAMgASgDIncKEUdldE91dHB1dFJlc3BvbnNlEg4KBnN0ZG91dBgBIAEoDBIOCgZzdGRlcnIYAiABKAwSEwoLbmV4dF9vZmZzZXQYAyABKAMSDgoGbWlzc2VkGAQgASgDEh0KBGV4aXQYBSABKAsyDy50aWZmaW4udjEuRXhpdCIqChRMaXN0UHJvY2Vzc2VzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIj4KFUxpc3RQcm9jZXNzZXNSZXNwb25zZRIlCglwcm9jZXNzZXMYASADKAsyEi50aWZmaW4udjEuUHJvY2VzcyJYChFXcml0ZUlucHV0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDAoEZGF0YRgDIAEoDBINCgVjbG9zZRgEIAEoCCIUChJXcml0ZUlucHV0UmVzcG9uc2UiRwoNU2lnbmFsUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhIKCnByb2Nlc3NfaWQYAiABKAkSDgoGc2lnbmFsGAMgASgJIhAKDlNpZ25hbFJlc3BvbnNlIl4KDVJlc2l6ZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEiUKBHNpemUYAyABKAsyFy50aWZmaW4udjEuVGVybWluYWxTaXplIhAKDlJlc2l6ZVJlc3BvbnNlIjgKEUVuZFNlc3Npb25SZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDwoHc2Vzc2lvbhgCIAEoCSIUChJFbmRTZXNzaW9uUmVzcG9uc2UyrgUKDkNvbW1hbmRTZXJ2aWNlEjQKA1J1bhIVLnRpZmZpbi52MS5SdW5SZXF1ZXN0GhYudGlmZmluLnYxLlJ1blJlc3BvbnNlEjkKBEV4ZWMSFi50aWZmaW4udjEuRXhlY1JlcXVlc3QaFy50aWZmaW4udjEuRXhlY1Jlc3BvbnNlMAESOgoFU3RhcnQSFy50aWZmaW4udjEuU3RhcnRSZXF1ZXN0GhgudGlmZmluLnYxLlN0YXJ0UmVzcG9uc2USPwoGQXR0YWNoEhgudGlmZmluLnYxLkF0dGFjaFJlcXVlc3QaGS50aWZmaW4udjEuQXR0YWNoUmVzcG9uc2UwARJGCglHZXRPdXRwdXQSGy50aWZmaW4udjEuR2V0T3V0cHV0UmVxdWVzdBocLnRpZmZpbi52MS5HZXRPdXRwdXRSZXNwb25zZRJSCg1MaXN0UHJvY2Vzc2VzEh8udGlmZmluLnYxLkxpc3RQcm9jZXNzZXNSZXF1ZXN0GiAudGlmZmluLnYxLkxpc3RQcm9jZXNzZXNSZXNwb25zZRJJCgpXcml0ZUlucHV0EhwudGlmZmluLnYxLldyaXRlSW5wdXRSZXF1ZXN0Gh0udGlmZmluLnYxLldyaXRlSW5wdXRSZXNwb25zZRI9CgZTaWduYWwSGC50aWZmaW4udjEuU2lnbmFsUmVxdWVzdBoZLnRpZmZpbi52MS5TaWduYWxSZXNwb25zZRI9CgZSZXNpemUSGC50aWZmaW4udjEuUmVzaXplUmVxdWVzdBoZLnRpZmZpbi52MS5SZXNpemVSZXNwb25zZRJJCgpFbmRTZXNzaW9uEhwudGlmZmluLnYxLkVuZFNlc3Npb25SZXF1ZXN0Gh0udGlmZmluLnYxLkVuZFNlc3Npb25SZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
+  fileDesc("Chd0aWZmaW4vdjEvY29tbWFuZC5wcm90bxIJdGlmZmluLnYxIscCCgdDb21tYW5kEgoKAmlkGAEgASgJEgwKBGFyZ3MYAiADKAkSDgoGc2NyaXB0GAMgASgJEg8KB3Nlc3Npb24YBCABKAkSCwoDZGlyGAUgASgJEigKA2VudhgGIAMoCzIbLnRpZmZpbi52MS5Db21tYW5kLkVudkVudHJ5EgwKBHVzZXIYByABKAkSKgoHdGltZW91dBgIIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhINCgVzdGRpbhgJIAEoDBISCgpvcGVuX3N0ZGluGAogASgIEhYKDmNvbWJpbmVfb3V0cHV0GAsgASgIEikKCHRlcm1pbmFsGAwgASgLMhcudGlmZmluLnYxLlRlcm1pbmFsU2l6ZRoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIioKDFRlcm1pbmFsU2l6ZRIMCgRjb2xzGAEgASgFEgwKBHJvd3MYAiABKAUivQEKBEV4aXQSEQoJZXhpdF9jb2RlGAEgASgFEg4KBnNpZ25hbBgCIAEoCRIRCgl0aW1lZF9vdXQYAyABKAgSFQoNb3V0X29mX21lbW9yeRgEIAEoCBIVCg1zZXNzaW9uX2VuZGVkGAUgASgIEisKCGR1cmF0aW9uGAYgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiQKCHJlZnVzYWxzGAcgAygLMhIudGlmZmluLnYxLlJlZnVzYWwiNQoHUmVmdXNhbBIMCgRob3N0GAEgASgJEg4KBnJlYXNvbhgCIAEoCRIMCgRydWxlGAMgASgJIqEBCgdQcm9jZXNzEgoKAmlkGAEgASgJEgsKA3BpZBgCIAEoBRIMCgRhcmdzGAMgAygJEg4KBnNjcmlwdBgEIAEoCRIQCgh0ZXJtaW5hbBgFIAEoCBIuCgpzdGFydGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIdCgRleGl0GAcgASgLMg8udGlmZmluLnYxLkV4aXQigwEKDFByb2Nlc3NFdmVudBIlCgdzdGFydGVkGAEgASgLMhIudGlmZmluLnYxLlByb2Nlc3NIABIiCgZvdXRwdXQYAiABKAsyEC50aWZmaW4udjEuQ2h1bmtIABIfCgRleGl0GAMgASgLMg8udGlmZmluLnYxLkV4aXRIAEIHCgVldmVudCI1CgVDaHVuaxIOCgZvZmZzZXQYASABKAMSDgoGc3RkZXJyGAIgASgIEgwKBGRhdGEYAyABKAwiRQoKUnVuUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiMKB2NvbW1hbmQYAiABKAsyEi50aWZmaW4udjEuQ29tbWFuZCJdCgtSdW5SZXNwb25zZRIdCgRleGl0GAEgASgLMg8udGlmZmluLnYxLkV4aXQSDgoGc3Rkb3V0GAIgASgJEg4KBnN0ZGVychgDIAEoCRIPCgdkcm9wcGVkGAQgASgDImYKC0V4ZWNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSIwoHY29tbWFuZBgCIAEoCzISLnRpZmZpbi52MS5Db21tYW5kEg4KBm9mZnNldBgDIAEoAxIOCgZyZXN1bWUYBCABKAgiNgoMRXhlY1Jlc3BvbnNlEiYKBWV2ZW50GAEgASgLMhcudGlmZmluLnYxLlByb2Nlc3NFdmVudCJHCgxTdGFydFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIjCgdjb21tYW5kGAIgASgLMhIudGlmZmluLnYxLkNvbW1hbmQiMAoNU3RhcnRSZXNwb25zZRISCgpwcm9jZXNzX2lkGAEgASgJEgsKA3BpZBgCIAEoBSJHCg1BdHRhY2hSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSEgoKcHJvY2Vzc19pZBgCIAEoCRIOCgZvZmZzZXQYAyABKAMiOAoOQXR0YWNoUmVzcG9uc2USJgoFZXZlbnQYASABKAsyFy50aWZmaW4udjEuUHJvY2Vzc0V2ZW50IkoKEEdldE91dHB1dFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEg4KBm9mZnNldBgDIAEoAyJ3ChFHZXRPdXRwdXRSZXNwb25zZRIOCgZzdGRvdXQYASABKAwSDgoGc3RkZXJyGAIgASgMEhMKC25leHRfb2Zmc2V0GAMgASgDEg4KBm1pc3NlZBgEIAEoAxIdCgRleGl0GAUgASgLMg8udGlmZmluLnYxLkV4aXQiOwoRR2V0UHJvY2Vzc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJIiEKEkdldFByb2Nlc3NSZXNwb25zZRILCgNwaWQYASABKAUiKgoUTGlzdFByb2Nlc3Nlc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI+ChVMaXN0UHJvY2Vzc2VzUmVzcG9uc2USJQoJcHJvY2Vzc2VzGAEgAygLMhIudGlmZmluLnYxLlByb2Nlc3MiWAoRV3JpdGVJbnB1dFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEgwKBGRhdGEYAyABKAwSDQoFY2xvc2UYBCABKAgiFAoSV3JpdGVJbnB1dFJlc3BvbnNlIkcKDVNpZ25hbFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRISCgpwcm9jZXNzX2lkGAIgASgJEg4KBnNpZ25hbBgDIAEoCSIQCg5TaWduYWxSZXNwb25zZSJeCg1SZXNpemVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSEgoKcHJvY2Vzc19pZBgCIAEoCRIlCgRzaXplGAMgASgLMhcudGlmZmluLnYxLlRlcm1pbmFsU2l6ZSIQCg5SZXNpemVSZXNwb25zZSI4ChFFbmRTZXNzaW9uUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEg8KB3Nlc3Npb24YAiABKAkiFAoSRW5kU2Vzc2lvblJlc3BvbnNlMvkFCg5Db21tYW5kU2VydmljZRI0CgNSdW4SFS50aWZmaW4udjEuUnVuUmVxdWVzdBoWLnRpZmZpbi52MS5SdW5SZXNwb25zZRI5CgRFeGVjEhYudGlmZmluLnYxLkV4ZWNSZXF1ZXN0GhcudGlmZmluLnYxLkV4ZWNSZXNwb25zZTABEjoKBVN0YXJ0EhcudGlmZmluLnYxLlN0YXJ0UmVxdWVzdBoYLnRpZmZpbi52MS5TdGFydFJlc3BvbnNlEj8KBkF0dGFjaBIYLnRpZmZpbi52MS5BdHRhY2hSZXF1ZXN0GhkudGlmZmluLnYxLkF0dGFjaFJlc3BvbnNlMAESRgoJR2V0T3V0cHV0EhsudGlmZmluLnYxLkdldE91dHB1dFJlcXVlc3QaHC50aWZmaW4udjEuR2V0T3V0cHV0UmVzcG9uc2USUgoNTGlzdFByb2Nlc3NlcxIfLnRpZmZpbi52MS5MaXN0UHJvY2Vzc2VzUmVxdWVzdBogLnRpZmZpbi52MS5MaXN0UHJvY2Vzc2VzUmVzcG9uc2USSQoKR2V0UHJvY2VzcxIcLnRpZmZpbi52MS5HZXRQcm9jZXNzUmVxdWVzdBodLnRpZmZpbi52MS5HZXRQcm9jZXNzUmVzcG9uc2USSQoKV3JpdGVJbnB1dBIcLnRpZmZpbi52MS5Xcml0ZUlucHV0UmVxdWVzdBodLnRpZmZpbi52MS5Xcml0ZUlucHV0UmVzcG9uc2USPQoGU2lnbmFsEhgudGlmZmluLnYxLlNpZ25hbFJlcXVlc3QaGS50aWZmaW4udjEuU2lnbmFsUmVzcG9uc2USPQoGUmVzaXplEhgudGlmZmluLnYxLlJlc2l6ZVJlcXVlc3QaGS50aWZmaW4udjEuUmVzaXplUmVzcG9uc2USSQoKRW5kU2Vzc2lvbhIcLnRpZmZpbi52MS5FbmRTZXNzaW9uUmVxdWVzdBodLnRpZmZpbi52MS5FbmRTZXNzaW9uUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp]);
 
 /**
  * A Command has either args or a script.
@@ -406,6 +406,14 @@ export type ExecRequest = Message<"tiffin.v1.ExecRequest"> & {
    * @generated from field: int64 offset = 3;
    */
   offset: bigint;
+
+  /**
+   * Says that the client has seen this command start. If the sandbox has since stopped
+   * or been rolled back, and so has forgotten its id, the call fails and runs nothing.
+   *
+   * @generated from field: bool resume = 4;
+   */
+  resume: boolean;
 };
 
 /**
@@ -589,6 +597,45 @@ export const GetOutputResponseSchema: GenMessage<GetOutputResponse> = /*@__PURE_
   messageDesc(file_tiffin_v1_command, 16);
 
 /**
+ * @generated from message tiffin.v1.GetProcessRequest
+ */
+export type GetProcessRequest = Message<"tiffin.v1.GetProcessRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * @generated from field: string process_id = 2;
+   */
+  processId: string;
+};
+
+/**
+ * Describes the message tiffin.v1.GetProcessRequest.
+ * Use `create(GetProcessRequestSchema)` to create a new message.
+ */
+export const GetProcessRequestSchema: GenMessage<GetProcessRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_command, 17);
+
+/**
+ * @generated from message tiffin.v1.GetProcessResponse
+ */
+export type GetProcessResponse = Message<"tiffin.v1.GetProcessResponse"> & {
+  /**
+   * @generated from field: int32 pid = 1;
+   */
+  pid: number;
+};
+
+/**
+ * Describes the message tiffin.v1.GetProcessResponse.
+ * Use `create(GetProcessResponseSchema)` to create a new message.
+ */
+export const GetProcessResponseSchema: GenMessage<GetProcessResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_command, 18);
+
+/**
  * @generated from message tiffin.v1.ListProcessesRequest
  */
 export type ListProcessesRequest = Message<"tiffin.v1.ListProcessesRequest"> & {
@@ -603,7 +650,7 @@ export type ListProcessesRequest = Message<"tiffin.v1.ListProcessesRequest"> & {
  * Use `create(ListProcessesRequestSchema)` to create a new message.
  */
 export const ListProcessesRequestSchema: GenMessage<ListProcessesRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 17);
+  messageDesc(file_tiffin_v1_command, 19);
 
 /**
  * @generated from message tiffin.v1.ListProcessesResponse
@@ -620,7 +667,7 @@ export type ListProcessesResponse = Message<"tiffin.v1.ListProcessesResponse"> &
  * Use `create(ListProcessesResponseSchema)` to create a new message.
  */
 export const ListProcessesResponseSchema: GenMessage<ListProcessesResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 18);
+  messageDesc(file_tiffin_v1_command, 20);
 
 /**
  * @generated from message tiffin.v1.WriteInputRequest
@@ -654,7 +701,7 @@ export type WriteInputRequest = Message<"tiffin.v1.WriteInputRequest"> & {
  * Use `create(WriteInputRequestSchema)` to create a new message.
  */
 export const WriteInputRequestSchema: GenMessage<WriteInputRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 19);
+  messageDesc(file_tiffin_v1_command, 21);
 
 /**
  * @generated from message tiffin.v1.WriteInputResponse
@@ -667,7 +714,7 @@ export type WriteInputResponse = Message<"tiffin.v1.WriteInputResponse"> & {
  * Use `create(WriteInputResponseSchema)` to create a new message.
  */
 export const WriteInputResponseSchema: GenMessage<WriteInputResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 20);
+  messageDesc(file_tiffin_v1_command, 22);
 
 /**
  * @generated from message tiffin.v1.SignalRequest
@@ -696,7 +743,7 @@ export type SignalRequest = Message<"tiffin.v1.SignalRequest"> & {
  * Use `create(SignalRequestSchema)` to create a new message.
  */
 export const SignalRequestSchema: GenMessage<SignalRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 21);
+  messageDesc(file_tiffin_v1_command, 23);
 
 /**
  * @generated from message tiffin.v1.SignalResponse
@@ -709,7 +756,7 @@ export type SignalResponse = Message<"tiffin.v1.SignalResponse"> & {
  * Use `create(SignalResponseSchema)` to create a new message.
  */
 export const SignalResponseSchema: GenMessage<SignalResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 22);
+  messageDesc(file_tiffin_v1_command, 24);
 
 /**
  * @generated from message tiffin.v1.ResizeRequest
@@ -736,7 +783,7 @@ export type ResizeRequest = Message<"tiffin.v1.ResizeRequest"> & {
  * Use `create(ResizeRequestSchema)` to create a new message.
  */
 export const ResizeRequestSchema: GenMessage<ResizeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 23);
+  messageDesc(file_tiffin_v1_command, 25);
 
 /**
  * @generated from message tiffin.v1.ResizeResponse
@@ -749,7 +796,7 @@ export type ResizeResponse = Message<"tiffin.v1.ResizeResponse"> & {
  * Use `create(ResizeResponseSchema)` to create a new message.
  */
 export const ResizeResponseSchema: GenMessage<ResizeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 24);
+  messageDesc(file_tiffin_v1_command, 26);
 
 /**
  * @generated from message tiffin.v1.EndSessionRequest
@@ -771,7 +818,7 @@ export type EndSessionRequest = Message<"tiffin.v1.EndSessionRequest"> & {
  * Use `create(EndSessionRequestSchema)` to create a new message.
  */
 export const EndSessionRequestSchema: GenMessage<EndSessionRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 25);
+  messageDesc(file_tiffin_v1_command, 27);
 
 /**
  * @generated from message tiffin.v1.EndSessionResponse
@@ -784,7 +831,7 @@ export type EndSessionResponse = Message<"tiffin.v1.EndSessionResponse"> & {
  * Use `create(EndSessionResponseSchema)` to create a new message.
  */
 export const EndSessionResponseSchema: GenMessage<EndSessionResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_command, 26);
+  messageDesc(file_tiffin_v1_command, 28);
 
 /**
  * CommandService runs programs in a sandbox. A command that fails is a result, and
@@ -855,6 +902,16 @@ export const CommandService: GenService<{
     methodKind: "unary";
     input: typeof ListProcessesRequestSchema;
     output: typeof ListProcessesResponseSchema;
+  },
+  /**
+   * GetProcess finds one command, even if it is too old for ListProcesses.
+   *
+   * @generated from rpc tiffin.v1.CommandService.GetProcess
+   */
+  getProcess: {
+    methodKind: "unary";
+    input: typeof GetProcessRequestSchema;
+    output: typeof GetProcessResponseSchema;
   },
   /**
    * WriteInput writes to a command's input or terminal. Wait for each reply before

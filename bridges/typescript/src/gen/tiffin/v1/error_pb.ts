@@ -22,9 +22,9 @@ export const file_tiffin_v1_error: GenFile = /*@__PURE__*/
 export type ErrorDetail = Message<"tiffin.v1.ErrorDetail"> & {
   /**
    * The class, which is also in the header or trailer "Tiffin-Error". It is one of
-   * not_found, exists, permission, invalid, unsupported, unavailable, lost, paused,
-   * limit, is_dir, not_dir, not_empty, no_match, ambiguous and protocol, or empty.
-   * Later releases may add more.
+   * not_found, exists, permission, invalid, unsupported, unavailable, lost, stopped,
+   * paused, limit, is_dir, not_dir, not_empty, no_match, ambiguous and protocol, or
+   * empty. Later releases may add more.
    *
    * @generated from field: string code = 1;
    */
@@ -54,7 +54,7 @@ export type ErrorDetail = Message<"tiffin.v1.ErrorDetail"> & {
   hint: string;
 
   /**
-   * Says that the sandbox is lost because it ran out of memory.
+   * Says that the sandbox has stopped or is lost because it ran out of memory.
    *
    * @generated from field: bool out_of_memory = 5;
    */

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/sandbox.proto.
  */
 export const file_tiffin_v1_sandbox: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvc2FuZGJveC5wcm90bxIJdGlmZmluLnYxIk4KBkxpbWl0cxIUCgxtZW1vcnlfYnl0ZXMYASABKAMSDAoEY3B1cxgCIAEoARIMCgRwaWRzGAMgASgFEhIKCmRpc2tfYnl0ZXMYBCABKAMiWgoFTW91bnQSEwoJaG9zdF9wYXRoGAEgASgJSAASEAoGdm9sdW1lGAIgASgJSAASDgoGdGFyZ2V0GAMgASgJEhAKCHdyaXRhYmxlGAQgASgIQggKBnNvdXJjZSI2CgdOZXR3b3JrEg4KBnB1YmxpYxgBIAEoCBINCgVhbGxvdxgCIAMoCRIMCgRkZW55GAMgAygJIiUKBlNlY3JldBIMCgRuYW1lGAEgASgJEg0KBWhvc3RzGAIgAygJIsQECgdTYW5kYm94EgoKAmlkGAEgASgJEg8KB2JhY2tlbmQYAiABKAkSDQoFaW1hZ2UYAyABKAkSDgoGcGF1c2VkGAQgASgIEg8KB3dvcmtkaXIYBSABKAkSDAoEdXNlchgGIAEoCRIuCgZsYWJlbHMYByADKAsyHi50aWZmaW4udjEuU2FuZGJveC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYCCADKAsyEC50aWZmaW4udjEuTW91bnQSEQoJaXNvbGF0aW9uGAkgASgJEiEKBmxpbWl0cxgKIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSIwoIZW5mb3JjZWQYCyABKAsyES50aWZmaW4udjEuTGltaXRzEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmF1dG9fcmVuZXcYDiABKAgSLwoMaWRsZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKB25ldHdvcmsYECABKAsyEi50aWZmaW4udjEuTmV0d29yaxIUCgxuZXR3b3JrX21vZGUYESABKAkSIgoHc2VjcmV0cxgSIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASK9BAoNQ3JlYXRlUmVxdWVzdBINCgVpbWFnZRgBIAEoCRINCgVzZXR1cBgCIAEoCRIPCgd3b3JrZGlyGAMgASgJEgwKBHVzZXIYBCABKAkSLgoDZW52GAUgAygLMiEudGlmZmluLnYxLkNyZWF0ZVJlcXVlc3QuRW52RW50cnkSNAoGbGFiZWxzGAYgAygLMiQudGlmZmluLnYxLkNyZWF0ZVJlcXVlc3QuTGFiZWxzRW50cnkSIAoGbW91bnRzGAcgAygLMhAudGlmZmluLnYxLk1vdW50EiEKBmxpbWl0cxgIIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSJgoDdHRsGAkgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCW5vX2V4cGlyeRgKIAEoCBIvCgxpZGxlX3RpbWVvdXQYCyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SIwoHbmV0d29yaxgMIAEoCzISLnRpZmZpbi52MS5OZXR3b3JrEiIKB3NlY3JldHMYDSADKAsyES50aWZmaW4udjEuU2VjcmV0EhIKCmVudHJ5cG9pbnQYDiADKAkSEgoKdG9vbGNoYWlucxgPIAEoCBIMCgRyZXBvGBAgASgJGioKCEVudkVudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI1Cg5DcmVhdGVSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3giIAoKR2V0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjIKC0dldFJlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCJwCgtMaXN0UmVxdWVzdBIyCgZsYWJlbHMYASADKAsyIi50aWZmaW4udjEuTGlzdFJlcXVlc3QuTGFiZWxzRW50cnkaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI1CgxMaXN0UmVzcG9uc2USJQoJc2FuZGJveGVzGAEgAygLMhIudGlmZmluLnYxLlNhbmRib3giXQoMUmVuZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSJgoDdHRsGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCW5vX2V4cGlyeRgDIAEoCCI0Cg1SZW5ld1Jlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCImChBLZWVwQWxpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiPAoRS2VlcEFsaXZlUmVzcG9uc2USJwoEbmV4dBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKOAQoQU2V0TGFiZWxzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEjcKBmxhYmVscxgCIAMoCzInLnRpZmZpbi52MS5TZXRMYWJlbHNSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiEwoRU2V0TGFiZWxzUmVzcG9uc2UiIgoMUGF1c2VSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDwoNUGF1c2VSZXNwb25zZSIjCg1SZXN1bWVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiEAoOUmVzdW1lUmVzcG9uc2UiIQoLS2lsbFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxLaWxsUmVzcG9uc2UirAEKC0ZvcmtSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSMgoGbGFiZWxzGAIgAygLMiIudGlmZmluLnYxLkZvcmtSZXF1ZXN0LkxhYmVsc0VudHJ5EiYKA3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjMKDEZvcmtSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3giJwoRR2V0TWV0cmljc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSJqChJHZXRNZXRyaWNzUmVzcG9uc2USKwoIY3B1X3RpbWUYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMbWVtb3J5X2J5dGVzGAIgASgDEhEKCXByb2Nlc3NlcxgDIAEoBSIlCg9HZXRBdWRpdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI5ChBHZXRBdWRpdFJlc3BvbnNlEiUKBmV2ZW50cxgBIAMoCzIVLnRpZmZpbi52MS5BdWRpdEV2ZW50IqgCCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGtpbmQYAiABKAkSEgoKcHJvY2Vzc19pZBgDIAEoCRIMCgRhcmdzGAQgAygJEg4KBnNjcmlwdBgFIAEoCRIdCgRleGl0GAYgASgLMg8udGlmZmluLnYxLkV4aXQSDAoEcGF0aBgHIAEoCRIMCgR1c2VyGAggASgJEg4KBmRldGFpbBgJIAEoCRINCgVlcnJvchgKIAEoCRIMCgRob3N0GAsgASgJEiMKB3JlZnVzYWwYDCABKAsyEi50aWZmaW4udjEuUmVmdXNhbBIjCgduZXR3b3JrGA0gASgLMhIudGlmZmluLnYxLk5ldHdvcmsiTAoRU2V0TmV0d29ya1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIjCgduZXR3b3JrGAIgASgLMhIudGlmZmluLnYxLk5ldHdvcmsiFAoSU2V0TmV0d29ya1Jlc3BvbnNlImIKEldhaXRGb3JQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKAUSKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIVChNXYWl0Rm9yUG9ydFJlc3BvbnNlIjUKEUdldFByZXZpZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEcG9ydBgCIAEoBSIwChJHZXRQcmV2aWV3UmVzcG9uc2USCwoDdXJsGAEgASgJEg0KBXRva2VuGAIgASgJMusHCg5TYW5kYm94U2VydmljZRI9CgZDcmVhdGUSGC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdBoZLnRpZmZpbi52MS5DcmVhdGVSZXNwb25zZRI0CgNHZXQSFS50aWZmaW4udjEuR2V0UmVxdWVzdBoWLnRpZmZpbi52MS5HZXRSZXNwb25zZRI3CgRMaXN0EhYudGlmZmluLnYxLkxpc3RSZXF1ZXN0GhcudGlmZmluLnYxLkxpc3RSZXNwb25zZRI6CgVSZW5ldxIXLnRpZmZpbi52MS5SZW5ld1JlcXVlc3QaGC50aWZmaW4udjEuUmVuZXdSZXNwb25zZRJGCglLZWVwQWxpdmUSGy50aWZmaW4udjEuS2VlcEFsaXZlUmVxdWVzdBocLnRpZmZpbi52MS5LZWVwQWxpdmVSZXNwb25zZRJGCglTZXRMYWJlbHMSGy50aWZmaW4udjEuU2V0TGFiZWxzUmVxdWVzdBocLnRpZmZpbi52MS5TZXRMYWJlbHNSZXNwb25zZRI6CgVQYXVzZRIXLnRpZmZpbi52MS5QYXVzZVJlcXVlc3QaGC50aWZmaW4udjEuUGF1c2VSZXNwb25zZRI9CgZSZXN1bWUSGC50aWZmaW4udjEuUmVzdW1lUmVxdWVzdBoZLnRpZmZpbi52MS5SZXN1bWVSZXNwb25zZRI3CgRLaWxsEhYudGlmZmluLnYxLktpbGxSZXF1ZXN0GhcudGlmZmluLnYxLktpbGxSZXNwb25zZRI3CgRGb3JrEhYudGlmZmluLnYxLkZvcmtSZXF1ZXN0GhcudGlmZmluLnYxLkZvcmtSZXNwb25zZRJJCgpHZXRNZXRyaWNzEhwudGlmZmluLnYxLkdldE1ldHJpY3NSZXF1ZXN0Gh0udGlmZmluLnYxLkdldE1ldHJpY3NSZXNwb25zZRJDCghHZXRBdWRpdBIaLnRpZmZpbi52MS5HZXRBdWRpdFJlcXVlc3QaGy50aWZmaW4udjEuR2V0QXVkaXRSZXNwb25zZRJJCgpTZXROZXR3b3JrEhwudGlmZmluLnYxLlNldE5ldHdvcmtSZXF1ZXN0Gh0udGlmZmluLnYxLlNldE5ldHdvcmtSZXNwb25zZRJMCgtXYWl0Rm9yUG9ydBIdLnRpZmZpbi52MS5XYWl0Rm9yUG9ydFJlcXVlc3QaHi50aWZmaW4udjEuV2FpdEZvclBvcnRSZXNwb25zZRJJCgpHZXRQcmV2aWV3EhwudGlmZmluLnYxLkdldFByZXZpZXdSZXF1ZXN0Gh0udGlmZmluLnYxLkdldFByZXZpZXdSZXNwb25zZUJDWkFnaXRodWIuY29tL3RpZmZpbi1zYW5kYm94L3RpZmZpbi9icmlkZ2VzL3Byb3RvL3RpZmZpbi92MTt0aWZmaW52MWIGcHJvdG8z", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tiffin_v1_command]);
+  fileDesc("Chd0aWZmaW4vdjEvc2FuZGJveC5wcm90bxIJdGlmZmluLnYxIk4KBkxpbWl0cxIUCgxtZW1vcnlfYnl0ZXMYASABKAMSDAoEY3B1cxgCIAEoARIMCgRwaWRzGAMgASgFEhIKCmRpc2tfYnl0ZXMYBCABKAMiWgoFTW91bnQSEwoJaG9zdF9wYXRoGAEgASgJSAASEAoGdm9sdW1lGAIgASgJSAASDgoGdGFyZ2V0GAMgASgJEhAKCHdyaXRhYmxlGAQgASgIQggKBnNvdXJjZSI2CgdOZXR3b3JrEg4KBnB1YmxpYxgBIAEoCBINCgVhbGxvdxgCIAMoCRIMCgRkZW55GAMgAygJIiUKBlNlY3JldBIMCgRuYW1lGAEgASgJEg0KBWhvc3RzGAIgAygJIuIFCgdTYW5kYm94EgoKAmlkGAEgASgJEg8KB2JhY2tlbmQYAiABKAkSDQoFaW1hZ2UYAyABKAkSDgoGcGF1c2VkGAQgASgIEg8KB3dvcmtkaXIYBSABKAkSDAoEdXNlchgGIAEoCRIuCgZsYWJlbHMYByADKAsyHi50aWZmaW4udjEuU2FuZGJveC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYCCADKAsyEC50aWZmaW4udjEuTW91bnQSEQoJaXNvbGF0aW9uGAkgASgJEiEKBmxpbWl0cxgKIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSIwoIZW5mb3JjZWQYCyABKAsyES50aWZmaW4udjEuTGltaXRzEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmF1dG9fcmVuZXcYDiABKAgSLwoMaWRsZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKB25ldHdvcmsYECABKAsyEi50aWZmaW4udjEuTmV0d29yaxIUCgxuZXR3b3JrX21vZGUYESABKAkSIgoHc2VjcmV0cxgSIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSDAoEbmFtZRgTIAEoCRIPCgdzdG9wcGVkGBQgASgIEiIKCWxhc3Rfc3RvcBgVIAEoCzIPLnRpZmZpbi52MS5TdG9wEi4KCmtlZXBfdW50aWwYFiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhYKDnN1cnZpdmVzX2NyYXNoGBcgASgIEhEKCW9uX2V4cGlyeRgYIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlUKBFN0b3ASJgoCYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBnJlYXNvbhgCIAEoCRIVCg1vdXRfb2ZfbWVtb3J5GAMgASgIIp0FCg1DcmVhdGVSZXF1ZXN0Eg0KBWltYWdlGAEgASgJEg0KBXNldHVwGAIgASgJEg8KB3dvcmtkaXIYAyABKAkSDAoEdXNlchgEIAEoCRIuCgNlbnYYBSADKAsyIS50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5FbnZFbnRyeRI0CgZsYWJlbHMYBiADKAsyJC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYByADKAsyEC50aWZmaW4udjEuTW91bnQSIQoGbGltaXRzGAggASgLMhEudGlmZmluLnYxLkxpbWl0cxImCgN0dGwYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEQoJbm9fZXhwaXJ5GAogASgIEi8KDGlkbGVfdGltZW91dBgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjCgduZXR3b3JrGAwgASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIgoHc2VjcmV0cxgNIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSEgoKZW50cnlwb2ludBgOIAMoCRISCgp0b29sY2hhaW5zGA8gASgIEgwKBHJlcG8YECABKAkSDAoEbmFtZRgRIAEoCRInCgRrZWVwGBIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDGtlZXBfZm9yZXZlchgTIAEoCBIRCglvbl9leHBpcnkYFCABKAkaKgoIRW52RW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ARotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKDkNyZWF0ZVJlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCIgCgpHZXRSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiMgoLR2V0UmVzcG9uc2USIwoHc2FuZGJveBgBIAEoCzISLnRpZmZpbi52MS5TYW5kYm94In0KC0xpc3RSZXF1ZXN0EjIKBmxhYmVscxgBIAMoCzIiLnRpZmZpbi52MS5MaXN0UmVxdWVzdC5MYWJlbHNFbnRyeRILCgNhbGwYAiABKAgaLQoLTGFiZWxzRW50cnkSCwoDa2V5GAEgASgJEg0KBXZhbHVlGAIgASgJOgI4ASI1CgxMaXN0UmVzcG9uc2USJQoJc2FuZGJveGVzGAEgAygLMhIudGlmZmluLnYxLlNhbmRib3giegoQTGlzdEVuZGVkUmVxdWVzdBI3CgZsYWJlbHMYASADKAsyJy50aWZmaW4udjEuTGlzdEVuZGVkUmVxdWVzdC5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjEKEUxpc3RFbmRlZFJlc3BvbnNlEhwKBGVuZHMYASADKAsyDi50aWZmaW4udjEuRW5kIrQBCgNFbmQSCgoCaWQYASABKAkSKgoGbGFiZWxzGAIgAygLMhoudGlmZmluLnYxLkVuZC5MYWJlbHNFbnRyeRImCgJhdBgDIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXASDgoGcmVhc29uGAQgASgJEg4KBmtpbGxlZBgFIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIl0KDFJlbmV3UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEiYKA3R0bBgCIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIRCglub19leHBpcnkYAyABKAgiNAoNUmVuZXdSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3giJgoQS2VlcEFsaXZlUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjwKEUtlZXBBbGl2ZVJlc3BvbnNlEicKBG5leHQYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24ijgEKEFNldExhYmVsc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRI3CgZsYWJlbHMYAiADKAsyJy50aWZmaW4udjEuU2V0TGFiZWxzUmVxdWVzdC5MYWJlbHNFbnRyeRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIhMKEVNldExhYmVsc1Jlc3BvbnNlIiIKDFBhdXNlUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIg8KDVBhdXNlUmVzcG9uc2UiIwoNUmVzdW1lUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIhAKDlJlc3VtZVJlc3BvbnNlIiEKC1N0b3BSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDgoMU3RvcFJlc3BvbnNlIiEKC1dha2VSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDgoMV2FrZVJlc3BvbnNlIiEKC0tpbGxSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDgoMS2lsbFJlc3BvbnNlIroBCgtGb3JrUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEjIKBmxhYmVscxgCIAMoCzIiLnRpZmZpbi52MS5Gb3JrUmVxdWVzdC5MYWJlbHNFbnRyeRImCgN0dGwYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDAoEbmFtZRgEIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjMKDEZvcmtSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3giJwoRR2V0TWV0cmljc1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSJqChJHZXRNZXRyaWNzUmVzcG9uc2USKwoIY3B1X3RpbWUYASABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SFAoMbWVtb3J5X2J5dGVzGAIgASgDEhEKCXByb2Nlc3NlcxgDIAEoBSI1Cg9HZXRBdWRpdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIOCgZjdXJzb3IYAiABKAMiTgoQR2V0QXVkaXRSZXNwb25zZRIlCgZldmVudHMYASADKAsyFS50aWZmaW4udjEuQXVkaXRFdmVudBITCgtuZXh0X2N1cnNvchgCIAEoAyKoAgoKQXVkaXRFdmVudBIoCgR0aW1lGAEgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIMCgRraW5kGAIgASgJEhIKCnByb2Nlc3NfaWQYAyABKAkSDAoEYXJncxgEIAMoCRIOCgZzY3JpcHQYBSABKAkSHQoEZXhpdBgGIAEoCzIPLnRpZmZpbi52MS5FeGl0EgwKBHBhdGgYByABKAkSDAoEdXNlchgIIAEoCRIOCgZkZXRhaWwYCSABKAkSDQoFZXJyb3IYCiABKAkSDAoEaG9zdBgLIAEoCRIjCgdyZWZ1c2FsGAwgASgLMhIudGlmZmluLnYxLlJlZnVzYWwSIwoHbmV0d29yaxgNIAEoCzISLnRpZmZpbi52MS5OZXR3b3JrIkwKEVNldE5ldHdvcmtSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSIwoHbmV0d29yaxgCIAEoCzISLnRpZmZpbi52MS5OZXR3b3JrIhQKElNldE5ldHdvcmtSZXNwb25zZSJiChJXYWl0Rm9yUG9ydFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRwb3J0GAIgASgFEioKB3RpbWVvdXQYAyABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24iFQoTV2FpdEZvclBvcnRSZXNwb25zZSI1ChFHZXRQcmV2aWV3UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKAUiMAoSR2V0UHJldmlld1Jlc3BvbnNlEgsKA3VybBgBIAEoCRINCgV0b2tlbhgCIAEoCSIVChNHZXREaXNrVXNhZ2VSZXF1ZXN0ImAKFEdldERpc2tVc2FnZVJlc3BvbnNlEh8KBWl0ZW1zGAEgAygLMhAudGlmZmluLnYxLlVzYWdlEhIKCnVzZWRfYnl0ZXMYAiABKAMSEwoLcXVvdGFfYnl0ZXMYAyABKAMiZwoFVXNhZ2USDAoEa2luZBgBIAEoCRIKCgJpZBgCIAEoCRIMCgRuYW1lGAMgASgJEhIKCnNpemVfYnl0ZXMYBCABKAMSEgoKaW5jb21wbGV0ZRgFIAEoCBIOCgZ1bnVzZWQYBiABKAgiDgoMUHJ1bmVSZXF1ZXN0Ig8KDVBydW5lUmVzcG9uc2UysgoKDlNhbmRib3hTZXJ2aWNlEj0KBkNyZWF0ZRIYLnRpZmZpbi52MS5DcmVhdGVSZXF1ZXN0GhkudGlmZmluLnYxLkNyZWF0ZVJlc3BvbnNlEjQKA0dldBIVLnRpZmZpbi52MS5HZXRSZXF1ZXN0GhYudGlmZmluLnYxLkdldFJlc3BvbnNlEjcKBExpc3QSFi50aWZmaW4udjEuTGlzdFJlcXVlc3QaFy50aWZmaW4udjEuTGlzdFJlc3BvbnNlEkYKCUxpc3RFbmRlZBIbLnRpZmZpbi52MS5MaXN0RW5kZWRSZXF1ZXN0GhwudGlmZmluLnYxLkxpc3RFbmRlZFJlc3BvbnNlEjoKBVJlbmV3EhcudGlmZmluLnYxLlJlbmV3UmVxdWVzdBoYLnRpZmZpbi52MS5SZW5ld1Jlc3BvbnNlEkYKCUtlZXBBbGl2ZRIbLnRpZmZpbi52MS5LZWVwQWxpdmVSZXF1ZXN0GhwudGlmZmluLnYxLktlZXBBbGl2ZVJlc3BvbnNlEkYKCVNldExhYmVscxIbLnRpZmZpbi52MS5TZXRMYWJlbHNSZXF1ZXN0GhwudGlmZmluLnYxLlNldExhYmVsc1Jlc3BvbnNlEjoKBVBhdXNlEhcudGlmZmluLnYxLlBhdXNlUmVxdWVzdBoYLnRpZmZpbi52MS5QYXVzZVJlc3BvbnNlEj0KBlJlc3VtZRIYLnRpZmZpbi52MS5SZXN1bWVSZXF1ZXN0GhkudGlmZmluLnYxLlJlc3VtZVJlc3BvbnNlEjcKBFN0b3ASFi50aWZmaW4udjEuU3RvcFJlcXVlc3QaFy50aWZmaW4udjEuU3RvcFJlc3BvbnNlEjcKBFdha2USFi50aWZmaW4udjEuV2FrZVJlcXVlc3QaFy50aWZmaW4udjEuV2FrZVJlc3BvbnNlEjcKBEtpbGwSFi50aWZmaW4udjEuS2lsbFJlcXVlc3QaFy50aWZmaW4udjEuS2lsbFJlc3BvbnNlEjcKBEZvcmsSFi50aWZmaW4udjEuRm9ya1JlcXVlc3QaFy50aWZmaW4udjEuRm9ya1Jlc3BvbnNlEkkKCkdldE1ldHJpY3MSHC50aWZmaW4udjEuR2V0TWV0cmljc1JlcXVlc3QaHS50aWZmaW4udjEuR2V0TWV0cmljc1Jlc3BvbnNlEkMKCEdldEF1ZGl0EhoudGlmZmluLnYxLkdldEF1ZGl0UmVxdWVzdBobLnRpZmZpbi52MS5HZXRBdWRpdFJlc3BvbnNlEkkKClNldE5ldHdvcmsSHC50aWZmaW4udjEuU2V0TmV0d29ya1JlcXVlc3QaHS50aWZmaW4udjEuU2V0TmV0d29ya1Jlc3BvbnNlEkwKC1dhaXRGb3JQb3J0Eh0udGlmZmluLnYxLldhaXRGb3JQb3J0UmVxdWVzdBoeLnRpZmZpbi52MS5XYWl0Rm9yUG9ydFJlc3BvbnNlEkkKCkdldFByZXZpZXcSHC50aWZmaW4udjEuR2V0UHJldmlld1JlcXVlc3QaHS50aWZmaW4udjEuR2V0UHJldmlld1Jlc3BvbnNlEk8KDEdldERpc2tVc2FnZRIeLnRpZmZpbi52MS5HZXREaXNrVXNhZ2VSZXF1ZXN0Gh8udGlmZmluLnYxLkdldERpc2tVc2FnZVJlc3BvbnNlEjoKBVBydW5lEhcudGlmZmluLnYxLlBydW5lUmVxdWVzdBoYLnRpZmZpbi52MS5QcnVuZVJlc3BvbnNlQkNaQWdpdGh1Yi5jb20vdGlmZmluLXNhbmRib3gvdGlmZmluL2JyaWRnZXMvcHJvdG8vdGlmZmluL3YxO3RpZmZpbnYxYgZwcm90bzM", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tiffin_v1_command]);
 
 /**
  * Limits bound what a workload may use. Zero is the default, or none.
@@ -225,7 +225,7 @@ export type Sandbox = Message<"tiffin.v1.Sandbox"> & {
   expiresAt?: Timestamp | undefined;
 
   /**
-   * Says that no TTL was given, so that use puts the deadline off.
+   * Says that no TTL was given, so that it runs while it is used, and then stops.
    *
    * @generated from field: bool auto_renew = 14;
    */
@@ -252,6 +252,45 @@ export type Sandbox = Message<"tiffin.v1.Sandbox"> & {
    * @generated from field: repeated tiffin.v1.Secret secrets = 18;
    */
   secrets: Secret[];
+
+  /**
+   * @generated from field: string name = 19;
+   */
+  name: string;
+
+  /**
+   * @generated from field: bool stopped = 20;
+   */
+  stopped: boolean;
+
+  /**
+   * Unset for a sandbox that has never stopped.
+   *
+   * @generated from field: tiffin.v1.Stop last_stop = 21;
+   */
+  lastStop?: Stop | undefined;
+
+  /**
+   * When a stopped sandbox ends unless it is woken. Unset for never.
+   *
+   * @generated from field: google.protobuf.Timestamp keep_until = 22;
+   */
+  keepUntil?: Timestamp | undefined;
+
+  /**
+   * Says that the files would outlast the death of the guest or a restart of the host.
+   * If not, only a stop keeps them.
+   *
+   * @generated from field: bool survives_crash = 23;
+   */
+  survivesCrash: boolean;
+
+  /**
+   * "end", "stop" or "pause".
+   *
+   * @generated from field: string on_expiry = 24;
+   */
+  onExpiry: string;
 };
 
 /**
@@ -260,6 +299,35 @@ export type Sandbox = Message<"tiffin.v1.Sandbox"> & {
  */
 export const SandboxSchema: GenMessage<Sandbox> = /*@__PURE__*/
   messageDesc(file_tiffin_v1_sandbox, 4);
+
+/**
+ * A Stop says when and why a sandbox stopped.
+ *
+ * @generated from message tiffin.v1.Stop
+ */
+export type Stop = Message<"tiffin.v1.Stop"> & {
+  /**
+   * @generated from field: google.protobuf.Timestamp at = 1;
+   */
+  at?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+
+  /**
+   * @generated from field: bool out_of_memory = 3;
+   */
+  outOfMemory: boolean;
+};
+
+/**
+ * Describes the message tiffin.v1.Stop.
+ * Use `create(StopSchema)` to create a new message.
+ */
+export const StopSchema: GenMessage<Stop> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 5);
 
 /**
  * Every field is optional, and bounded by the server's configuration.
@@ -358,6 +426,34 @@ export type CreateRequest = Message<"tiffin.v1.CreateRequest"> & {
    * @generated from field: string repo = 16;
    */
   repo: string;
+
+  /**
+   * Unique among the key's sandboxes: lower-case letters and digits, with ".", "_" or
+   * "-" between.
+   *
+   * @generated from field: string name = 17;
+   */
+  name: string;
+
+  /**
+   * How long it may stay stopped before it ends. The default is 7 days, or for ever if
+   * it has a name.
+   *
+   * @generated from field: google.protobuf.Duration keep = 18;
+   */
+  keep?: Duration | undefined;
+
+  /**
+   * @generated from field: bool keep_forever = 19;
+   */
+  keepForever: boolean;
+
+  /**
+   * What happens when ttl runs out: "end", which is the default, "stop" or "pause".
+   *
+   * @generated from field: string on_expiry = 20;
+   */
+  onExpiry: string;
 };
 
 /**
@@ -365,7 +461,7 @@ export type CreateRequest = Message<"tiffin.v1.CreateRequest"> & {
  * Use `create(CreateRequestSchema)` to create a new message.
  */
 export const CreateRequestSchema: GenMessage<CreateRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 5);
+  messageDesc(file_tiffin_v1_sandbox, 6);
 
 /**
  * @generated from message tiffin.v1.CreateResponse
@@ -382,7 +478,7 @@ export type CreateResponse = Message<"tiffin.v1.CreateResponse"> & {
  * Use `create(CreateResponseSchema)` to create a new message.
  */
 export const CreateResponseSchema: GenMessage<CreateResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 6);
+  messageDesc(file_tiffin_v1_sandbox, 7);
 
 /**
  * @generated from message tiffin.v1.GetRequest
@@ -399,7 +495,7 @@ export type GetRequest = Message<"tiffin.v1.GetRequest"> & {
  * Use `create(GetRequestSchema)` to create a new message.
  */
 export const GetRequestSchema: GenMessage<GetRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 7);
+  messageDesc(file_tiffin_v1_sandbox, 8);
 
 /**
  * @generated from message tiffin.v1.GetResponse
@@ -416,7 +512,7 @@ export type GetResponse = Message<"tiffin.v1.GetResponse"> & {
  * Use `create(GetResponseSchema)` to create a new message.
  */
 export const GetResponseSchema: GenMessage<GetResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 8);
+  messageDesc(file_tiffin_v1_sandbox, 9);
 
 /**
  * @generated from message tiffin.v1.ListRequest
@@ -426,6 +522,13 @@ export type ListRequest = Message<"tiffin.v1.ListRequest"> & {
    * @generated from field: map<string, string> labels = 1;
    */
   labels: { [key: string]: string };
+
+  /**
+   * Lists the stopped ones too.
+   *
+   * @generated from field: bool all = 2;
+   */
+  all: boolean;
 };
 
 /**
@@ -433,7 +536,7 @@ export type ListRequest = Message<"tiffin.v1.ListRequest"> & {
  * Use `create(ListRequestSchema)` to create a new message.
  */
 export const ListRequestSchema: GenMessage<ListRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 9);
+  messageDesc(file_tiffin_v1_sandbox, 10);
 
 /**
  * @generated from message tiffin.v1.ListResponse
@@ -450,7 +553,82 @@ export type ListResponse = Message<"tiffin.v1.ListResponse"> & {
  * Use `create(ListResponseSchema)` to create a new message.
  */
 export const ListResponseSchema: GenMessage<ListResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 10);
+  messageDesc(file_tiffin_v1_sandbox, 11);
+
+/**
+ * @generated from message tiffin.v1.ListEndedRequest
+ */
+export type ListEndedRequest = Message<"tiffin.v1.ListEndedRequest"> & {
+  /**
+   * @generated from field: map<string, string> labels = 1;
+   */
+  labels: { [key: string]: string };
+};
+
+/**
+ * Describes the message tiffin.v1.ListEndedRequest.
+ * Use `create(ListEndedRequestSchema)` to create a new message.
+ */
+export const ListEndedRequestSchema: GenMessage<ListEndedRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 12);
+
+/**
+ * @generated from message tiffin.v1.ListEndedResponse
+ */
+export type ListEndedResponse = Message<"tiffin.v1.ListEndedResponse"> & {
+  /**
+   * @generated from field: repeated tiffin.v1.End ends = 1;
+   */
+  ends: End[];
+};
+
+/**
+ * Describes the message tiffin.v1.ListEndedResponse.
+ * Use `create(ListEndedResponseSchema)` to create a new message.
+ */
+export const ListEndedResponseSchema: GenMessage<ListEndedResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 13);
+
+/**
+ * An End says when and why a sandbox ended.
+ *
+ * @generated from message tiffin.v1.End
+ */
+export type End = Message<"tiffin.v1.End"> & {
+  /**
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: map<string, string> labels = 2;
+   */
+  labels: { [key: string]: string };
+
+  /**
+   * @generated from field: google.protobuf.Timestamp at = 3;
+   */
+  at?: Timestamp | undefined;
+
+  /**
+   * @generated from field: string reason = 4;
+   */
+  reason: string;
+
+  /**
+   * Says that somebody asked for it.
+   *
+   * @generated from field: bool killed = 5;
+   */
+  killed: boolean;
+};
+
+/**
+ * Describes the message tiffin.v1.End.
+ * Use `create(EndSchema)` to create a new message.
+ */
+export const EndSchema: GenMessage<End> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 14);
 
 /**
  * With neither ttl nor no_expiry, the last TTL starts again.
@@ -479,7 +657,7 @@ export type RenewRequest = Message<"tiffin.v1.RenewRequest"> & {
  * Use `create(RenewRequestSchema)` to create a new message.
  */
 export const RenewRequestSchema: GenMessage<RenewRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 11);
+  messageDesc(file_tiffin_v1_sandbox, 15);
 
 /**
  * @generated from message tiffin.v1.RenewResponse
@@ -496,7 +674,7 @@ export type RenewResponse = Message<"tiffin.v1.RenewResponse"> & {
  * Use `create(RenewResponseSchema)` to create a new message.
  */
 export const RenewResponseSchema: GenMessage<RenewResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 12);
+  messageDesc(file_tiffin_v1_sandbox, 16);
 
 /**
  * @generated from message tiffin.v1.KeepAliveRequest
@@ -513,7 +691,7 @@ export type KeepAliveRequest = Message<"tiffin.v1.KeepAliveRequest"> & {
  * Use `create(KeepAliveRequestSchema)` to create a new message.
  */
 export const KeepAliveRequestSchema: GenMessage<KeepAliveRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 13);
+  messageDesc(file_tiffin_v1_sandbox, 17);
 
 /**
  * @generated from message tiffin.v1.KeepAliveResponse
@@ -532,7 +710,7 @@ export type KeepAliveResponse = Message<"tiffin.v1.KeepAliveResponse"> & {
  * Use `create(KeepAliveResponseSchema)` to create a new message.
  */
 export const KeepAliveResponseSchema: GenMessage<KeepAliveResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 14);
+  messageDesc(file_tiffin_v1_sandbox, 18);
 
 /**
  * @generated from message tiffin.v1.SetLabelsRequest
@@ -556,7 +734,7 @@ export type SetLabelsRequest = Message<"tiffin.v1.SetLabelsRequest"> & {
  * Use `create(SetLabelsRequestSchema)` to create a new message.
  */
 export const SetLabelsRequestSchema: GenMessage<SetLabelsRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 15);
+  messageDesc(file_tiffin_v1_sandbox, 19);
 
 /**
  * @generated from message tiffin.v1.SetLabelsResponse
@@ -569,7 +747,7 @@ export type SetLabelsResponse = Message<"tiffin.v1.SetLabelsResponse"> & {
  * Use `create(SetLabelsResponseSchema)` to create a new message.
  */
 export const SetLabelsResponseSchema: GenMessage<SetLabelsResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 16);
+  messageDesc(file_tiffin_v1_sandbox, 20);
 
 /**
  * @generated from message tiffin.v1.PauseRequest
@@ -586,7 +764,7 @@ export type PauseRequest = Message<"tiffin.v1.PauseRequest"> & {
  * Use `create(PauseRequestSchema)` to create a new message.
  */
 export const PauseRequestSchema: GenMessage<PauseRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 17);
+  messageDesc(file_tiffin_v1_sandbox, 21);
 
 /**
  * @generated from message tiffin.v1.PauseResponse
@@ -599,7 +777,7 @@ export type PauseResponse = Message<"tiffin.v1.PauseResponse"> & {
  * Use `create(PauseResponseSchema)` to create a new message.
  */
 export const PauseResponseSchema: GenMessage<PauseResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 18);
+  messageDesc(file_tiffin_v1_sandbox, 22);
 
 /**
  * @generated from message tiffin.v1.ResumeRequest
@@ -616,7 +794,7 @@ export type ResumeRequest = Message<"tiffin.v1.ResumeRequest"> & {
  * Use `create(ResumeRequestSchema)` to create a new message.
  */
 export const ResumeRequestSchema: GenMessage<ResumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 19);
+  messageDesc(file_tiffin_v1_sandbox, 23);
 
 /**
  * @generated from message tiffin.v1.ResumeResponse
@@ -629,7 +807,67 @@ export type ResumeResponse = Message<"tiffin.v1.ResumeResponse"> & {
  * Use `create(ResumeResponseSchema)` to create a new message.
  */
 export const ResumeResponseSchema: GenMessage<ResumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 20);
+  messageDesc(file_tiffin_v1_sandbox, 24);
+
+/**
+ * @generated from message tiffin.v1.StopRequest
+ */
+export type StopRequest = Message<"tiffin.v1.StopRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+};
+
+/**
+ * Describes the message tiffin.v1.StopRequest.
+ * Use `create(StopRequestSchema)` to create a new message.
+ */
+export const StopRequestSchema: GenMessage<StopRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 25);
+
+/**
+ * @generated from message tiffin.v1.StopResponse
+ */
+export type StopResponse = Message<"tiffin.v1.StopResponse"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.StopResponse.
+ * Use `create(StopResponseSchema)` to create a new message.
+ */
+export const StopResponseSchema: GenMessage<StopResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 26);
+
+/**
+ * @generated from message tiffin.v1.WakeRequest
+ */
+export type WakeRequest = Message<"tiffin.v1.WakeRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+};
+
+/**
+ * Describes the message tiffin.v1.WakeRequest.
+ * Use `create(WakeRequestSchema)` to create a new message.
+ */
+export const WakeRequestSchema: GenMessage<WakeRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 27);
+
+/**
+ * @generated from message tiffin.v1.WakeResponse
+ */
+export type WakeResponse = Message<"tiffin.v1.WakeResponse"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.WakeResponse.
+ * Use `create(WakeResponseSchema)` to create a new message.
+ */
+export const WakeResponseSchema: GenMessage<WakeResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 28);
 
 /**
  * @generated from message tiffin.v1.KillRequest
@@ -646,7 +884,7 @@ export type KillRequest = Message<"tiffin.v1.KillRequest"> & {
  * Use `create(KillRequestSchema)` to create a new message.
  */
 export const KillRequestSchema: GenMessage<KillRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 21);
+  messageDesc(file_tiffin_v1_sandbox, 29);
 
 /**
  * @generated from message tiffin.v1.KillResponse
@@ -659,7 +897,7 @@ export type KillResponse = Message<"tiffin.v1.KillResponse"> & {
  * Use `create(KillResponseSchema)` to create a new message.
  */
 export const KillResponseSchema: GenMessage<KillResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 22);
+  messageDesc(file_tiffin_v1_sandbox, 30);
 
 /**
  * @generated from message tiffin.v1.ForkRequest
@@ -681,6 +919,11 @@ export type ForkRequest = Message<"tiffin.v1.ForkRequest"> & {
    * @generated from field: google.protobuf.Duration ttl = 3;
    */
   ttl?: Duration | undefined;
+
+  /**
+   * @generated from field: string name = 4;
+   */
+  name: string;
 };
 
 /**
@@ -688,7 +931,7 @@ export type ForkRequest = Message<"tiffin.v1.ForkRequest"> & {
  * Use `create(ForkRequestSchema)` to create a new message.
  */
 export const ForkRequestSchema: GenMessage<ForkRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 23);
+  messageDesc(file_tiffin_v1_sandbox, 31);
 
 /**
  * @generated from message tiffin.v1.ForkResponse
@@ -705,7 +948,7 @@ export type ForkResponse = Message<"tiffin.v1.ForkResponse"> & {
  * Use `create(ForkResponseSchema)` to create a new message.
  */
 export const ForkResponseSchema: GenMessage<ForkResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 24);
+  messageDesc(file_tiffin_v1_sandbox, 32);
 
 /**
  * @generated from message tiffin.v1.GetMetricsRequest
@@ -722,7 +965,7 @@ export type GetMetricsRequest = Message<"tiffin.v1.GetMetricsRequest"> & {
  * Use `create(GetMetricsRequestSchema)` to create a new message.
  */
 export const GetMetricsRequestSchema: GenMessage<GetMetricsRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 25);
+  messageDesc(file_tiffin_v1_sandbox, 33);
 
 /**
  * @generated from message tiffin.v1.GetMetricsResponse
@@ -749,7 +992,7 @@ export type GetMetricsResponse = Message<"tiffin.v1.GetMetricsResponse"> & {
  * Use `create(GetMetricsResponseSchema)` to create a new message.
  */
 export const GetMetricsResponseSchema: GenMessage<GetMetricsResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 26);
+  messageDesc(file_tiffin_v1_sandbox, 34);
 
 /**
  * @generated from message tiffin.v1.GetAuditRequest
@@ -759,6 +1002,13 @@ export type GetAuditRequest = Message<"tiffin.v1.GetAuditRequest"> & {
    * @generated from field: string sandbox_id = 1;
    */
   sandboxId: string;
+
+  /**
+   * The next_cursor of the page before, or zero for the first.
+   *
+   * @generated from field: int64 cursor = 2;
+   */
+  cursor: bigint;
 };
 
 /**
@@ -766,16 +1016,25 @@ export type GetAuditRequest = Message<"tiffin.v1.GetAuditRequest"> & {
  * Use `create(GetAuditRequestSchema)` to create a new message.
  */
 export const GetAuditRequestSchema: GenMessage<GetAuditRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 27);
+  messageDesc(file_tiffin_v1_sandbox, 35);
 
 /**
  * @generated from message tiffin.v1.GetAuditResponse
  */
 export type GetAuditResponse = Message<"tiffin.v1.GetAuditResponse"> & {
   /**
+   * About 2 MiB at most.
+   *
    * @generated from field: repeated tiffin.v1.AuditEvent events = 1;
    */
   events: AuditEvent[];
+
+  /**
+   * Zero on the last page.
+   *
+   * @generated from field: int64 next_cursor = 2;
+   */
+  nextCursor: bigint;
 };
 
 /**
@@ -783,7 +1042,7 @@ export type GetAuditResponse = Message<"tiffin.v1.GetAuditResponse"> & {
  * Use `create(GetAuditResponseSchema)` to create a new message.
  */
 export const GetAuditResponseSchema: GenMessage<GetAuditResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 28);
+  messageDesc(file_tiffin_v1_sandbox, 36);
 
 /**
  * @generated from message tiffin.v1.AuditEvent
@@ -868,7 +1127,7 @@ export type AuditEvent = Message<"tiffin.v1.AuditEvent"> & {
  * Use `create(AuditEventSchema)` to create a new message.
  */
 export const AuditEventSchema: GenMessage<AuditEvent> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 29);
+  messageDesc(file_tiffin_v1_sandbox, 37);
 
 /**
  * @generated from message tiffin.v1.SetNetworkRequest
@@ -890,7 +1149,7 @@ export type SetNetworkRequest = Message<"tiffin.v1.SetNetworkRequest"> & {
  * Use `create(SetNetworkRequestSchema)` to create a new message.
  */
 export const SetNetworkRequestSchema: GenMessage<SetNetworkRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 30);
+  messageDesc(file_tiffin_v1_sandbox, 38);
 
 /**
  * @generated from message tiffin.v1.SetNetworkResponse
@@ -903,7 +1162,7 @@ export type SetNetworkResponse = Message<"tiffin.v1.SetNetworkResponse"> & {
  * Use `create(SetNetworkResponseSchema)` to create a new message.
  */
 export const SetNetworkResponseSchema: GenMessage<SetNetworkResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 31);
+  messageDesc(file_tiffin_v1_sandbox, 39);
 
 /**
  * @generated from message tiffin.v1.WaitForPortRequest
@@ -932,7 +1191,7 @@ export type WaitForPortRequest = Message<"tiffin.v1.WaitForPortRequest"> & {
  * Use `create(WaitForPortRequestSchema)` to create a new message.
  */
 export const WaitForPortRequestSchema: GenMessage<WaitForPortRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 32);
+  messageDesc(file_tiffin_v1_sandbox, 40);
 
 /**
  * @generated from message tiffin.v1.WaitForPortResponse
@@ -945,7 +1204,7 @@ export type WaitForPortResponse = Message<"tiffin.v1.WaitForPortResponse"> & {
  * Use `create(WaitForPortResponseSchema)` to create a new message.
  */
 export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 33);
+  messageDesc(file_tiffin_v1_sandbox, 41);
 
 /**
  * @generated from message tiffin.v1.GetPreviewRequest
@@ -967,7 +1226,7 @@ export type GetPreviewRequest = Message<"tiffin.v1.GetPreviewRequest"> & {
  * Use `create(GetPreviewRequestSchema)` to create a new message.
  */
 export const GetPreviewRequestSchema: GenMessage<GetPreviewRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 34);
+  messageDesc(file_tiffin_v1_sandbox, 42);
 
 /**
  * @generated from message tiffin.v1.GetPreviewResponse
@@ -993,10 +1252,134 @@ export type GetPreviewResponse = Message<"tiffin.v1.GetPreviewResponse"> & {
  * Use `create(GetPreviewResponseSchema)` to create a new message.
  */
 export const GetPreviewResponseSchema: GenMessage<GetPreviewResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 35);
+  messageDesc(file_tiffin_v1_sandbox, 43);
 
 /**
- * SandboxService makes, finds and ends sandboxes. A key sees only its own.
+ * @generated from message tiffin.v1.GetDiskUsageRequest
+ */
+export type GetDiskUsageRequest = Message<"tiffin.v1.GetDiskUsageRequest"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.GetDiskUsageRequest.
+ * Use `create(GetDiskUsageRequestSchema)` to create a new message.
+ */
+export const GetDiskUsageRequestSchema: GenMessage<GetDiskUsageRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 44);
+
+/**
+ * @generated from message tiffin.v1.GetDiskUsageResponse
+ */
+export type GetDiskUsageResponse = Message<"tiffin.v1.GetDiskUsageResponse"> & {
+  /**
+   * @generated from field: repeated tiffin.v1.Usage items = 1;
+   */
+  items: Usage[];
+
+  /**
+   * What counts against the quota: the items, with each sandbox as at least 1 MiB.
+   *
+   * @generated from field: int64 used_bytes = 2;
+   */
+  usedBytes: bigint;
+
+  /**
+   * Zero is no quota.
+   *
+   * @generated from field: int64 quota_bytes = 3;
+   */
+  quotaBytes: bigint;
+};
+
+/**
+ * Describes the message tiffin.v1.GetDiskUsageResponse.
+ * Use `create(GetDiskUsageResponseSchema)` to create a new message.
+ */
+export const GetDiskUsageResponseSchema: GenMessage<GetDiskUsageResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 45);
+
+/**
+ * A Usage is the disk space that one thing takes.
+ *
+ * @generated from message tiffin.v1.Usage
+ */
+export type Usage = Message<"tiffin.v1.Usage"> & {
+  /**
+   * "sandbox", "snapshot", "setup", "volume" or "trail".
+   *
+   * @generated from field: string kind = 1;
+   */
+  kind: string;
+
+  /**
+   * That of the snapshot, or of the sandbox that the files or the trail belong to.
+   *
+   * @generated from field: string id = 2;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string name = 3;
+   */
+  name: string;
+
+  /**
+   * @generated from field: int64 size_bytes = 4;
+   */
+  sizeBytes: bigint;
+
+  /**
+   * Says that the size leaves out what the backend cannot measure.
+   *
+   * @generated from field: bool incomplete = 5;
+   */
+  incomplete: boolean;
+
+  /**
+   * Says that Prune would delete it.
+   *
+   * @generated from field: bool unused = 6;
+   */
+  unused: boolean;
+};
+
+/**
+ * Describes the message tiffin.v1.Usage.
+ * Use `create(UsageSchema)` to create a new message.
+ */
+export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 46);
+
+/**
+ * @generated from message tiffin.v1.PruneRequest
+ */
+export type PruneRequest = Message<"tiffin.v1.PruneRequest"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.PruneRequest.
+ * Use `create(PruneRequestSchema)` to create a new message.
+ */
+export const PruneRequestSchema: GenMessage<PruneRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 47);
+
+/**
+ * @generated from message tiffin.v1.PruneResponse
+ */
+export type PruneResponse = Message<"tiffin.v1.PruneResponse"> & {
+};
+
+/**
+ * Describes the message tiffin.v1.PruneResponse.
+ * Use `create(PruneResponseSchema)` to create a new message.
+ */
+export const PruneResponseSchema: GenMessage<PruneResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 48);
+
+/**
+ * SandboxService makes, finds and ends sandboxes. A key sees only its own. In every
+ * service, a sandbox_id may also be a name, or the start of only one id. A call that
+ * needs the machine of a stopped sandbox wakes it.
  *
  * @generated from service tiffin.v1.SandboxService
  */
@@ -1010,6 +1393,8 @@ export const SandboxService: GenService<{
     output: typeof CreateResponseSchema;
   },
   /**
+   * Get neither wakes a sandbox nor keeps it running.
+   *
    * @generated from rpc tiffin.v1.SandboxService.Get
    */
   get: {
@@ -1018,7 +1403,7 @@ export const SandboxService: GenService<{
     output: typeof GetResponseSchema;
   },
   /**
-   * List returns the live sandboxes that have all the labels, oldest first.
+   * List returns the running and paused sandboxes that have all the labels, oldest first.
    *
    * @generated from rpc tiffin.v1.SandboxService.List
    */
@@ -1026,6 +1411,17 @@ export const SandboxService: GenService<{
     methodKind: "unary";
     input: typeof ListRequestSchema;
     output: typeof ListResponseSchema;
+  },
+  /**
+   * ListEnded returns the sandboxes that had all the labels and have ended, in that
+   * order. It knows of one for up to a week.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.ListEnded
+   */
+  listEnded: {
+    methodKind: "unary";
+    input: typeof ListEndedRequestSchema;
+    output: typeof ListEndedResponseSchema;
   },
   /**
    * Renew sets the deadline. From then on, use no longer puts it off.
@@ -1038,9 +1434,9 @@ export const SandboxService: GenService<{
     output: typeof RenewResponseSchema;
   },
   /**
-   * KeepAlive puts off the deadline of a sandbox that has auto_renew, as any call
-   * does, and is no use as far as the idle timeout goes. A client that holds such a
-   * sandbox calls it when half of the time left has gone.
+   * KeepAlive keeps a sandbox that has auto_renew from stopping for want of use. It
+   * wakes nothing, and is no use as far as an idle_timeout goes. A client that holds
+   * such a sandbox calls it at once, and then when the reply says.
    *
    * @generated from rpc tiffin.v1.SandboxService.KeepAlive
    */
@@ -1068,12 +1464,34 @@ export const SandboxService: GenService<{
     output: typeof PauseResponseSchema;
   },
   /**
+   * Resume thaws a paused sandbox, or wakes a stopped one.
+   *
    * @generated from rpc tiffin.v1.SandboxService.Resume
    */
   resume: {
     methodKind: "unary";
     input: typeof ResumeRequestSchema;
     output: typeof ResumeResponseSchema;
+  },
+  /**
+   * Stop ends a sandbox's processes, and keeps its files and settings.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.Stop
+   */
+  stop: {
+    methodKind: "unary";
+    input: typeof StopRequestSchema;
+    output: typeof StopResponseSchema;
+  },
+  /**
+   * Wake starts a stopped sandbox, and runs its entrypoint again.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.Wake
+   */
+  wake: {
+    methodKind: "unary";
+    input: typeof WakeRequestSchema;
+    output: typeof WakeResponseSchema;
   },
   /**
    * @generated from rpc tiffin.v1.SandboxService.Kill
@@ -1102,7 +1520,7 @@ export const SandboxService: GenService<{
     output: typeof GetMetricsResponseSchema;
   },
   /**
-   * GetAudit returns the audit trail of a sandbox, oldest event first.
+   * GetAudit returns a page of the audit trail of a sandbox, oldest event first.
    *
    * @generated from rpc tiffin.v1.SandboxService.GetAudit
    */
@@ -1112,7 +1530,7 @@ export const SandboxService: GenService<{
     output: typeof GetAuditResponseSchema;
   },
   /**
-   * SetNetwork replaces the network policy of a running sandbox.
+   * SetNetwork replaces the network policy of a sandbox.
    *
    * @generated from rpc tiffin.v1.SandboxService.SetNetwork
    */
@@ -1140,6 +1558,27 @@ export const SandboxService: GenService<{
     methodKind: "unary";
     input: typeof GetPreviewRequestSchema;
     output: typeof GetPreviewResponseSchema;
+  },
+  /**
+   * GetDiskUsage returns what the key stores, largest first, and its quota.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.GetDiskUsage
+   */
+  getDiskUsage: {
+    methodKind: "unary";
+    input: typeof GetDiskUsageRequestSchema;
+    output: typeof GetDiskUsageResponseSchema;
+  },
+  /**
+   * Prune deletes what GetDiskUsage shows as unused: the trails of sandboxes that have
+   * ended, and the results of set-up scripts that no sandbox uses.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.Prune
+   */
+  prune: {
+    methodKind: "unary";
+    input: typeof PruneRequestSchema;
+    output: typeof PruneResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tiffin_v1_sandbox, 0);

@@ -1,0 +1,14 @@
+package fleet
+
+import "golang.org/x/sys/windows"
+
+// freeSpace returns the bytes that this user can still write to dir's disk.
+func freeSpace(dir string) (int64, error) {
+	name, err := windows.UTF16PtrFromString(dir)
+	if err != nil {
+		return 0, err
+	}
+	var free uint64
+	err = windows.GetDiskFreeSpaceEx(name, &free, nil, nil)
+	return int64(free), err
+}
