@@ -3,6 +3,7 @@
 package local_test
 
 import (
+	"errors"
 	"os"
 	"os/exec"
 	"path/filepath"
@@ -165,4 +166,28 @@ func readFile(t *testing.T, name string) []byte {
 		t.Fatal(err)
 	}
 	return data
+}
+
+func TestWhatIsInstalledInAToolchainIsKept(t *testing.T) {
+	client, home := userHome(t, map[string]string{".nvm/versions/node/v1/bin/tool": "", ".nvm/old": ""})
+	t.Setenv("PATH", home+"/.nvm/versions/node/v1/bin:/usr/bin:/bin")
+	ctx, dir := t.Context(), home+"/.nvm"
+	sb, err := client.Create(ctx, core.Spec{Toolchains: true, Setup: "touch " + dir + "/from-setup"})
+	if err != nil {
+		t.Fatal(err)
+	}
+	outputOf(t, sb, core.Shell("cd "+dir+"; touch installed; rm old"))
+	checkpoint, err := sb.Checkpoint(ctx)
+	if err != nil {
+		t.Fatal(err)
+	}
+	fork, err := sb.Fork(ctx, core.ForkOptions{})
+	if err := errors.Join(err, sb.Rollback(ctx, checkpoint.ID), sb.Stop(ctx)); err != nil {
+		t.Fatal(err)
+	}
+	for _, heir := range []*core.Sandbox{sb, fork} {
+		if got := outputOf(t, heir, core.Shell("cd "+dir+"; echo *")); got != "from-setup installed versions" {
+			t.Errorf("the toolchain holds %q", got)
+		}
+	}
 }

@@ -5,6 +5,7 @@ import (
 	"os"
 	"reflect"
 	"slices"
+	"strconv"
 	"strings"
 	"sync"
 	"testing"
@@ -137,5 +138,32 @@ func TestTrailWriterSharesItsTrail(t *testing.T) {
 	}
 	if w.file != nil {
 		t.Error("a closed writer keeps its file open")
+	}
+}
+
+func TestATrailKeepsItsLatestEvents(t *testing.T) {
+	const count, perSegment = 40, segmentSize >> 20
+	log := openLog(t)
+	for n := range count {
+		must(t, appendOnce(log, "a", strconv.Itoa(n)+" "+strings.Repeat("x", 1<<20)))
+	}
+	events, err := readAll(log, "a")
+	must(t, err)
+	if events[0].Kind != control.EventGap || len(events) <= perSegment || len(events) > 2*perSegment+1 {
+		t.Fatalf("it has %d events, of which the first is a %q", len(events), events[0].Kind)
+	}
+	// Each cursor leads on to the next event, across the end of a segment too.
+	for i, event := range events[:len(events)-1] {
+		for next, err := range log.Events("a", event.Cursor) {
+			must(t, err)
+			if want := strconv.Itoa(count-len(events)+i+1) + " "; !strings.HasPrefix(next.Detail, want) {
+				t.Fatalf("after event %d comes %.10q, want %q", i, next.Detail, want)
+			}
+			break
+		}
+	}
+	must(t, log.Delete("a"))
+	if left, _ := os.ReadDir(log.dir); len(left) > 0 {
+		t.Errorf("%v is left", left)
 	}
 }
