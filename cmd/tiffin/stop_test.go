@@ -189,3 +189,23 @@ func gatewayOrFatal(t *testing.T, id string) int {
 	}
 	return pid
 }
+
+func TestASuspendedSnapshotDoesNotHoldUpCommands(t *testing.T) {
+	c := newCLI(t)
+	id := c.create()
+	c.ok("exec", id, "--", "truncate", "-s", "4G", "big")
+	snapshot := c.command("snapshot", "create", id)
+	c.start(snapshot)
+	c.eventually("the snapshot is under way", func() bool {
+		incoming, _ := filepath.Glob(filepath.Join(c.home, "snapshots", "drafts", "*", "incoming"))
+		if len(incoming) == 0 {
+			return false
+		}
+		info, err := os.Stat(incoming[0])
+		return err == nil && info.Size() > 0
+	})
+	c.check(snapshot.Process.Signal(syscall.SIGSTOP))
+	c.prints("answered\n", "exec", id, "--", "echo", "answered")
+	c.check(snapshot.Process.Kill())
+	c.wait(snapshot)
+}

@@ -72,7 +72,7 @@ func (l dirAuditLog) Events(id string, cursor int64) iter.Seq2[control.Event, er
 			if line.Version > trailVersion {
 				return errLaterFormat("the trail", line.Version, trailVersion)
 			}
-			missesEvents := isFirst && line.Segment > cursor>>offsetBits
+			missesEvents := isFirst && line.Segment > cursor>>offsetBits && !l.hasSegment(id, cursor>>offsetBits)
 			isFirst = false
 			if err != nil || line.Version == 0 || line.Segment > 0 && !missesEvents {
 				return nil
@@ -87,6 +87,16 @@ func (l dirAuditLog) Events(id string, cursor int64) iter.Seq2[control.Event, er
 			yield(control.Event{}, err)
 		}
 	}
+}
+
+// hasSegment reports whether a trail's older segment is the one with a number.
+func (l dirAuditLog) hasSegment(id string, number int64) bool {
+	older, err := openSegment(l.olderPath(id))
+	if err != nil {
+		return false
+	}
+	defer older.Close()
+	return older.number == number
 }
 
 func (l dirAuditLog) Tail(id string) int64 {

@@ -59,9 +59,9 @@ func (s *server) sendChanges(c *call) error {
 }
 
 // sendLayer sends the changes while the workload is frozen. A host that stops reading,
-// as a suspended one does, loses the call, so that the workload can go on.
+// as a suspended one does, loses its connection, so that the workload can go on.
 func (s *server) sendLayer(c *call) error {
-	stalled := time.AfterFunc(math.MaxInt64, c.stream.Close)
+	stalled := time.AfterFunc(math.MaxInt64, c.session.Close)
 	defer stalled.Stop()
 	to := writerFunc(func(data []byte) (int, error) {
 		stalled.Reset(maxStall)
