@@ -10,6 +10,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/tree"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 // CopyOptions adjust CopyIn and CopyOut.
@@ -47,7 +48,7 @@ func (f *Files) CopyIn(ctx context.Context, src, dst string, opts CopyOptions) (
 		summary, err = tree.Pack(w, src, opts.Skip)
 		return err
 	}}
-	err := f.files.Unpack(ctx, f.target(dst), archive, src)
+	err := f.files.Unpack(ctx, wire.UnpackRequest{Target: f.target(dst)}, archive, src)
 	return CopyResult(summary), pathError("copy to", dst, err)
 }
 

@@ -5,6 +5,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 // ForkOptions adjust [Sandbox.Fork]. They are like the fields of a [Spec].
@@ -24,7 +25,26 @@ type ForkOptions struct {
 // and with its settings, but none of its processes. Mounts are shared, not copied.
 // [Sandbox.Diff] and [Sandbox.Patch] count from where they do in the source.
 func (s *Sandbox) Fork(ctx context.Context, opts ForkOptions) (*Sandbox, error) {
-	handle, err := s.handle.Fork(ctx, control.ForkOptions{
+	forks, err := s.ForkMany(ctx, 1, opts)
+	if err != nil {
+		return nil, err
+	}
+	return forks[0], nil
+}
+
+// maxForks is how many copies one call makes.
+const maxForks = 10_000
+
+// ForkMany is Fork for count copies of the same moment, which share what they have in
+// common. It makes all of them or none. Only a single copy can have a Name.
+func (s *Sandbox) ForkMany(ctx context.Context, count int, opts ForkOptions) ([]*Sandbox, error) {
+	if count < 1 || count > maxForks {
+		return nil, s.failed("fork", fault.Invalid.Errorf("the count %d is not between 1 and %d", count, maxForks))
+	}
+	if count > 1 && opts.Name != "" {
+		return nil, s.failed("fork", fault.Invalid.Errorf("%d copies cannot have one name: use a label", count))
+	}
+	handles, err := s.handle.Fork(ctx, count, control.ForkOptions{
 		Name:        opts.Name,
 		Tenant:      string(opts.Tenant),
 		Labels:      opts.Labels,
@@ -35,5 +55,5 @@ func (s *Sandbox) Fork(ctx context.Context, opts ForkOptions) (*Sandbox, error) 
 	if err != nil {
 		return nil, s.failed("fork", err)
 	}
-	return s.client.newSandbox(handle), nil
+	return convertAll(handles, s.client.newSandbox), nil
 }

@@ -5,11 +5,14 @@ import (
 	"io"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/core/internal/state"
+	"github.com/tiffin-sandbox/tiffin/core/internal/validate"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 )
 
 // A Snapshot is a sandbox's file system at one moment: an image, and layers of
-// changes to it. It holds no mounts, processes or environment variables. Its ID
+// changes to it. It holds no mounts or processes, nor the sandbox's variables. Its ID
 // or Name is a Spec.Image, on any backend that has the image.
 type Snapshot struct {
 	ID   string `json:"id"`
@@ -31,6 +34,18 @@ type Snapshot struct {
 	// Workdir and User are the defaults of a sandbox that starts from it.
 	Workdir string `json:"workdir,omitempty"`
 	User    string `json:"user,omitempty"`
+	// Config, if not nil, takes the place of the image's settings.
+	Config *ImageConfig `json:"config,omitempty"`
+}
+
+// An ImageConfig holds an image's settings, such as those that a Dockerfile gives it.
+type ImageConfig = driver.ImageConfig
+
+// An Image is what a sandbox started from.
+type Image struct {
+	// Fingerprint is the same for sandboxes of one backend that started with the same files.
+	Fingerprint string
+	Config      ImageConfig
 }
 
 // A Layer is an uncompressed OCI layer, which [Client.OpenLayer] reads.
@@ -44,12 +59,38 @@ type SnapshotOptions struct {
 	// Name is optional: lower-case letters and digits, with ".", "_" or "-" between.
 	// One that is taken is of class ErrExists. It hides an image of the same name.
 	Name string
+	// Replace removes the snapshot that has the Name, once this one is whole.
+	Replace bool
+	// Config, if not nil, holds the settings of sandboxes that start from the snapshot.
+	Config *ImageConfig
+}
+
+// Validate reports the first thing wrong with the options. Snapshot calls it.
+func (o SnapshotOptions) Validate() error {
+	if o.Name != "" {
+		if err := state.CheckSnapshotName(o.Name); err != nil {
+			return err
+		}
+	}
+	return validate.ImageConfig(o.Config)
+}
+
+// Image describes the image or the snapshot that the sandbox started from.
+func (s *Sandbox) Image(ctx context.Context) (Image, error) {
+	image, err := s.handle.Image(ctx)
+	if err != nil {
+		return Image{}, s.failed("describe the image of", err)
+	}
+	return Image(image), nil
 }
 
 // Snapshot saves the sandbox's file system in the client's Home, where it stays
 // until [Client.RemoveSnapshot]. The sandbox's processes stand still meanwhile.
 func (s *Sandbox) Snapshot(ctx context.Context, opts SnapshotOptions) (Snapshot, error) {
-	snapshot, err := s.handle.Snapshot(ctx, opts.Name)
+	if err := opts.Validate(); err != nil {
+		return Snapshot{}, s.failed("snapshot", err)
+	}
+	snapshot, err := s.handle.Snapshot(ctx, control.SnapshotOptions(opts))
 	if err != nil {
 		return Snapshot{}, s.failed("snapshot", err)
 	}
@@ -93,6 +134,7 @@ func snapshotOf(from control.Snapshot) Snapshot {
 		ImageLayers: from.ImageLayers,
 		Workdir:     from.Workdir,
 		User:        from.User,
+		Config:      from.Config,
 	}
 	for _, layer := range from.Layers {
 		snapshot.Layers = append(snapshot.Layers, Layer(layer))

@@ -55,6 +55,10 @@ type Spec struct {
 	// snapshot. It may reach the package registries as well as Network. It runs
 	// under set -e, so it fails at the first command that does.
 	Setup string
+	// SetupFiles are files, folders or globs of the host that Setup sees in Workdir, such as
+	// a lock file. Setup runs again when their contents change. Each keeps its path from
+	// Repo or else from this process's working directory, or only its name if it is in neither.
+	SetupFiles []string
 	// Repo is a folder of the host. What git does not ignore of it is copied to
 	// Workdir, without .git, as the baseline of [Sandbox.Patch].
 	Repo string
@@ -129,6 +133,7 @@ func (s Spec) parse() control.Spec {
 		Image:       driver.ParseImage(s.Image),
 		Toolchains:  s.Toolchains,
 		Setup:       s.Setup,
+		SetupFiles:  s.SetupFiles,
 		Repo:        s.Repo,
 		Mounts:      s.Mounts,
 		Workdir:     s.Workdir,

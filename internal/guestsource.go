@@ -8,5 +8,5 @@ import "embed"
 // It lists the guest's own packages, and then each shared package that they import.
 //
 //go:embed guest/*/*.go guest/*/*.s guest/*/*.py guest/*/*.js guest/cmd guest/module.txt guest/sums.txt
-//go:embed cgroup/*.go fault/*.go gitignore/*.go mux/*.go safetext/*.go wire/*.go
+//go:embed cgroup/*.go fault/*.go gitignore/*.go mux/*.go safetext/*.go sparse/*.go wire/*.go
 var GuestSource embed.FS

@@ -19,16 +19,21 @@ func (d *dockerDriver) fromArchive(ctx context.Context, file, arch string) (img 
 		tag := "tiffin-archive:" + strings.TrimPrefix(found.ID, "sha256:")
 		img, err = d.stored(ctx, tag, func() error {
 			d.host.Logger.Info("loading an image", "archive", file)
-			r, w := io.Pipe()
-			defer r.Close()
-			go func() { w.CloseWithError(found.Save(w, tag)) }()
-			loaded, err := d.api.ImageLoad(ctx, r, client.ImageLoadWithQuiet(true))
-			if err == nil {
-				err = await(loaded.Body)
-			}
-			return failed("load it", err)
+			return d.load(ctx, func(w io.Writer) error { return found.Save(w, tag) })
 		})
 		return err
 	})
 	return img, err
+}
+
+// load gives the daemon the archive that write produces.
+func (d *dockerDriver) load(ctx context.Context, write func(io.Writer) error) error {
+	r, w := io.Pipe()
+	defer r.Close()
+	go func() { w.CloseWithError(write(w)) }()
+	loaded, err := d.api.ImageLoad(ctx, r, client.ImageLoadWithQuiet(true))
+	if err == nil {
+		err = await(loaded.Body)
+	}
+	return failed("load it", err)
 }

@@ -197,3 +197,8 @@ func failed(action string, err error) error {
 	// A daemon that is stopping fails in many ways, and its connections break at any point.
 	return fault.Mark(fault.Unavailable, err)
 }
+
+// usesContainerdStore reports whether containerd keeps the daemon's images.
+func (d *daemon) usesContainerdStore() bool {
+	return slices.Contains(d.DriverStatus, [2]string{"driver-type", "io.containerd.snapshotter.v1"})
+}

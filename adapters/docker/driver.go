@@ -2,6 +2,7 @@ package docker
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -71,6 +72,14 @@ func (d *dockerDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Ma
 	if err := p.setImage(img, guest); err != nil {
 		return nil, err
 	}
+	var stacked int
+	if p.config.Image, stacked, err = d.prepared(ctx, daemon, img, spec.Layers[:spec.Baseline]); err != nil {
+		return nil, err
+	}
+	config, err := json.Marshal(img.Config)
+	if err != nil {
+		return nil, err
+	}
 	if err := d.start(ctx, p, guest); err != nil {
 		return nil, err
 	}
@@ -79,7 +88,7 @@ func (d *dockerDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Ma
 		return nil, err
 	}
 	return &driver.Machine{
-		Conn: conn, Image: img.name, Layers: img.RootFS.Layers,
+		Conn: conn, Image: img.name, Layers: img.RootFS.Layers, Stacked: stacked, Config: config,
 		Env: img.Config.Env, User: img.Config.User, Workdir: img.Config.WorkingDir,
 		Isolation: driver.SharedKernel, Enforced: enforced, ImageID: img.ID,
 		// A runtime with a kernel of its own may keep what is written apart from the container.

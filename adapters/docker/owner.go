@@ -25,6 +25,7 @@ const (
 	labelPIDs    = "tiffin.pids"    // a container's own limit on processes
 	labelVolume  = "tiffin.volume"  // a volume's name in Tiffin
 	labelToken   = "tiffin.token"   // the call that made a volume
+	labelLayers  = "tiffin.layers"  // the snapshot's layers in an image
 	labelGuest   = "tiffin.guest"   // marks a volume that holds the guest
 )
 

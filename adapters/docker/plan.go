@@ -80,7 +80,7 @@ func (d *dockerDriver) newPlan(id string, daemon *daemon) *plan {
 	return p
 }
 
-// setImage completes the plan.
+// setImage fits the plan to an image's settings.
 func (p *plan) setImage(img *storedImage, guest guestProgram) error {
 	for volume := range img.Config.Volumes {
 		if reserved(path.Join("/", volume)) {
@@ -95,7 +95,7 @@ func (p *plan) setImage(img *storedImage, guest guestProgram) error {
 		// Only then, as it makes the daemon read the sandbox's /etc/passwd for each relay.
 		p.config.User = "0:0"
 	}
-	p.config.Image, p.config.Cmd = img.ID, p.settings.Args()
+	p.config.Cmd = p.settings.Args()
 	p.host.Mounts = append(p.host.Mounts, guest.mount(true))
 	return nil
 }

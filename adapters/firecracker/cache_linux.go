@@ -8,9 +8,11 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"strings"
 	"time"
 
@@ -19,6 +21,8 @@ import (
 	"github.com/tiffin-sandbox/tiffin/adapters/firecracker/internal/disk"
 	"github.com/tiffin-sandbox/tiffin/adapters/firecracker/internal/kernel"
 	"github.com/tiffin-sandbox/tiffin/adapters/images"
+	"github.com/tiffin-sandbox/tiffin/adapters/internal/portable"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/vm"
 )
@@ -28,6 +32,8 @@ const (
 	cacheFormat = 1
 	// cacheLife is how long an entry that nothing boots from is kept.
 	cacheLife = 14 * 24 * time.Hour
+	// layersExt marks the file beside a disk that lists the snapshot's layers in it.
+	layersExt = ".layers"
 )
 
 // A cache is a folder of what machines boot from, which processes share. A machine
@@ -83,24 +89,62 @@ func (c cache) release(ctx context.Context, vmlinux string) (string, error) {
 	return string(release), err
 }
 
-// disk returns an image as a read-only disk.
-func (c cache) disk(ctx context.Context, img *images.Image) (string, error) {
-	return c.get(ctx, "image", strings.Join(img.DiffIDs(), " "), func(file *os.File) error {
-		err := disk.WriteImage(file, vm.ImageDir, func(w io.Writer) error { return images.Flatten(ctx, w, img.Layers) })
+// disk returns an image as a read-only disk, with as many as it can of the layers that go
+// on top, and says how many those are.
+func (c cache) disk(ctx context.Context, img *images.Image, top []driver.Layer) (path string, stacked int, err error) {
+	keyOf := func(top []driver.Layer) string {
+		return strings.Join(append(img.DiffIDs(), portable.Digests(top)...), " ")
+	}
+	if path = c.path("image", keyOf(top)); markUsed(path) {
+		return path, len(top), nil
+	}
+	if top, err = portable.Prefix(top); err != nil {
+		return "", 0, err
+	}
+	all := slices.Clone(img.Layers)
+	for _, layer := range top {
+		all = append(all, images.Layer{Path: layer.Path})
+	}
+	path, err = c.get(ctx, "image", keyOf(top), func(file *os.File) error {
+		err := disk.WriteImage(file, vm.ImageDir, func(w io.Writer) error { return images.Flatten(ctx, w, all) })
 		if err != nil {
 			return fmt.Errorf("make a disk of %s: %w", img.Name, err)
 		}
-		return nil
+		if len(top) == 0 {
+			return nil
+		}
+		return os.WriteFile(c.path("image", keyOf(top))+layersExt, []byte(strings.Join(portable.Digests(top), "\n")), 0o600)
 	})
+	return path, len(top), err
 }
+
+// prune removes the disks that have a layer in them which is not one of those held.
+func (c cache) prune(held map[string]bool) error {
+	lists, err := fs.Glob(os.DirFS(string(c)), "*"+layersExt)
+	errs := []error{err}
+	for _, name := range lists {
+		list := filepath.Join(string(c), name)
+		digests, _ := os.ReadFile(list) // Another prune may have taken it.
+		if slices.ContainsFunc(strings.Fields(string(digests)), func(digest string) bool { return !held[digest] }) {
+			errs = append(errs, os.RemoveAll(strings.TrimSuffix(list, layersExt)), os.RemoveAll(list))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (c cache) path(kind, key string) string {
+	sum := sha256.Sum256([]byte(key))
+	return filepath.Join(string(c), fmt.Sprintf("%s-v%d-%x", kind, cacheFormat, sum[:16]))
+}
+
+// markUsed reports whether an entry is there, and keeps it from eviction.
+func markUsed(path string) bool { return os.Chtimes(path, time.Time{}, time.Now()) == nil }
 
 // get returns the path of an entry, and has write make it if it is not there.
 // Concurrent callers share one write.
 func (c cache) get(ctx context.Context, kind, key string, write func(*os.File) error) (string, error) {
-	sum := sha256.Sum256([]byte(key))
-	path := filepath.Join(string(c), fmt.Sprintf("%s-v%d-%x", kind, cacheFormat, sum[:16]))
-	use := func() bool { return os.Chtimes(path, time.Time{}, time.Now()) == nil }
-	if use() {
+	path := c.path(kind, key)
+	if markUsed(path) {
 		return path, nil
 	}
 	if err := os.MkdirAll(string(c), 0o700); err != nil {
@@ -112,7 +156,7 @@ func (c cache) get(ctx context.Context, kind, key string, write func(*os.File) e
 		return "", cmp.Or(context.Cause(ctx), err)
 	}
 	defer lock.Close()
-	if use() {
+	if markUsed(path) {
 		return path, nil
 	}
 
@@ -137,12 +181,13 @@ func (c cache) get(ctx context.Context, kind, key string, write func(*os.File) e
 	return path, nil
 }
 
-// evict removes the entries that have long been unused. The empty lock files stay.
+// evict removes the entries that have long been unused. The small files beside them stay.
 func (c cache) evict() {
 	entries, _ := os.ReadDir(string(c))
 	for _, entry := range entries {
 		info, err := entry.Info()
-		if err == nil && filepath.Ext(entry.Name()) != ".lock" && time.Since(info.ModTime()) > cacheLife {
+		isSmall := slices.Contains([]string{".lock", layersExt}, filepath.Ext(entry.Name()))
+		if err == nil && !isSmall && time.Since(info.ModTime()) > cacheLife {
 			// If this fails, the next eviction tries again.
 			_ = os.Remove(filepath.Join(string(c), entry.Name()))
 		}

@@ -87,7 +87,8 @@ func (d *vmDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machin
 	if err != nil {
 		return nil, err
 	}
-	if files[imageFile], err = d.cache.disk(ctx, img); err != nil {
+	var stacked int
+	if files[imageFile], stacked, err = d.cache.disk(ctx, img, spec.Layers[:spec.Baseline]); err != nil {
 		return nil, err
 	}
 	machine, err := d.boot(ctx, spec, files, false)
@@ -95,6 +96,7 @@ func (d *vmDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machin
 		return nil, err
 	}
 	machine.Image, machine.ImageID, machine.Layers = img.Name, img.ID, img.DiffIDs()
+	machine.Stacked, machine.Config = stacked, img.RawSettings()
 	machine.Env, machine.User, machine.Workdir = img.Config.Env, img.Config.User, img.Config.WorkingDir
 	return machine, nil
 }

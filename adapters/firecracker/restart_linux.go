@@ -92,5 +92,9 @@ func allocatedSize(info fs.FileInfo) int64 {
 }
 
 func (d *vmDriver) Prune(context.Context) error {
-	return errors.Join(d.store().Unpin(d.host.Exists), d.store().Prune())
+	held, err := d.host.Layers()
+	if err != nil {
+		return err
+	}
+	return errors.Join(d.cache.prune(held), d.store().Unpin(d.host.Exists), d.store().Prune())
 }

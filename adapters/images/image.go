@@ -2,6 +2,7 @@ package images
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"os"
 	"time"
@@ -51,6 +52,13 @@ func (img *Image) DiffIDs() []string {
 		ids[i] = layer.DiffID
 	}
 	return ids
+}
+
+// RawSettings returns Config as the image's author wrote it, for driver.Machine.
+func (img *Image) RawSettings() json.RawMessage {
+	var file struct{ Config json.RawMessage }
+	_ = json.Unmarshal(img.rawConfig, &file) // It was parsed when the image was read.
+	return file.Config
 }
 
 // Size returns the size of the image's layers, some of which others may share.

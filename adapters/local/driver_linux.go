@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"slices"
 	"sync"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/internal/enforce"
@@ -74,6 +75,11 @@ func (d *localDriver) boot(ctx context.Context, spec driver.Spec, restart bool) 
 		return nil, err
 	}
 
+	stacked, err := d.stack(ctx, spec.Layers)
+	if err != nil {
+		return nil, err
+	}
+
 	limits := spec.Limits
 	// Only files in memory can be bounded without root, and they count as memory.
 	inMemory := spec.Required.Disk != 0
@@ -81,7 +87,8 @@ func (d *localDriver) boot(ctx context.Context, spec driver.Spec, restart bool) 
 		limits.Memory += limits.Disk
 	}
 	conn, report, err := jail.Launch(ctx, guest, jail.Plan{
-		ID: spec.ID, Dir: d.dir(spec.ID), Layers: img.layers, Binds: append(img.binds, mounts...),
+		ID: spec.ID, Dir: d.dir(spec.ID), Binds: append(img.binds, mounts...),
+		Layers: slices.Concat(stacked, img.layers), Stacked: len(stacked), Inherited: max(len(stacked)-spec.Baseline, 0),
 		Limits: cgroup.Limits{Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs},
 		Disk:   limits.Disk, InMemory: inMemory, Restart: restart,
 	})
@@ -105,8 +112,9 @@ func (d *localDriver) boot(ctx context.Context, spec driver.Spec, restart bool) 
 	}
 	return &driver.Machine{
 		Conn: conn, Steady: true, Isolation: driver.SharedKernel, Enforced: enforced,
-		KeepsDisk: !report.InMemory, ImageID: img.id,
+		KeepsDisk: !report.InMemory, ImageID: img.id, Stacked: len(stacked),
 		Image: img.name, Layers: img.diffIDs, Env: img.env, User: img.user, Workdir: img.workdir,
+		Config: img.config,
 	}, nil
 }
 
@@ -134,13 +142,13 @@ func (d *localDriver) List(context.Context) ([]driver.Status, error) {
 }
 
 func (d *localDriver) Destroy(ctx context.Context, id string) error {
-	return jail.Destroy(ctx, d.dir(id), func() (jail.Guest, error) { return d.guest(ctx) })
+	return jail.Destroy(ctx, d.dir(id), d.path(trashDir), func() (jail.Guest, error) { return d.guest(ctx) })
 }
 
 func (d *localDriver) Close() error { return nil }
 
 func (d *localDriver) Capabilities() driver.Capabilities {
-	return driver.Capabilities{HostImage: true, DiskIsMemory: true}
+	return driver.Capabilities{HostImage: true, DiskIsMemory: true, StacksLayers: true}
 }
 
 func (d *localDriver) dir(id string) string { return filepath.Join(d.sandboxes, id) }

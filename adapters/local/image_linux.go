@@ -2,6 +2,7 @@ package local
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io/fs"
 	"os"
@@ -21,6 +22,7 @@ type image struct {
 	// Only an OCI image has these.
 	id, user, workdir string
 	diffIDs, unpacked []string
+	config            json.RawMessage
 	release           func() // call it once the sandbox has pinned the unpacked layers
 }
 

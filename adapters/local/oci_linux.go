@@ -79,7 +79,7 @@ func (d *localDriver) ociImage(ctx context.Context, spec driver.Spec) (_ *image,
 	}
 
 	img := &image{
-		name: stored.Name, id: stored.ID, diffIDs: stored.DiffIDs(), release: release,
+		name: stored.Name, id: stored.ID, diffIDs: stored.DiffIDs(), release: release, config: stored.RawSettings(),
 		env: stored.Config.Env, user: stored.Config.User, workdir: stored.Config.WorkingDir,
 	}
 	for _, s := range slices.Backward(unpacked) {
@@ -131,11 +131,8 @@ func (d *localDriver) isMissing(s unpackedLayer) bool {
 
 // unpack makes the unpacked layers that are missing. The caller must have called blockPrune.
 func (d *localDriver) unpack(ctx context.Context, img *images.Image, unpacked []unpackedLayer) error {
-	if err := errors.Join(os.MkdirAll(d.path(unpackedDir), 0o700), os.MkdirAll(d.path(tempDir), 0o700)); err != nil {
-		return err
-	}
 	// Images that share any unpacked layer share the first, so they take turns.
-	unlock, err := filelock.Exclusive(ctx, d.path(tempDir, unpacked[0].name+".lock"))
+	unlock, err := d.lockUnpacking(ctx, unpacked[0].name)
 	if err != nil {
 		return err
 	}
@@ -171,27 +168,14 @@ func (d *localDriver) writeUnpacked(
 	s unpackedLayer,
 	meter *progress.Meter,
 ) error {
-	guest, err := d.guest(ctx)
-	if err != nil {
-		return err
-	}
-	temp, err := os.MkdirTemp(d.path(tempDir), "layer-")
-	if err != nil {
-		return err
-	}
-	w := &layerWriter{ids: d.ids}
-	w.own(temp, os.Chmod(temp, 0o755))
-	if w.err != nil {
-		return w.err
-	}
-
 	stream, sink := io.Pipe()
 	written := make(chan error, 1)
 	go func() {
 		err := stack.Write(ctx, sink, s.from)
 		written <- errors.Join(err, sink.Close())
 	}()
-	err = errors.Join(jail.Unpack(ctx, guest, meter.Reader(ctx, stream), temp), stream.Close())
+	temp, err := d.unpackToTemp(ctx, meter.Reader(ctx, stream))
+	err = errors.Join(err, stream.Close())
 	if writeErr := <-written; !errors.Is(writeErr, io.ErrClosedPipe) {
 		err = cmp.Or(writeErr, err)
 	}
@@ -203,4 +187,30 @@ func (d *localDriver) writeUnpacked(
 		return err
 	}
 	return os.Rename(temp, d.path(unpackedDir, s.name))
+}
+
+// lockUnpacking waits until nobody else is making the unpacked layer with a name.
+func (d *localDriver) lockUnpacking(ctx context.Context, name string) (unlock func(), err error) {
+	if err := errors.Join(os.MkdirAll(d.path(unpackedDir), 0o700), os.MkdirAll(d.path(tempDir), 0o700)); err != nil {
+		return nil, err
+	}
+	return filelock.Exclusive(ctx, d.path(tempDir, name+".lock"))
+}
+
+// unpackToTemp unpacks a layer to a new folder in tempDir, which it returns.
+func (d *localDriver) unpackToTemp(ctx context.Context, layer io.Reader) (string, error) {
+	guest, err := d.guest(ctx)
+	if err != nil {
+		return "", err
+	}
+	temp, err := os.MkdirTemp(d.path(tempDir), "layer-")
+	if err != nil {
+		return "", err
+	}
+	w := &layerWriter{ids: d.ids}
+	w.own(temp, os.Chmod(temp, 0o755))
+	if w.err != nil {
+		return "", w.err
+	}
+	return temp, jail.Unpack(ctx, guest, layer, temp)
 }

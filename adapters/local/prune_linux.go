@@ -14,7 +14,7 @@ import (
 
 // What Home/local holds beside sandboxes and generated layers.
 const (
-	unpackedDir = "unpacked" // the layers of OCI images
+	unpackedDir = "unpacked" // the layers of OCI images and of snapshots
 	volumesDir  = "volumes"
 	tempDir     = "tmp"   // what is being made
 	trashDir    = "trash" // what is being removed
@@ -42,12 +42,10 @@ func (d *localDriver) pin(id string, img *image) error {
 }
 
 // Prune removes what interrupted work left, and the unpacked layers that belong to no stored
-// image and no sandbox.
+// image, no snapshot and no sandbox.
 func (d *localDriver) Prune(ctx context.Context) error {
 	errs := []error{d.store().Unpin(d.host.Exists), d.store().Prune(), d.discardUnused()}
-	for _, dir := range d.contents(trashDir) {
-		errs = append(errs, d.removeAll(ctx, dir))
-	}
+	errs = append(errs, jail.EmptyTrash(ctx, d.path(trashDir), func() (jail.Guest, error) { return d.guest(ctx) }))
 	return errors.Join(errs...)
 }
 
@@ -84,10 +82,14 @@ func (d *localDriver) unused() ([]string, error) {
 	}
 	stored, listErr := d.store().List()
 	sandboxes, err := os.ReadDir(d.sandboxes)
-	if err := errors.Join(listErr, err); err != nil {
+	digests, layersErr := d.host.Layers()
+	if err := errors.Join(listErr, err, layersErr); err != nil {
 		return nil, err
 	}
 	used := make(map[string]bool)
+	for digest := range digests {
+		used[d.stackedName(digest)] = true
+	}
 	for _, img := range stored {
 		for _, s := range d.planLayers(img) {
 			used[s.name] = true

@@ -73,6 +73,7 @@ func findToolchains(getenv func(string) string, stateDir string) *toolchains {
 
 	gopath, _, _ := strings.Cut(dirOf("GOPATH", inHome("go")), ":")
 	t.add("GOMODCACHE", dirOf("GOMODCACHE", filepath.Join(gopath, "pkg", "mod")))
+	t.add("GOCACHE", dirOf("GOCACHE", filepath.Join(cache, "go-build")))
 	t.add("", filepath.Join(gopath, "pkg", "sumdb"))
 	if t.add("", filepath.Join(gopath, "bin")) || t.shows(filepath.Join(gopath, "pkg", "sumdb")) {
 		t.env = append(t.env, "GOPATH="+gopath)

@@ -2,6 +2,7 @@ package snapshots
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
@@ -122,6 +123,14 @@ func assemble(base *images.Image, snapshot core.Snapshot, open tarball.Opener) (
 	}
 	config = config.DeepCopy()
 	config.Created = created
+	if snapshot.Config != nil {
+		// The two types have the same form in JSON.
+		settings, err := json.Marshal(snapshot.Config)
+		config.Config = v1.Config{}
+		if err := errors.Join(err, json.Unmarshal(settings, &config.Config)); err != nil {
+			return nil, err
+		}
+	}
 	config.Config.WorkingDir = snapshot.Workdir
 	config.Config.User = snapshot.User
 	return mutate.ConfigFile(img, config)

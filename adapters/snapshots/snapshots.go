@@ -3,7 +3,7 @@
 // once on a laptop, and let a cluster's nodes pull the result.
 //
 // The image is the snapshot's own image with one layer on top, and with the
-// snapshot's working directory and user. That layer holds the files as they were at
+// snapshot's own settings. That layer holds the files as they were at
 // the snapshot: what was deleted or overwritten before then is not in it.
 package snapshots
 

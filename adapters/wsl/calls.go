@@ -69,7 +69,7 @@ func (d *wslDriver) open(ctx context.Context, request distro.Request) (*program.
 			err = fault.Unavailable.Errorf("keep the distribution running: %s", err.Error())
 		}
 	}
-	if err != nil || reply.NoImage {
+	if err != nil || len(reply.Missing) > 0 {
 		_ = stream.Close()
 		return nil, reply, err
 	}

@@ -36,8 +36,8 @@ func (d *wslDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machi
 	}
 	request.Image = keyOf(img)
 	conn, reply, err := d.open(ctx, request)
-	if err == nil && reply.NoImage {
-		conn, reply, err = d.unpackAndOpen(ctx, request, img)
+	if err == nil && len(reply.Missing) > 0 {
+		conn, reply, err = d.unpackAndOpen(ctx, request, img, spec.Layers)
 	}
 	if errors.Is(err, errNotImported) {
 		return nil, fault.Unavailable.Errorf("WSL has no distribution %s, but its disk is still there: remove %s",
@@ -51,6 +51,7 @@ func (d *wslDriver) Create(ctx context.Context, spec driver.Spec) (*driver.Machi
 		return nil, err
 	}
 	machine.Image, machine.ImageID, machine.Layers = img.Name, img.ID, img.DiffIDs()
+	machine.Config = img.RawSettings()
 	machine.Env, machine.User, machine.Workdir = img.Config.Env, img.Config.User, img.Config.WorkingDir
 	return machine, nil
 }
@@ -78,6 +79,7 @@ func machineOf(
 	}
 	return &driver.Machine{
 		Conn: conn, Isolation: driver.SharedKernel, Enforced: enforced, KeepsDisk: !reply.InMemory,
+		Stacked: len(request.Layers),
 	}, nil
 }
 
@@ -88,6 +90,10 @@ func requestFor(spec driver.Spec) (distro.Request, error) {
 		Limits:   distro.Limits(spec.Limits),
 		InMemory: spec.Required.Disk != 0,
 	}
+	for _, layer := range driver.Stackable(spec.Layers) {
+		request.Layers = append(request.Layers, layerKey(layer.Digest))
+	}
+	request.Inherited = max(len(request.Layers)-spec.Baseline, 0)
 	if spec.Toolchains {
 		return request, &fault.Error{
 			Class:  fault.Unsupported,
@@ -118,32 +124,43 @@ func keyOf(img *images.Image) string {
 	return strings.TrimPrefix(img.ID, "sha256:") + "-" + unpackVersion
 }
 
-// unpackAndOpen is open for an image that the distribution did not have.
+func layerKey(digest string) string {
+	return "layer-" + strings.TrimPrefix(digest, "sha256:") + "-" + unpackVersion
+}
+
+// unpackAndOpen is open for an image or layers that the distribution did not have.
 func (d *wslDriver) unpackAndOpen(
-	ctx context.Context,
-	request distro.Request,
-	img *images.Image,
+	ctx context.Context, request distro.Request, img *images.Image, layers []driver.Layer,
 ) (*program.Stream, distro.Reply, error) {
 	done, err := d.system.lockTask(ctx, "unpack")
 	if err != nil {
 		return nil, distro.Reply{}, err
 	}
 	defer done()
-	// Another process may have unpacked the image while this one waited.
+	// Another process may have unpacked them while this one waited.
 	conn, reply, err := d.open(ctx, request)
-	if err != nil || !reply.NoImage {
+	if err != nil || len(reply.Missing) == 0 {
 		return conn, reply, err
 	}
-	d.host.Logger.Info("unpacking the image in WSL, once", "image", img.Name)
-	reply, err = d.call(ctx, distro.Request{Op: distro.Unpack}, func(w io.Writer) error {
+
+	writers := make(map[string]func(io.Writer) error)
+	writers[request.Image] = func(w io.Writer) error {
+		d.host.Logger.Info("unpacking the image in WSL, once", "image", img.Name)
 		return images.Flatten(ctx, w, img.Layers)
-	})
-	if err != nil {
-		return nil, reply, fmt.Errorf("unpack %s: %w", img.Name, err)
 	}
-	request.Staged = reply.Staged
+	for _, layer := range layers {
+		writers[layerKey(layer.Digest)] = layer.CopyTo
+	}
+	request.Staged = make(map[string]string)
+	for _, key := range reply.Missing {
+		unpacked, err := d.call(ctx, distro.Request{Op: distro.Unpack}, writers[key])
+		if err != nil {
+			return nil, reply, fmt.Errorf("unpack %s: %w", img.Name, err)
+		}
+		request.Staged[key] = unpacked.Staged
+	}
 	conn, reply, err = d.open(ctx, request)
-	if err == nil && reply.NoImage {
+	if err == nil && len(reply.Missing) > 0 {
 		err = fault.Unavailable.Errorf("unpack %s: the distribution did not keep it: is its disk full?", img.Name)
 	}
 	return conn, reply, err

@@ -64,7 +64,7 @@ func (d *wslDriver) DiskUsage(
 func (d *wslDriver) Close() error { return nil }
 
 func (d *wslDriver) Capabilities() driver.Capabilities {
-	return driver.Capabilities{DiskIsMemory: true, RuntimeIdleTimeout: 15 * time.Second}
+	return driver.Capabilities{DiskIsMemory: true, StacksLayers: true, RuntimeIdleTimeout: 15 * time.Second}
 }
 
 func (d *wslDriver) Prune(ctx context.Context) error {
@@ -72,7 +72,14 @@ func (d *wslDriver) Prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
+	digests, err := d.host.Layers()
+	if err != nil {
+		return err
+	}
 	request := distro.Request{Op: distro.Prune}
+	for digest := range digests {
+		request.Keep = append(request.Keep, layerKey(digest))
+	}
 	for _, img := range stored {
 		request.Keep = append(request.Keep, keyOf(img))
 	}

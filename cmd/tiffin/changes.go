@@ -90,6 +90,7 @@ func (a *app) printPatch(ctx context.Context, sb *core.Sandbox) error {
 func (a *app) forkCommand() *cobra.Command {
 	var (
 		opts   core.ForkOptions
+		count  int
 		asJSON bool
 	)
 	cmd := &cobra.Command{
@@ -99,17 +100,20 @@ func (a *app) forkCommand() *cobra.Command {
 		Args:    operands("ID"),
 		RunE: a.action(func(ctx context.Context, args []string) error {
 			return a.useSandbox(ctx, args[0], func(sb *core.Sandbox) error {
-				fork, err := sb.Fork(ctx, opts)
-				if err != nil {
-					return err
+				forks, err := sb.ForkMany(ctx, count, opts)
+				for _, fork := range forks {
+					if err == nil {
+						err = a.handOver(ctx, fork, asJSON)
+					}
+					if err != nil { // Nobody has its id.
+						err = errors.Join(err, fork.Kill(ctx))
+					}
 				}
-				if err := a.handOver(ctx, fork, asJSON); err != nil {
-					return errors.Join(err, fork.Kill(ctx)) // nobody has its id
-				}
-				return nil
+				return err
 			})
 		}),
 	}
+	cmd.Flags().IntVar(&count, "count", 1, "make `N` copies of the same moment, and print an id a line")
 	cmd.Flags().StringVar(&opts.Name, "name", "", "call the copy `NAME`")
 	cmd.Flags().Func("ttl", "end the copy after `DURATION`, or none (default: the source's last TTL)",
 		into(&opts.TTL, parseTTL))

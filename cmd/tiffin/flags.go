@@ -52,6 +52,8 @@ func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own.BoolVar(&spec.Toolchains, "toolchains", false,
 		"add the compilers and interpreters in your home to the host image")
 	own.StringVar(&spec.Setup, "setup", "", "prepare the image with the shell `SCRIPT`, once: the result is cached")
+	own.StringArrayVar(&spec.SetupFiles, "setup-file", nil,
+		"show --setup the file, folder or glob `PATH`, and run it again when that changes (repeatable)")
 	own.StringVar(&spec.Repo, "repo", "",
 		"copy what git does not ignore of `DIR` to the working directory, for diff --patch")
 	own.Func("copy", "copy a file or folder in, as `HOST:GUEST` (repeatable)", appendTo(&f.copies, parseCopy))

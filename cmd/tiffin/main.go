@@ -62,7 +62,8 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
 		a.stopCommand(), a.startCommand(), a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand())
 	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand(), a.superviseCommand())
-	group("Save and compare", a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand())
+	group("Save and compare",
+		a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand(), a.buildCommand())
 	group("Manage storage", a.dfCommand(), a.pruneCommand(), a.imageCommand(), a.volumeCommand())
 	group("Serve", a.mcpCommand(), a.serveCommand(), a.initConfigCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())

@@ -11,6 +11,9 @@ type Capabilities struct {
 	// DiskIsMemory says that a disk limit that was asked for is enforced by keeping
 	// the sandbox's files in memory, so that it adds to the default memory limit.
 	DiskIsMemory bool
+	// StacksLayers says that the backend boots on any Spec.Layers in about the time that
+	// it takes to read them once, and in no time after that.
+	StacksLayers bool
 	// RuntimeIdleTimeout is how long the runtime itself waits before it stops a
 	// machine that seems unused, which the driver has to prevent. Zero is never.
 	RuntimeIdleTimeout time.Duration

@@ -8,6 +8,7 @@ package driver
 
 import (
 	"context"
+	"encoding/json"
 	"io"
 	"log/slog"
 	"time"
@@ -44,6 +45,10 @@ type Host struct {
 	// Exists reports whether this Home still has a sandbox, which may have no machine
 	// for now. A driver asks before it prunes the image of one.
 	Exists func(id string) bool
+
+	// Layers returns the digests of the layers that this Home still has. A driver asks
+	// before it prunes its own form of one.
+	Layers func() (map[string]bool, error)
 
 	// Logger is never nil.
 	Logger *slog.Logger
@@ -96,6 +101,13 @@ type Spec struct {
 	// ImageID, if not empty, is the Machine.ImageID of an earlier machine. That image is
 	// to be booted if the runtime still has it, whatever Image has come to mean.
 	ImageID string
+	// Layers go on top of the image, oldest first. A driver may put the first few in place
+	// itself, and say so in Machine.Stacked. Core streams the others through the guest.
+	// For a restart, they are those that the driver stacked before.
+	Layers []Layer
+	// Baseline is how many of Layers are the state from which changes are counted. Only a
+	// driver that can tell its guest which those are may stack more.
+	Baseline int
 	// Mounts have clean, absolute paths. One that names a Volume goes only to a
 	// VolumeKeeper, and core has made that volume.
 	Mounts []Mount
@@ -119,6 +131,10 @@ type Machine struct {
 
 	// Image is the reference that was booted, with the default filled in.
 	Image string
+	// Stacked is how many of Spec.Layers the machine already has.
+	Stacked int
+	// Config, which is optional, is the "config" object of the image's OCI configuration.
+	Config json.RawMessage
 	// ImageID is optional, and means something only to the driver; see Spec.ImageID.
 	ImageID string
 	// Layers identifies the image by the digests of its uncompressed layers, oldest

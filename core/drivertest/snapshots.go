@@ -19,6 +19,13 @@ var snapshotChecks = []check{
 	{"rollback", checkRollback},
 	{"rollback by the owner", checkEphemeralRollback},
 	{"setup", checkSetup},
+	{"set-up files", checkSetupFiles},
+	{"shared layers", checkSharedLayers},
+	{"incremental captures", checkIncrementalCaptures},
+	{"holes and times", checkHolesAndTimes},
+	{"many forks", checkManyForks},
+	{"a large checkout", checkLargeCheckout},
+	{"image settings", checkSnapshotConfig},
 	{"patch", checkPatch},
 }
 
@@ -107,7 +114,7 @@ func checkSnapshot(t *harness) {
 	restored := t.own(t.client.Create(t.ctx, core.Spec{Image: name}))
 	t.equal("the working directory", restored.Workdir(), "/srv/app")
 	restored.expect(describeChanges, want)
-	restored.expect(`echo "[$TOKEN]"; echo more >>t/twin; cat t/plain`, "[]\ntext\nmore\n")
+	restored.expect(`echo "[$TOKEN]"; stat -c %i t/twin t/plain | uniq | wc -l; echo more >>t/twin`, "[]\n1\n")
 
 	t.ok(t.client.RemoveSnapshot(t.ctx, name))
 	_, err = t.client.Create(t.ctx, core.Spec{Image: snapshot.ID})

@@ -93,11 +93,12 @@ type Sandbox interface {
 	UpdateNetwork(ctx context.Context, change func(*Network)) error
 	Refusals() ([]Refusal, error)
 
-	Snapshot(ctx context.Context, name string) (Snapshot, error)
+	Image(ctx context.Context) (Image, error)
+	Snapshot(ctx context.Context, opts SnapshotOptions) (Snapshot, error)
 	Checkpoint(ctx context.Context) (Snapshot, error)
 	Checkpoints(ctx context.Context) ([]Snapshot, error)
 	Rollback(ctx context.Context, ref string) error
-	Fork(ctx context.Context, opts ForkOptions) (Sandbox, error)
+	Fork(ctx context.Context, count int, opts ForkOptions) ([]Sandbox, error)
 	Diff(ctx context.Context) ([]Change, error)
 	Patch(ctx context.Context, w io.Writer, opts PatchOptions) error
 }

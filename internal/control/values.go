@@ -30,6 +30,7 @@ type Spec struct {
 	Image      driver.ImageRef
 	Toolchains bool
 	Setup      string
+	SetupFiles []string
 	Repo       string
 	Mounts     []driver.Mount
 
@@ -52,6 +53,19 @@ type Spec struct {
 	Keep        time.Duration
 	Ephemeral   bool
 	StopOnClose bool
+}
+
+// SnapshotOptions adjust a snapshot.
+type SnapshotOptions struct {
+	Name    string
+	Replace bool
+	Config  *driver.ImageConfig
+}
+
+// An Image is what a sandbox started from.
+type Image struct {
+	Fingerprint string
+	Config      driver.ImageConfig
 }
 
 // ForkOptions are what a fork has in place of its source's settings.
@@ -201,6 +215,7 @@ type Snapshot struct {
 
 	Workdir string
 	User    string
+	Config  *driver.ImageConfig
 }
 
 // A Layer is an uncompressed OCI layer. Its JSON form is part of stored manifests.

@@ -110,7 +110,7 @@ type Files interface {
 	SaveResult(ctx context.Context, req wire.SaveResultRequest, data []byte) error
 	// Unpack unpacks a tar archive at dst. The source says where on the caller's
 	// machine it came from, for the audit trail, and may be empty.
-	Unpack(ctx context.Context, dst wire.Target, archive Upload, source string) error
+	Unpack(ctx context.Context, dst wire.UnpackRequest, archive Upload, source string) error
 }
 
 // An Upload is the body of a call, which may have to be sent more than once.

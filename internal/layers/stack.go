@@ -17,6 +17,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 const (
@@ -31,6 +32,10 @@ const (
 
 // A Stack is the file system that some layers make. The zero value has none.
 type Stack struct {
+	// Partial says that the layers will lie over others, which the stack does not have.
+	// It then keeps every deletion, since that may be of their files.
+	Partial bool
+
 	files []string // the layers' paths, oldest first
 	root  node
 }
@@ -96,14 +101,15 @@ func (s *Stack) top() int { return len(s.files) - 1 }
 func (s *Stack) add(entry *inode) error {
 	header := entry.header
 	dirName, name := path.Split(path.Clean("/" + header.Name))
+	isLiteral := header.PAXRecords[wire.LiteralRecord] != ""
 	switch {
-	case header.Typeflag == tar.TypeXGlobalHeader, strings.Contains(dirName, "/"+whiteoutPrefix):
+	case header.Typeflag == tar.TypeXGlobalHeader, strings.Contains(dirName, "/"+whiteoutPrefix) && !s.Partial:
 		// The entry is not a file, or is one of AUFS's own records.
 		return nil
 	case name == "":
 		// The root directory belongs to the sandbox, not to the image.
 		return nil
-	case strings.HasPrefix(name, whiteoutPrefix):
+	case strings.HasPrefix(name, whiteoutPrefix) && !(isLiteral && s.Partial):
 		return s.whiteOut(dirName, name)
 	}
 
@@ -153,6 +159,7 @@ func (s *Stack) whiteOut(dirName, marker string) error {
 	for name := range dir.children {
 		s.hide(dir, name)
 	}
+	dir.replaces = dir.replaces || s.Partial
 	return nil
 }
 
@@ -160,8 +167,8 @@ func (s *Stack) whiteOut(dirName, marker string) error {
 // put there stays, since a whiteout may come anywhere in its layer.
 func (s *Stack) hide(dir *node, name string) {
 	switch child := dir.children[name]; {
-	case child == nil:
-	case child.touched < s.top():
+	case child == nil && !s.Partial:
+	case child == nil || child.touched < s.top():
 		delete(dir.children, name)
 		if dir.removed == nil {
 			dir.removed = make(map[string]int)
@@ -214,7 +221,7 @@ func (s *Stack) create(dir *node, name string, file *inode) (*node, error) {
 	switch {
 	case len(name) > maxName || child.pathLen > maxPath:
 		return nil, errors.New("its name is too long for Linux")
-	case strings.HasPrefix(name, whiteoutPrefix):
+	case strings.HasPrefix(name, whiteoutPrefix) && !s.Partial:
 		// A link has led to a whiteout's name.
 		return nil, errors.New("its path leads into a whiteout")
 	}

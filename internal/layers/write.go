@@ -10,6 +10,8 @@ import (
 	"os"
 	"slices"
 	"strings"
+
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 const xattrPrefix = "SCHILY.xattr."
@@ -29,10 +31,20 @@ func (s *Stack) Write(ctx context.Context, w io.Writer, from int) error {
 		written: make(map[*inode]string),
 	}
 	defer out.closeLayer()
-	if err := out.children(&s.root, "", from > 0); err != nil {
+	if err := out.children(&s.root, "", from > 0 || s.Partial); err != nil {
 		return err
 	}
 	return errors.Join(out.tar.Close(), buffered.Flush())
+}
+
+// ContentSize returns the bytes in the files that the stack shows.
+func (s *Stack) ContentSize() int64 { return s.root.contentSize() }
+
+func (n *node) contentSize() (size int64) {
+	for _, child := range n.children {
+		size += child.header.Size + child.contentSize()
+	}
+	return size
 }
 
 // A writer is one call of Write.
@@ -81,6 +93,9 @@ func (w *writer) dir(dir *node, name string, merged bool) error {
 		return err
 	}
 	isNew := dir.born >= w.from
+	if w.stack.Partial {
+		isNew = dir.replaces // Otherwise the layers beneath may have it too.
+	}
 	if merged && isNew && dir.replaces {
 		if err := w.marker(name + opaqueName); err != nil {
 			return err
@@ -163,7 +178,8 @@ func (i *inode) cleanHeader(name string) *tar.Header {
 		header.Typeflag, header.Size = tar.TypeReg, from.Size
 	}
 	for key, value := range from.PAXRecords {
-		if attr, ok := strings.CutPrefix(key, xattrPrefix); ok && keepsXattr(attr) {
+		attr, isXattr := strings.CutPrefix(key, xattrPrefix)
+		if isXattr && keepsXattr(attr) || key == wire.LiteralRecord || key == wire.SparseRecord {
 			if header.PAXRecords == nil {
 				header.PAXRecords = make(map[string]string)
 			}

@@ -7,14 +7,14 @@ import "io/fs"
 var (
 	// Changes sends a []Change in each Message, in the order of a walk by name.
 	Changes = Op[None, None]{"changes", false}
-	// Layer sends the changes as the Data of an OCI layer.
-	Layer = Op[None, None]{"layer", false}
-	// Apply takes a layer as its upload.
+	// Layer sends the changes as the Data of an OCI layer. It leaves out what is in the
+	// layers that the driver has stacked, even if they come after the baseline.
+	Layer = Op[LayerRequest, None]{"layer", false}
+	// Apply takes a layer as its upload. No workload may have run.
 	Apply = Op[None, None]{"apply", true}
 	Mark  = Op[None, None]{"mark", true}
-	// Locate replies with the path of the working directory, free of links, or
-	// with nothing if that is on a mount.
-	Locate = Op[None, Text]{"locate", false}
+	// Locate describes the working directory.
+	Locate = Op[None, Site]{"locate", false}
 	// Ready replies whether Init has succeeded.
 	Ready = Op[None, bool]{"ready", false}
 	// Settings replies with what Init was given.
@@ -23,6 +23,35 @@ var (
 	// once, and writes nothing to the disk.
 	Halt = Op[None, None]{"halt", false}
 )
+
+// A LayerRequest asks for the changes since the baseline, or since an earlier capture.
+type LayerRequest struct {
+	// Since, if not empty, is the Name of that capture. If the guest does not remember
+	// it, the error is of class NotFound.
+	Since string `json:"since,omitempty"`
+	// Name is what a later request may call this one.
+	Name string `json:"name,omitempty"`
+}
+
+// A Site is all that it takes to write a layer that puts files in the working directory.
+type Site struct {
+	// Dirs lead from the root to that directory, with no links among them. They are nil if
+	// it is the root.
+	Dirs []SiteDir `json:"dirs,omitempty"`
+	// OnMount says that no layer can reach it.
+	OnMount bool `json:"on_mount,omitempty"`
+	// UID and GID are those of the sandbox's user.
+	UID int `json:"uid"`
+	GID int `json:"gid"`
+}
+
+// A SiteDir is one directory of a Site. Its Mode is as chmod takes it.
+type SiteDir struct {
+	Name Text   `json:"name"`
+	Mode uint32 `json:"mode"`
+	UID  int    `json:"uid"`
+	GID  int    `json:"gid"`
+}
 
 // The kinds of Change.
 const (
@@ -44,4 +73,6 @@ const (
 	WhiteoutPrefix = ".wh."
 	// LiteralRecord is a PAX record on a file whose own name starts that way.
 	LiteralRecord = "TIFFIN.literal"
+	// SparseRecord is a PAX record on a file that has holes, which the layer holds as zeros.
+	SparseRecord = "TIFFIN.sparse"
 )

@@ -217,6 +217,8 @@ const (
 type UnpackRequest struct {
 	Target
 	Batch bool `json:"batch,omitempty"`
+	// Preserve keeps the owners and hard links of the entries, and the modes of all folders.
+	Preserve bool `json:"preserve,omitempty"`
 }
 
 // specialBits pairs the bits that Go and Unix put in different places.

@@ -64,6 +64,8 @@ type InitRequest struct {
 	// given a Mark. Changes must still be counted from where it counted them.
 	Restarted bool `json:"restarted,omitempty"`
 	Marked    bool `json:"marked,omitempty"`
+	// Stacked says that the root has layers of a snapshot beneath it; see changes.MakeMovable.
+	Stacked bool `json:"stacked,omitempty"`
 }
 
 // An Expiry is what becomes of a sandbox at its deadline. Records store it too.

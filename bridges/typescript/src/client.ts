@@ -1,3 +1,4 @@
+import { type BuildContext, type BuildOptions, build } from "./build.js";
 import { Connection, type Server, serverOf } from "./connection.js";
 import { type ListOptions, type Sandbox, connectSandbox, createSandbox, listSandboxes } from "./sandbox.js";
 import { type End, type Info, type Snapshot, type Spec, snapshotOf } from "./spec.js";
@@ -88,6 +89,11 @@ export class Client {
 
   async kill(sandboxId: string): Promise<void> {
     await this.#call((c) => c.sandboxes.kill({ sandboxId }));
+  }
+
+  /** Builds a Dockerfile. The snapshot's id or its tag is an image for `create`. */
+  build(context: BuildContext, options?: BuildOptions): Promise<Snapshot> {
+    return build(this.#server, context, options);
   }
 
   async snapshots(): Promise<Snapshot[]> {

@@ -9,6 +9,7 @@
  * @module
  */
 
+export type { BuildContext, BuildOptions } from "./build.js";
 export { Client, type ClientOptions, type DiskUsage, type Usage, type Volume } from "./client.js";
 export { type ErrorCode, TiffinError } from "./errors.js";
 export { type Change, type ListOptions, type Metrics, type Preview, Sandbox } from "./sandbox.js";

@@ -2,7 +2,7 @@ import { type AuditEvent, auditEvents } from "./audit.js";
 import { Code } from "./code.js";
 import { Commands } from "./commands.js";
 import { Connection, type Server, type Target, serverOf } from "./connection.js";
-import { hasCode } from "./errors.js";
+import { hasCode, invalidOption } from "./errors.js";
 import { Files } from "./files.js";
 import { keepAlive } from "./keep-alive.js";
 import {
@@ -186,6 +186,15 @@ export class Sandbox implements AsyncDisposable {
     const request = { name: options.name, labels: options.labels, ttl: duration("ttlMs", options.ttlMs) };
     const { sandbox } = await this.#call((c, ref) => c.sandboxes.fork({ ...ref, ...request }));
     return new Sandbox(this.#target.connection, infoOf(required(sandbox)), "kill");
+  }
+
+  /** Makes copies of the same moment, which share what they have in common: all of them, or none. */
+  async forkMany(count: number, options: Pick<Spec, "labels" | "ttlMs"> = {}): Promise<Sandbox[]> {
+    checkOptions(options, ["labels", "ttlMs"]);
+    if (!Number.isInteger(count) || count < 1) throw invalidOption("count", "it is not a whole number above zero");
+    const request = { count, labels: options.labels, ttl: duration("ttlMs", options.ttlMs) };
+    const { sandboxes } = await this.#call((c, ref) => c.sandboxes.fork({ ...ref, ...request }));
+    return sandboxes.map((sandbox) => new Sandbox(this.#target.connection, infoOf(sandbox), "kill"));
   }
 
   /** Saves the sandbox's files as an image. */

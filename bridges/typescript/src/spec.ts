@@ -34,6 +34,8 @@ export interface Spec {
   image?: string;
   /** A script that prepares the image once. */
   setup?: string;
+  /** Files, folders or globs on the server's host that `setup` sees. It runs again when they change. */
+  setupFiles?: string[];
   workdir?: string;
   user?: string;
   env?: Record<string, string>;
@@ -132,14 +134,14 @@ export interface Snapshot {
 export const specOptions = [
   ...(["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttlMs"] as const),
   ...(["idleTimeoutMs", "network", "secrets", "entrypoint", "toolchains", "repo"] as const),
-  ...(["name", "keepMs", "onExpiry"] as const),
+  ...(["name", "keepMs", "onExpiry", "setupFiles"] as const),
 ];
 
 /** Checks a spec, and returns the request that creates its sandbox. */
 export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestSchema> {
   checkOptions(spec, specOptions);
   const { limits = {}, mounts = [], network, ttlMs, idleTimeoutMs, keepMs, ...rest } = spec;
-  checkOptions(limits, ["memoryBytes", "cpus", "pids", "diskBytes"]);
+  if (!Array.isArray(spec.setupFiles ?? [])) throw invalidOption("setupFiles", "it is not an array");
   return {
     ...rest,
     ...lifetime(ttlMs),
@@ -147,12 +149,18 @@ export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestS
     idleTimeout: duration("idleTimeoutMs", idleTimeoutMs),
     network: network && checkNetwork(network),
     mounts: mounts.map(mountOf),
-    limits: {
-      memoryBytes: BigInt(whole("limits.memoryBytes", limits.memoryBytes)),
-      diskBytes: BigInt(whole("limits.diskBytes", limits.diskBytes)),
-      pids: whole("limits.pids", limits.pids),
-      cpus: limits.cpus,
-    },
+    limits: limitsOf(limits),
+  };
+}
+
+/** Checks limits, and returns them as a request has them. */
+export function limitsOf(limits: Limits): MessageInitShape<typeof pb.LimitsSchema> {
+  checkOptions(limits, ["memoryBytes", "cpus", "pids", "diskBytes"]);
+  return {
+    memoryBytes: BigInt(whole("limits.memoryBytes", limits.memoryBytes)),
+    diskBytes: BigInt(whole("limits.diskBytes", limits.diskBytes)),
+    pids: whole("limits.pids", limits.pids),
+    cpus: limits.cpus,
   };
 }
 

@@ -35,6 +35,8 @@ type bootPlan struct {
 
 	// These are for a new sandbox alone.
 	checkout *repo.Checkout  // if not nil, is copied to the working directory
+	copied   *copiedCheckout // if not nil, is a checkout that is already a layer
+	isSurvey bool            // the machine is only initialised, and never handed over
 	grant    control.Network // the most that this machine's gateways will allow
 }
 
@@ -64,6 +66,9 @@ func (e *Engine) boot(ctx context.Context, b *backend, record *state.Record, pla
 	if err := e.dir.BeginBoot(record); err != nil {
 		return nil, err
 	}
+	if err := e.offerLayers(&request, record, plan); err != nil {
+		return nil, err
+	}
 	machine, err := startMachine(ctx, b, record, request)
 	if err != nil {
 		return nil, err
@@ -90,6 +95,9 @@ func (e *Engine) boot(ctx context.Context, b *backend, record *state.Record, pla
 	if err := h.prepareMachine(ctx, record, plan, machine); err != nil {
 		h.release(control.ErrHandleClosed)
 		return nil, err
+	}
+	if plan.keepBaseline || record.Run > 0 {
+		h.dropUnusedLayers(record)
 	}
 	return h, nil
 }
@@ -125,13 +133,13 @@ func (h *handle) prepareMachine(
 		changed := fault.Invalid.Errorf("%s is not the image that it was", record.Image)
 		return fault.WithHint(changed, "load that version again")
 	}
-	if isNew {
+	if isNew && !plan.isSurvey {
 		if err := h.adoptNew(record); err != nil {
 			return err
 		}
 	}
-	if plan.snapshot != nil {
-		if err := h.restoreSnapshot(ctx, record, plan, machine); err != nil {
+	if !isRestart {
+		if err := h.restoreLayers(ctx, record, plan, machine); err != nil {
 			return err
 		}
 	}
@@ -141,13 +149,21 @@ func (h *handle) prepareMachine(
 	}
 
 	request := initRequest(plan.spec, record, machine.Steady)
+	image, isSnapshotConfig := imageConfig(plan, machine)
+	if isSnapshotConfig {
+		request.Env = append(wire.Convert[wire.Text](image.Env), request.Env...)
+	}
 	request.Env = append(wire.Convert[wire.Text](machine.Env), request.Env...)
 	request.Restarted = isRestart
-	request.Marked = len(record.Baseline.Layers) > 0
+	request.Marked = len(record.Baseline.Layers) > len(record.Stacked)
+	request.Stacked = len(record.Stacked) > 0
 	initGuest := sync.OnceValue(func() error {
 		_, err := link.Do(ctx, h.link, wire.Init, request)
 		return err
 	})
+	if plan.isSurvey {
+		return initGuest()
+	}
 	// The guest initialises itself while the host writes. Each later call gets the error.
 	h.goTask(func(context.Context) { _ = initGuest() })
 	if isNew {
@@ -160,6 +176,7 @@ func (h *handle) prepareMachine(
 	record.Saved = ""
 	if !isRestart {
 		settings := state.Settings{Env: request.Env, Entrypoint: wire.Convert[wire.Text](plan.spec.Entrypoint)}
+		settings.Image, settings.IsSnapshotConfig = image, isSnapshotConfig
 		if err := h.engine.dir.SetSettings(record, settings); err != nil {
 			return err
 		}
@@ -203,7 +220,7 @@ func (h *handle) prepareNew(ctx context.Context, record *state.Record, plan boot
 		return err
 	}
 	if plan.checkout != nil {
-		if err := h.copyCheckout(ctx, record, plan.checkout); err != nil {
+		if err := h.streamCheckout(ctx, record, plan.checkout); err != nil {
 			return fault.InField("Spec.Repo", err)
 		}
 	}

@@ -111,7 +111,10 @@ func (e *Engine) createNew(ctx context.Context, b *backend, plan bootPlan) (*han
 	defer unlock()
 
 	record := &state.Record{ID: id, Backend: b.name, Phase: state.Creating, Reason: state.Reason{Code: state.ReasonNew}}
-	h, err := e.boot(ctx, b, record, plan)
+	var h *handle
+	if err = e.stackCheckout(ctx, b, *record, &plan); err == nil {
+		h, err = e.boot(ctx, b, record, plan)
+	}
 	if err != nil {
 		return nil, errors.Join(fmt.Errorf("create sandbox: %w", fault.DiskFull(err)), e.undoCreate(ctx, b, id))
 	}

@@ -89,6 +89,7 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 			Progress: opts.Progress,
 		},
 	}
+	e.host.Layers = func() (map[string]bool, error) { return e.layers.Digests() }
 	e.host.Exists = func(id string) bool { return e.dir.IsKnown(id) }
 	if err := e.openState(); err != nil {
 		return nil, fmt.Errorf("open the state folder (set TIFFIN_HOME to use another): %w", err)

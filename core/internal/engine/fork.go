@@ -3,9 +3,12 @@ package engine
 import (
 	"cmp"
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"strings"
+	"sync"
+	"sync/atomic"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
@@ -15,7 +18,10 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-func (h *handle) Fork(ctx context.Context, opts control.ForkOptions) (control.Sandbox, error) {
+// parallelForks is how many forks boot at a time.
+const parallelForks = 4
+
+func (h *handle) Fork(ctx context.Context, count int, opts control.ForkOptions) ([]control.Sandbox, error) {
 	record, err := h.record(ctx)
 	if err != nil {
 		return nil, err
@@ -39,12 +45,44 @@ func (h *handle) Fork(ctx context.Context, opts control.ForkOptions) (control.Sa
 		return nil, fault.DiskFull(err)
 	}
 	plan := bootPlan{spec: spec, snapshot: snapshot, keepBaseline: true, imageID: record.ImageID, grant: grant}
-	fork, err := h.engine.createNew(ctx, h.backend, plan)
-	if err != nil {
-		return nil, err
+	forks, err := h.engine.createMany(ctx, h.backend, plan, count)
+	for _, fork := range forks {
+		h.trail.RecordOutcome(nil, control.Event{Kind: control.EventFork, Detail: fork.ID()})
 	}
-	h.trail.RecordOutcome(nil, control.Event{Kind: control.EventFork, Detail: fork.id})
-	return fork, nil
+	return forks, err
+}
+
+// createMany creates count sandboxes from one plan, or none.
+func (e *Engine) createMany(ctx context.Context, b *backend, plan bootPlan, count int) ([]control.Sandbox, error) {
+	creating, fail := context.WithCancelCause(ctx)
+	defer fail(nil)
+	created := make([]control.Sandbox, count)
+	var next atomic.Int64
+	var workers sync.WaitGroup
+	for range min(count, parallelForks) {
+		workers.Go(func() {
+			for i := int(next.Add(1)) - 1; i < count && creating.Err() == nil; i = int(next.Add(1)) - 1 {
+				h, err := e.createNew(creating, b, plan)
+				if err != nil {
+					fail(err)
+					return
+				}
+				created[i] = h
+			}
+		})
+	}
+	workers.Wait()
+	if !slices.Contains(created, nil) {
+		return created, nil
+	}
+
+	errs := []error{context.Cause(creating)}
+	for _, sb := range created {
+		if sb != nil {
+			errs = append(errs, sb.Kill(context.WithoutCancel(ctx)))
+		}
+	}
+	return nil, errors.Join(errs...)
 }
 
 // forkSpec returns the valid Spec of a fork of the recorded sandbox.

@@ -85,11 +85,11 @@ func TestKeptRecordCannotWidenTheNetwork(t *testing.T) {
 	}
 	wantAllowed(t, "added to here", sb, "a.test b.test")
 
-	fork, err := sb.Fork(ctx, control.ForkOptions{})
+	fork, err := sb.Fork(ctx, 1, control.ForkOptions{})
 	if err != nil {
 		t.Fatal(err)
 	}
-	wantAllowed(t, "forked", fork, "a.test b.test")
+	wantAllowed(t, "forked", fork[0], "a.test b.test")
 
 	other, err := k.machine(t).Connect(ctx, sb.ID())
 	if err != nil {

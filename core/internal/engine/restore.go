@@ -10,9 +10,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
-	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
-	"github.com/tiffin-sandbox/tiffin/core/internal/tree"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
@@ -21,64 +19,110 @@ import (
 // errImageChanged marks an image that is not the one that a snapshot was made on.
 var errImageChanged = errors.New("the image has changed")
 
-// restoreSnapshot applies a plan's snapshot to a guest that has not been initialised,
-// and notes the baseline in the record.
-func (h *handle) restoreSnapshot(
+// maxStreamed is how many bytes of a chain's newest layers are streamed even to a driver
+// that could stack them. For so few, that is quicker than to prepare them.
+const maxStreamed = 128 << 10
+
+// baseline returns what the changes of a machine with this plan are counted from.
+func (p bootPlan) baseline() state.Baseline {
+	var baseline state.Baseline
+	switch {
+	case p.snapshot != nil && p.keepBaseline:
+		baseline = p.snapshot.Baseline
+	case p.snapshot != nil:
+		baseline.Layers = p.snapshot.Layers()
+	}
+	if p.copied != nil {
+		baseline = p.copied.onTopOf(baseline)
+	}
+	return baseline
+}
+
+// layers returns all that goes on top of the plan's image, oldest first.
+func (p bootPlan) layers() []control.Layer {
+	if p.snapshot != nil && p.keepBaseline {
+		return p.snapshot.Layers()
+	}
+	return p.baseline().Layers
+}
+
+// offerLayers adds to a driver's Spec the layers that it may stack. The sandbox holds them
+// from now on, so nobody can remove them from beneath its machine.
+func (e *Engine) offerLayers(request *driver.Spec, record *state.Record, plan bootPlan) error {
+	own := state.SandboxLocation(record.ID)
+	offered, baseline := record.Stacked, record.Baseline
+	if !reusesDisk(record) {
+		offered, baseline = plan.layers(), plan.baseline()
+		end := len(offered)
+		for end > 0 && totalSize(offered[end-1:]) <= maxStreamed {
+			end--
+		}
+		offered = offered[:end]
+	}
+	request.Layers = e.layers.Files(own, offered...)
+	request.Baseline = min(len(baseline.Layers), len(offered))
+	if plan.snapshot == nil {
+		return nil
+	}
+	return e.layers.Share(plan.snapshot.Layers(), plan.snapshot.Location, own)
+}
+
+// restoreLayers streams to a new guest those of a plan's layers that its driver has not
+// stacked, and notes the baseline in the record.
+func (h *handle) restoreLayers(
 	ctx context.Context, record *state.Record, plan bootPlan, machine *driver.Machine,
 ) error {
-	snapshot := plan.snapshot
-	if err := checkSameImage(snapshot, machine.Layers); err != nil {
-		return err
+	if plan.snapshot != nil {
+		if err := checkSameImage(plan.snapshot, machine.Layers); err != nil {
+			return err
+		}
 	}
-	record.Baseline = state.Baseline{Layers: snapshot.Layers()}
-	if plan.keepBaseline {
-		record.Baseline = snapshot.Baseline
+	chain := plan.layers()
+	record.Stacked = chain[:machine.Stacked]
+	if len(chain) == 0 {
+		return nil
 	}
-	err := h.restoreBaseline(ctx, snapshot.Location, record.Baseline.Layers)
-	if err == nil && plan.keepBaseline {
-		err = h.applyLayer(ctx, snapshot.Location, snapshot.Changes)
-	}
-	if err != nil {
-		return fmt.Errorf("restore snapshot %s: %w", snapshot.ID, err)
+	record.Baseline = plan.baseline()
+	for i := machine.Stacked; i < len(chain); i++ {
+		err := h.applyLayer(ctx, chain[i])
+		if err == nil && i == len(record.Baseline.Layers)-1 {
+			_, err = link.Do(ctx, h.link, wire.Mark, wire.None{})
+		}
+		if err != nil && plan.snapshot != nil {
+			return fmt.Errorf("restore snapshot %s: %w", plan.snapshot.ID, err)
+		}
+		if err != nil {
+			return err
+		}
 	}
 	return nil
 }
 
-// restoreBaseline applies layers, and has the guest count changes from after them. The
-// sandbox holds the layers from now on, since its own snapshots will need them.
-func (h *handle) restoreBaseline(ctx context.Context, from state.Location, layers []control.Layer) error {
-	if len(layers) == 0 {
-		return nil
-	}
-	own := state.SandboxLocation(h.id)
-	if err := h.engine.layers.Share(layers, from, own); err != nil {
-		return err
-	}
-	for _, layer := range layers {
-		if err := h.applyLayer(ctx, own, layer); err != nil {
-			return err
-		}
-	}
-	_, err := link.Do(ctx, h.link, wire.Mark, wire.None{})
-	return err
-}
-
-func (h *handle) applyLayer(ctx context.Context, at state.Location, layer control.Layer) error {
-	file, err := h.engine.layers.Open(at, layer)
+// applyLayer streams to the guest a layer that the sandbox holds.
+func (h *handle) applyLayer(ctx context.Context, layer control.Layer) error {
+	file := h.engine.layers.Files(state.SandboxLocation(h.id), layer)[0]
+	content, err := file.Open()
 	if err != nil {
 		return err
 	}
-	defer file.Close()
+	defer content.Close()
 	send := func(w io.Writer) error {
-		_, err := io.CopyBuffer(w, state.Verified(file, layer), make([]byte, wire.MaxData))
+		_, err := io.CopyBuffer(w, content, make([]byte, wire.MaxData))
 		return err
 	}
 	err = link.Upload(ctx, h.link, wire.Apply, wire.None{}, send, nil)
 	if err != nil && ctx.Err() == nil {
 		// The guest may trip over damage before the digest shows it, and says less.
-		return cmp.Or(state.Verify(h.engine.layers, at, layer), err)
+		return cmp.Or(file.Verify(), err)
 	}
 	return err
+}
+
+// dropUnusedLayers lets go of what a sandbox held only for its last machine, or to boot.
+func (h *handle) dropUnusedLayers(record *state.Record) {
+	// What stays goes with the sandbox.
+	_ = h.engine.layers.Clear(state.CaptureLocation(h.id))
+	_ = h.engine.layers.Keep(state.SandboxLocation(h.id), record.HeldLayers())
 }
 
 // checkSameImage compares an image's layers with those beneath a snapshot, if both
@@ -90,42 +134,4 @@ func checkSameImage(snapshot *state.Manifest, imageLayers []string) error {
 	changed := fault.Invalid.Errorf("%w: %s is not what it was when snapshot %s was taken",
 		errImageChanged, snapshot.Image, snapshot.ID)
 	return fault.WithHint(changed, "load that version again, or make a new snapshot")
-}
-
-// copyCheckout copies a checkout to a guest that has been initialised. It becomes the
-// baseline's last layer, which is also the pristine copy that Patch compares with.
-func (h *handle) copyCheckout(ctx context.Context, record *state.Record, checkout *repo.Checkout) error {
-	realWorkdir, err := link.Do(ctx, h.link, wire.Locate, wire.None{})
-	if err != nil {
-		return err
-	}
-	if realWorkdir == "" {
-		onMount := fault.Invalid.Errorf("the working directory %s is on a mount", record.Workdir)
-		return fault.WithHint(onMount, "use another, or drop the mount")
-	}
-	archive := control.Upload{Send: func(w io.Writer) error {
-		_, err := tree.Pack(w, checkout.Dir, checkout.Skip)
-		return err
-	}}
-	if err := h.Files().Unpack(ctx, wire.Target{Path: wire.Text(record.Workdir)}, archive, checkout.Dir); err != nil {
-		return fmt.Errorf("copy to %s: %w", record.Workdir, err)
-	}
-
-	draft, err := h.engine.layers.NewDraft()
-	if err != nil {
-		return err
-	}
-	defer draft.Close()
-	layer, err := receiveLayer(ctx, h.link, draft, record.Limits.Disk)
-	if err != nil {
-		return err
-	}
-	if err := h.engine.layers.Share([]control.Layer{layer}, draft.Location(), state.SandboxLocation(h.id)); err != nil {
-		return err
-	}
-	copied := checkout.Repo
-	copied.Dir = string(realWorkdir)
-	record.Baseline = state.Baseline{Layers: append(record.Baseline.Layers, layer), Repo: &copied}
-	_, err = link.Do(ctx, h.link, wire.Mark, wire.None{})
-	return err
 }

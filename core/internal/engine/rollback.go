@@ -148,8 +148,14 @@ func (h *handle) beginRollback(
 	if err := layers.Share(snapshot.Layers(), snapshot.Location, draft.Location()); err != nil {
 		return err
 	}
-	if err := state.Verify(layers, draft.Location(), snapshot.Layers()...); err != nil {
-		return err
+	// The layers that the driver has stacked were verified then, and are not read again.
+	for _, layer := range snapshot.Layers() {
+		if slices.Contains(record.Stacked, layer) {
+			continue
+		}
+		if err := layers.Files(draft.Location(), layer)[0].Verify(); err != nil {
+			return err
+		}
 	}
 	if ctx.Err() != nil {
 		return context.Cause(ctx)

@@ -29,7 +29,11 @@ var setupNameGlob = "setup-" + strings.Repeat("[0-9a-f]", 16)
 
 // createAfterSetup creates a sandbox from the snapshot that spec.Setup leaves.
 func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checkout *repo.Checkout) (*handle, error) {
-	snapshot, err := e.setupResult(ctx, spec, "")
+	files, err := findSetupFiles(spec)
+	if err != nil {
+		return nil, fault.InField("Spec.SetupFiles", err)
+	}
+	snapshot, err := e.setupResult(ctx, spec, files, "")
 	if err != nil {
 		return nil, fault.InField("Spec.Setup", err)
 	}
@@ -44,7 +48,7 @@ func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checko
 
 	// The image's name has come to mean another image, or a prune has just taken the
 	// result. So the script runs once more.
-	snapshot, err = e.setupResult(ctx, spec, snapshot.ID)
+	snapshot, err = e.setupResult(ctx, spec, files, snapshot.ID)
 	if err != nil {
 		return nil, fault.InField("Spec.Setup", err)
 	}
@@ -53,14 +57,16 @@ func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checko
 
 // setupResult returns the cached snapshot of spec.Setup. It runs the script if there
 // is none, or only the one whose id is staleID.
-func (e *Engine) setupResult(ctx context.Context, spec control.Spec, staleID string) (*state.Manifest, error) {
-	name, err := e.setupName(ctx, spec)
+func (e *Engine) setupResult(
+	ctx context.Context, spec control.Spec, files setupFiles, staleID string,
+) (*state.Manifest, error) {
+	name, err := e.setupName(ctx, spec, files)
 	if err != nil {
 		return nil, err
 	}
 	cached, err := e.layers.Find(state.Saved, name)
 	if err == nil && cached.ID != staleID {
-		e.layers.MarkUsed(cached)
+		e.layers.MarkUsed(cached.Location)
 		return cached, nil
 	}
 
@@ -80,7 +86,7 @@ func (e *Engine) setupResult(ctx context.Context, spec control.Spec, staleID str
 		}
 	}
 
-	result, err := e.runSetup(ctx, spec, name)
+	result, err := e.runSetup(ctx, setupSpec(spec, files), spec, name)
 	if err != nil {
 		return nil, err
 	}
@@ -92,7 +98,7 @@ func (e *Engine) setupResult(ctx context.Context, spec control.Spec, staleID str
 
 // setupName returns the name under which the result of spec.Setup is cached. The text
 // that is hashed is a stored format: to change it is to lose every cached result.
-func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, error) {
+func (e *Engine) setupName(ctx context.Context, spec control.Spec, files setupFiles) (string, error) {
 	image, err := spec.Image.Abs()
 	if err != nil {
 		return "", err
@@ -111,6 +117,9 @@ func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, erro
 		script = fmt.Sprintf(": %s; %s", spec.Tenant, script)
 	}
 	inputs := fmt.Appendf(nil, "%q %q %t %q", e.primary.name, image, spec.Toolchains, script)
+	if files.hash != "" {
+		inputs = fmt.Appendf(inputs, " %q %s", spec.Workdir, files.hash)
+	}
 	if fingerprinter, ok := e.primary.Driver.(driver.Fingerprinter); ok {
 		fingerprint, err := fingerprinter.Fingerprint(ctx, beneath)
 		if err != nil {
@@ -122,10 +131,10 @@ func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, erro
 	return fmt.Sprintf("setup-%x", key[:8]), nil
 }
 
-// runSetup runs spec.Setup in a sandbox of its own, and saves a snapshot with a name.
-func (e *Engine) runSetup(ctx context.Context, spec control.Spec, name string) (*state.Manifest, error) {
+// runSetup runs spec.Setup in a sandbox like own, and saves a snapshot with a name.
+func (e *Engine) runSetup(ctx context.Context, own, spec control.Spec, name string) (*state.Manifest, error) {
 	e.opts.Logger.Info("running the set-up script, once", "snapshot", name)
-	h, err := e.create(ctx, setupSpec(spec))
+	h, err := e.create(ctx, own)
 	if err != nil {
 		return nil, err
 	}
@@ -157,15 +166,15 @@ func (e *Engine) runSetup(ctx context.Context, spec control.Spec, name string) (
 		}
 		return nil, fault.Invalid.Errorf("%s", strings.Join(lines, "\n"))
 	}
-	return h.saveSnapshot(ctx, record, state.Saved, name)
+	return h.saveSnapshot(ctx, record, state.Saved, control.SnapshotOptions{Name: name})
 }
 
 // setupSpec returns the sandbox in which spec.Setup runs. It has nothing that is not
 // in the cache's key and could shape the result: no variables, mounts or user.
-func setupSpec(spec control.Spec) control.Spec {
+func setupSpec(spec control.Spec, files setupFiles) control.Spec {
 	rules := spec.Network
 	rules.Allow = append([]string{"@registries"}, rules.Allow...)
-	return control.Spec{
+	own := control.Spec{
 		Image:      spec.Image,
 		Toolchains: spec.Toolchains,
 		Limits:     spec.Limits,
@@ -173,6 +182,10 @@ func setupSpec(spec control.Spec) control.Spec {
 		Tenant:     spec.Tenant,
 		Ephemeral:  true,
 	}
+	if files.hash != "" {
+		own.Workdir, own.Prepare = spec.Workdir, files.copyTo
+	}
+	return own
 }
 
 // A tailBuffer keeps at least the last tailSize bytes of a command's output.

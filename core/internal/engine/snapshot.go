@@ -8,25 +8,20 @@ import (
 	"path"
 	"slices"
 	"strings"
-	"time"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/link"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 // maxCheckpoints is how many checkpoints a sandbox keeps.
 const maxCheckpoints = 16
 
-func (h *handle) Snapshot(ctx context.Context, name string) (control.Snapshot, error) {
-	if name != "" {
-		if err := state.CheckSnapshotName(name); err != nil {
-			return control.Snapshot{}, err
-		}
+func (h *handle) Snapshot(ctx context.Context, opts control.SnapshotOptions) (control.Snapshot, error) {
+	if name := opts.Name; name != "" {
 		// Publishing would find this out too, but only after all the copying.
-		if _, err := h.engine.layers.Find(state.Saved, name); !errors.Is(err, fault.NotFound) {
+		if _, err := h.engine.layers.Find(state.Saved, name); !errors.Is(err, fault.NotFound) && !opts.Replace {
 			return control.Snapshot{}, state.ErrNameTaken(name)
 		}
 	}
@@ -34,7 +29,7 @@ func (h *handle) Snapshot(ctx context.Context, name string) (control.Snapshot, e
 	if err != nil {
 		return control.Snapshot{}, err
 	}
-	m, err := h.saveSnapshot(ctx, record, state.Saved, name)
+	m, err := h.saveSnapshot(ctx, record, state.Saved, opts)
 	if err != nil {
 		return control.Snapshot{}, err
 	}
@@ -50,7 +45,7 @@ func (h *handle) Checkpoint(ctx context.Context) (control.Snapshot, error) {
 		return control.Snapshot{}, err
 	}
 	own := state.SandboxLocation(h.id)
-	m, err := h.saveSnapshot(ctx, record, own, "")
+	m, err := h.saveSnapshot(ctx, record, own, control.SnapshotOptions{})
 	if err != nil {
 		return control.Snapshot{}, err
 	}
@@ -88,9 +83,9 @@ func (h *handle) Checkpoints(ctx context.Context) ([]control.Snapshot, error) {
 	return snapshotsOf(all), err
 }
 
-// saveSnapshot takes a snapshot and publishes it in a location. The name may be empty.
+// saveSnapshot takes a snapshot and publishes it in a location.
 func (h *handle) saveSnapshot(
-	ctx context.Context, record *state.Record, in state.Location, name string,
+	ctx context.Context, record *state.Record, in state.Location, opts control.SnapshotOptions,
 ) (*state.Manifest, error) {
 	if err := h.admitWrite(ctx); err != nil {
 		return nil, err
@@ -104,70 +99,32 @@ func (h *handle) saveSnapshot(
 	if err != nil {
 		return nil, fault.DiskFull(err)
 	}
-	m.Name = name
-	if err := draft.Publish(m, in); err != nil {
+	m.Name = opts.Name
+	if opts.Config != nil {
+		m.Config, m.User, m.Workdir = opts.Config, opts.Config.User, opts.Config.WorkingDir
+	}
+	if in == state.Saved {
+		if err := h.engine.mergeBaseline(ctx, draft, m); err != nil {
+			return nil, fault.DiskFull(err)
+		}
+	}
+	err = draft.Publish(m, in)
+	if errors.Is(err, fault.Exists) && opts.Replace {
+		err = h.engine.replaceSnapshot(draft, m)
+	}
+	if err != nil {
 		return nil, fault.DiskFull(err)
 	}
 	h.trail.RecordOutcome(nil, control.Event{Kind: control.EventSnapshot, Detail: m.ID})
 	return m, nil
 }
 
-// capture puts the layers of a snapshot in a draft, and returns its manifest.
-func (h *handle) capture(
-	ctx context.Context, guest *link.Link, record *state.Record, draft state.Draft,
-) (*state.Manifest, error) {
-	if record.BaselineLost {
-		return nil, errBaselineLost
-	}
-	// A shared runtime boots none of this machine's files, so only a forged record names
-	// them. A snapshot would pass them on to a backend that can show them.
-	if h.backend.records.Shared() && (record.Toolchains || record.Image.IsOnHost()) {
-		altered := fault.Permission.Errorf("its record has been altered to name this machine's files")
-		return nil, fault.WithHint(altered, "kill it")
-	}
-	m := &state.Manifest{
-		ID:          state.NewSnapshotID(),
-		Sandbox:     h.id,
-		Backend:     record.Backend,
-		Tenant:      record.Tenant,
-		CreatedAt:   time.Now(),
-		Image:       record.Image,
-		ImageLayers: record.ImageLayers,
-		Toolchains:  record.Toolchains,
-		Workdir:     record.Workdir,
-		User:        record.User,
-		Baseline:    record.Baseline,
-		Location:    draft.Location(),
-	}
-	if err := h.engine.layers.Share(m.Baseline.Layers, state.SandboxLocation(h.id), m.Location); err != nil {
-		return nil, err
-	}
-	changes, err := receiveLayer(ctx, guest, draft, record.Limits.Disk)
-	if err != nil {
-		return nil, err
-	}
-	m.Changes = changes
-
-	// After a rollback, the guest's changes may be counted from another baseline.
-	current, err := h.record(ctx)
-	if err != nil {
-		return nil, err
-	}
-	if !current.RolledBackAt.Equal(record.RolledBackAt) {
-		return nil, fault.WithHint(fault.Unavailable.Errorf("it was rolled back meanwhile"), "try again")
-	}
-	return m, nil
-}
-
-// receiveLayer stores the guest's changes in a draft.
-func receiveLayer(ctx context.Context, guest *link.Link, draft state.Draft, diskLimit int64) (control.Layer, error) {
-	limit := diskLimit + diskLimit/2 // The archive's headers need room too.
-	var layer control.Layer
-	err := link.Download(ctx, guest, wire.Layer, wire.None{}, func(call *link.Call) (err error) {
-		layer, err = draft.Receive(call.Body(), limit)
+// replaceSnapshot publishes a draft in place of the saved snapshot that has its name.
+func (e *Engine) replaceSnapshot(draft state.Draft, m *state.Manifest) error {
+	if err := e.layers.Remove(state.Saved.Join(m.Name)); err != nil && !errors.Is(err, fault.NotFound) {
 		return err
-	})
-	return layer, err
+	}
+	return draft.Publish(m, state.Saved)
 }
 
 // Snapshots lists the saved snapshots, oldest first.
@@ -206,6 +163,12 @@ func (e *Engine) RemoveSnapshot(ctx context.Context, ref string) error {
 	if err := e.layers.Remove(location); err != nil {
 		return fmt.Errorf("remove snapshot %s: %w", ref, err)
 	}
+	if m != nil {
+		e.forgetCapture(m)
+	}
+	if pruner, ok := e.primary.Driver.(driver.Pruner); ok {
+		return pruner.Prune(ctx) // The driver may have its own form of the layers.
+	}
 	return nil
 }
 
@@ -218,14 +181,7 @@ func (e *Engine) OpenLayer(ctx context.Context, ref string, layer control.Layer)
 	if err != nil {
 		return nil, err
 	}
-	file, err := e.layers.Open(m.Location, layer)
-	if err != nil {
-		return nil, err
-	}
-	return struct {
-		io.Reader
-		io.Closer
-	}{state.Verified(file, layer), file}, nil
+	return e.layers.Files(m.Location, layer)[0].Open()
 }
 
 func (e *Engine) findSnapshot(ref string) (*state.Manifest, error) {
@@ -248,6 +204,7 @@ func snapshotOf(m *state.Manifest) control.Snapshot {
 		Layers:      m.Layers(),
 		Workdir:     m.Workdir,
 		User:        m.User,
+		Config:      m.Config,
 	}
 }
 

@@ -54,7 +54,8 @@ func (h *handle) saveFiles(ctx context.Context, record *state.Record) error {
 // persist writes to the disk what the host knows of a stopped sandbox.
 func (h *handle) persist(record *state.Record) error {
 	err := errors.Join(
-		h.engine.layers.Sync(state.SandboxLocation(h.id), record.Baseline.Layers),
+		h.engine.layers.Clear(state.CaptureLocation(h.id)),
+		h.engine.layers.Sync(state.SandboxLocation(h.id), record.HeldLayers()),
 		h.engine.dir.Persist(record),
 	)
 	return fault.DiskFull(err)

@@ -24,10 +24,11 @@ const (
 func (e *Engine) Sweep(ctx context.Context) ([]string, error) { return e.sweep(ctx, trailsKept) }
 
 // Prune is Sweep, and also deletes the audit trail of every sandbox that has ended, and
-// the results of set-up scripts that no sandbox uses.
+// the cached checkouts and results of set-up scripts that no sandbox uses.
 func (e *Engine) Prune(ctx context.Context) ([]string, error) {
+	trimErr := e.layers.TrimCheckouts(0)
 	removed, err := e.sweep(ctx, 0)
-	return removed, errors.Join(err, e.removeUnusedSetups(ctx))
+	return removed, errors.Join(trimErr, err, e.removeUnusedSetups(ctx))
 }
 
 // sweepIfDue starts a sweep in the background, unless some process has lately.
@@ -77,13 +78,13 @@ func (e *Engine) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 		_, err := e.reap(ctx, e.primary, id, false)
 		s.errs = append(s.errs, err)
 	}
+	s.errs = append(s.errs, s.sweepLayers())
 	if pruner, ok := e.primary.Driver.(driver.Pruner); ok {
 		s.errs = append(s.errs, pruner.Prune(ctx))
 	}
 
 	e.dir.RemoveTempFiles(sweepInterval)
 	s.errs = append(s.errs,
-		s.sweepLayers(),
 		e.auditLog.Trim(s.inUse, keepTrails, trailRetention),
 		e.dir.TrimNames(),
 		e.dir.TrimEnded(s.inUse, keepTrails, trailRetention),
@@ -192,7 +193,7 @@ func (s *sweeper) inUse(id string) bool {
 
 // sweepLayers removes what interrupted snapshots and ended sandboxes have left.
 func (s *sweeper) sweepLayers() error {
-	errs := []error{s.layers.RemoveAbandonedDrafts()}
+	errs := []error{s.layers.RemoveAbandonedDrafts(), s.layers.TrimCheckouts(checkoutRetention)}
 	for _, id := range slices.DeleteFunc(s.layers.Sandboxes(), s.inUse) {
 		unlock, err := s.dir.TryLock(id)
 		if err != nil {

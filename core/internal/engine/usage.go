@@ -7,6 +7,7 @@ import (
 	"maps"
 	"path"
 	"slices"
+	"strings"
 	"sync"
 	"time"
 
@@ -38,6 +39,12 @@ func (e *Engine) DiskUsage(ctx context.Context) ([]control.Usage, error) {
 		return nil, err
 	}
 	usage := slices.Concat(sandboxes, e.snapshotUsage(records, layerSizes), volumes, trails)
+	for location, size := range layerSizes {
+		if name, isCheckout := strings.CutPrefix(string(location), string(state.Checkouts)+"/"); isCheckout {
+			item := control.Usage{Kind: control.UsageCache, Name: "checkout-" + name, Bytes: size, Unused: true}
+			usage = append(usage, item)
+		}
+	}
 	if measurer, ok := e.primary.Driver.(driver.CacheMeasurer); ok {
 		size, err := measurer.CacheSize(ctx)
 		return append(usage, control.Usage{Kind: control.UsageCache, Name: e.primary.name, Bytes: size}), err
@@ -152,7 +159,7 @@ func (e *Engine) snapshotUsage(records []*state.Record, layerSizes map[state.Loc
 	for _, m := range snapshots {
 		item := control.Usage{Kind: control.UsageSnapshot, ID: m.ID, Name: m.Name, Bytes: layerSizes[m.Location]}
 		if isSetup, _ := path.Match(setupNameGlob, m.Name); isSetup {
-			item.Kind, item.Tenant, item.Unused = control.UsageSetup, m.Tenant, !inUse[m.Changes]
+			item.Kind, item.Tenant, item.Unused = control.UsageSetup, m.Tenant, !inUse[m.Changes[len(m.Changes)-1]]
 		}
 		usage = append(usage, item)
 	}

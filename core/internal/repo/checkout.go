@@ -15,6 +15,8 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -31,12 +33,24 @@ type Checkout struct {
 	Dir string
 	// Repo lacks its place in the sandbox.
 	Repo   state.Repo
-	wanted map[string]bool // files and the folders that lead to them
+	wanted map[string]fs.FileInfo // files and the folders that lead to them; nil if gone
+	// listedAt is from before any of the files was looked at.
+	listedAt time.Time
+	entries  []entry // those of wanted that can be copied, each folder before its files
 }
 
 // Open lists a folder of a work tree. In a folder that is in none, it goes by the
 // .gitignore files alone.
 func Open(ctx context.Context, dir string) (*Checkout, error) {
+	c, err := open(ctx, dir)
+	if err != nil {
+		return nil, err
+	}
+	c.sortEntries()
+	return c, nil
+}
+
+func open(ctx context.Context, dir string) (*Checkout, error) {
 	dir, err := filepath.Abs(dir)
 	if err == nil {
 		dir, err = filepath.EvalSymlinks(dir)
@@ -44,7 +58,7 @@ func Open(ctx context.Context, dir string) (*Checkout, error) {
 	if err != nil {
 		return nil, err
 	}
-	c := &Checkout{Dir: dir, wanted: make(map[string]bool)}
+	c := &Checkout{Dir: dir, wanted: make(map[string]fs.FileInfo), listedAt: time.Now()}
 	top := dir
 	for !hasGit(top) {
 		if top == filepath.Dir(top) {
@@ -62,13 +76,17 @@ func Open(ctx context.Context, dir string) (*Checkout, error) {
 	return c, c.describe(ctx, top)
 }
 
-// Skip reports whether a path from Dir, with slashes, is to be left out.
-func (c *Checkout) Skip(name string) bool { return !c.wanted[name] }
-
-func (c *Checkout) want(name string) {
-	for ; name != "." && name != "/" && !c.wanted[name]; name = path.Dir(name) {
-		c.wanted[name] = true
+// want adds a path from Dir, with slashes, and the folders that lead to it.
+func (c *Checkout) want(name string) error {
+	for ; name != "." && name != "/" && c.wanted[name] == nil; name = path.Dir(name) {
+		info, err := os.Lstat(filepath.Join(c.Dir, name))
+		// Git also lists the files that have been deleted.
+		if err != nil && !errors.Is(err, fs.ErrNotExist) && !errors.Is(err, syscall.ENOTDIR) {
+			return err
+		}
+		c.wanted[name] = info
 	}
+	return nil
 }
 
 // list asks git for the files beneath sub, and those of the repositories within.
@@ -79,12 +97,13 @@ func (c *Checkout) list(ctx context.Context, sub string) error {
 	}
 	for name := range strings.FieldsFuncSeq(out, func(r rune) bool { return r == 0 }) {
 		name = path.Join(sub, name)
-		if name == cmp.Or(sub, ".") || !filepath.IsLocal(name) || c.wanted[name] {
+		if name == cmp.Or(sub, ".") || !filepath.IsLocal(name) || c.wanted[name] != nil {
 			continue
 		}
-		c.want(name)
-		full := filepath.Join(c.Dir, name)
-		if info, err := os.Lstat(full); err == nil && info.IsDir() && hasGit(full) {
+		if err := c.want(name); err != nil {
+			return err
+		}
+		if info := c.wanted[name]; info != nil && info.IsDir() && hasGit(filepath.Join(c.Dir, name)) {
 			if err := c.list(ctx, name); err != nil {
 				return err
 			}
@@ -107,7 +126,9 @@ func (c *Checkout) walk(ctx context.Context) error {
 			}
 			return nil
 		}
-		c.want(name)
+		if err := c.want(name); err != nil {
+			return err
+		}
 		if entry.IsDir() {
 			rules.Add(name, readIgnoreFile(filepath.Join(full, gitignore.FileName), math.MaxInt32))
 		}

@@ -7,6 +7,7 @@ import (
 	"os"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/atomicfile"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -46,6 +47,10 @@ type Settings struct {
 	// Env has the image's variables and then the sandbox's own, as NAME=value.
 	Env        []wire.Text `json:"env,omitempty"`
 	Entrypoint []wire.Text `json:"entrypoint,omitempty"`
+	// Image has the settings of what the sandbox started from. IsSnapshotConfig says that
+	// they are a snapshot's, which the sandbox's own snapshots must pass on.
+	Image            driver.ImageConfig `json:"image,omitzero"`
+	IsSnapshotConfig bool               `json:"is_snapshot_config,omitempty"`
 }
 
 type settingsFile struct {

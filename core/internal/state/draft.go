@@ -14,6 +14,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/sparse"
 )
 
 // A dirDraft is the directory drafts/X. Its process holds the lock drafts/X.lock, so
@@ -88,21 +89,47 @@ func (d *dirDraft) Receive(r io.Reader, limit int64) (control.Layer, error) {
 		return control.Layer{}, err
 	}
 	defer file.Close()
-	buffered := bufio.NewWriterSize(file, bufferSize)
+	// A layer holds the holes of its files as zeros.
+	content := sparse.NewWriter(file)
+	buffered := bufio.NewWriterSize(content, bufferSize)
 	layer, err := copyLayer(buffered, r, limit)
 	if err != nil {
 		return control.Layer{}, err
 	}
-	if err := errors.Join(buffered.Flush(), file.Close()); err != nil {
+	if err := errors.Join(buffered.Flush(), content.Finish(), file.Close()); err != nil {
 		return control.Layer{}, err
 	}
-	return layer, os.Rename(file.Name(), d.layers.layerPath(d.location, layer))
+	stored := d.layers.layerPath(d.location, layer)
+	if exists(stored) { // Other locations may share that file.
+		return layer, os.Remove(file.Name())
+	}
+	return layer, os.Rename(file.Name(), stored)
 }
 
 func (d *dirDraft) Publish(m *Manifest, in Location) error {
 	if err := d.writeManifest(m); err != nil {
 		return err
 	}
+	manifest := filepath.Join(d.layers.path(d.location), manifestFile)
+	if err := errors.Join(syncFile(manifest), d.layers.Sync(d.location, m.Layers())); err != nil {
+		return err
+	}
+	if err := d.moveTo(in, m); err != nil {
+		return err
+	}
+	syncDir(d.layers.path(in))
+	return nil
+}
+
+func (d *dirDraft) Cache(m *Manifest, in Location) error {
+	if err := errors.Join(d.writeManifest(m), d.layers.Clear(in)); err != nil {
+		return err
+	}
+	return d.moveTo(in, m)
+}
+
+// moveTo renames the draft, which holds m, into a location.
+func (d *dirDraft) moveTo(in Location, m *Manifest) error {
 	if err := os.MkdirAll(d.layers.path(in), 0o700); err != nil {
 		return err
 	}
@@ -113,29 +140,17 @@ func (d *dirDraft) Publish(m *Manifest, in Location) error {
 		}
 		return err
 	}
-	syncDir(d.layers.path(in))
 	m.Location = published
 	return nil
 }
 
-// writeManifest stores m in the draft, and syncs it and its layers to the disk.
 func (d *dirDraft) writeManifest(m *Manifest) error {
 	m.Version = manifestVersion
 	data, err := json.Marshal(m)
 	if err != nil {
 		return err
 	}
-	dir := d.layers.path(d.location)
-	manifest := filepath.Join(dir, manifestFile)
-	if err := os.WriteFile(manifest, data, 0o600); err != nil {
-		return err
-	}
-	errs := []error{syncFile(manifest)}
-	for _, layer := range m.Layers() {
-		errs = append(errs, syncFile(d.layers.layerPath(d.location, layer)))
-	}
-	syncDir(dir)
-	return errors.Join(errs...)
+	return os.WriteFile(filepath.Join(d.layers.path(d.location), manifestFile), data, 0o600)
 }
 
 func (d *dirDraft) Close() error {

@@ -21,14 +21,19 @@ type Layers interface {
 	// List returns the snapshots in a location, oldest first, and why any others
 	// could not be read.
 	List(in Location) ([]*Manifest, error)
-	// Open opens a layer that a location holds. Nothing checks what is read from it;
-	// see [Verified].
+	// Open opens a layer that a location holds. Nothing checks what is read from it.
 	Open(at Location, layer control.Layer) (LayerReader, error)
+	// Files returns layers that a location holds, in the form that checks what is read.
+	Files(at Location, layers ...control.Layer) []driver.Layer
+	// Digests returns those of all the layers that any location holds.
+	Digests() (map[string]bool, error)
 
 	// NewDraft returns an empty draft, which the caller must close.
 	NewDraft() (Draft, error)
 	// Share makes a location hold layers that another does.
 	Share(layers []control.Layer, from, to Location) error
+	// Keep makes a location let go of the layers that it holds itself, but for these.
+	Keep(at Location, layers []control.Layer) error
 	// Save moves a snapshot that has no name to Saved.
 	Save(m *Manifest) error
 	// Remove removes a snapshot in one step. If there is none, the error is of class
@@ -42,11 +47,13 @@ type Layers interface {
 
 	// Lock waits until no other caller, in any process, holds the lock of a name.
 	Lock(ctx context.Context, name string) (unlock func(), err error)
-	// MarkUsed notes that a saved snapshot was used just now, for TrimSaved.
-	MarkUsed(m *Manifest)
+	// MarkUsed notes that a location was used just now, for TrimSaved and TrimCheckouts.
+	MarkUsed(at Location)
 	// TrimSaved removes the saved snapshots whose names match a glob, apart from the
 	// keep that were last made or used.
 	TrimSaved(glob string, keep int) error
+	// TrimCheckouts removes the cached checkouts that have not been used for so long.
+	TrimCheckouts(maxAge time.Duration) error
 	// Sizes returns the bytes that each saved snapshot and each sandbox's location takes.
 	// A layer that several hold counts for one of them, and for a snapshot first.
 	Sizes() (map[Location]int64, error)
@@ -67,6 +74,9 @@ type Draft interface {
 	// updates m.Location. A name that is taken is of class Exists. Once it returns,
 	// the snapshot survives a power cut.
 	Publish(m *Manifest, in Location) error
+	// Cache is Publish for what is of no use after a power cut, and so need not wait for
+	// the disk. The snapshot takes the place of all others in the location.
+	Cache(m *Manifest, in Location) error
 	Close() error
 }
 
@@ -79,16 +89,21 @@ type LayerReader interface {
 // A Location is a slash-separated key under which layers and snapshots are stored.
 //
 //	saved/NAME            a snapshot, under its name or else its id
-//	held/SANDBOX          the layers of a sandbox's baseline
+//	held/SANDBOX          the layers of a sandbox's baseline, and those beneath its machine
 //	held/SANDBOX/ID       one of its checkpoints
 //	held/SANDBOX/target   the snapshot that it is being rolled back to
 //	held/SANDBOX/stopped  the snapshot of its files, if it stopped and lost its machine
+//	held/SANDBOX/last     its latest capture, which the next one builds on
+//	checkouts/HASH        the latest copy of one of the user's folders
 //	drafts/X              work in progress
 type Location string
 
 const (
 	// Saved has the snapshots that outlive their sandboxes.
 	Saved Location = "saved"
+
+	// Checkouts has the cached layers of the user's folders.
+	Checkouts Location = "checkouts"
 
 	sandboxesLocation Location = "held"
 	draftsLocation    Location = "drafts"
@@ -103,10 +118,13 @@ func RollbackLocation(id string) Location { return SandboxLocation(id).Join("tar
 // StoppedLocation has the snapshot that a record's Saved names.
 func StoppedLocation(id string) Location { return SandboxLocation(id).Join("stopped") }
 
+// CaptureLocation has the latest capture of a sandbox's present guest.
+func CaptureLocation(id string) Location { return SandboxLocation(id).Join("last") }
+
 // Join returns the location of a name in l. The caller has validated the name.
 func (l Location) Join(name string) Location { return Location(path.Join(string(l), name)) }
 
-// A Manifest describes a snapshot: an image, its sandbox's baseline and one layer more.
+// A Manifest describes a snapshot: an image, its sandbox's baseline, and the changes to that.
 type Manifest struct {
 	Version int    `json:"version"`
 	ID      string `json:"id"`
@@ -122,9 +140,12 @@ type Manifest struct {
 	Toolchains  bool            `json:"toolchains,omitempty"`
 	Workdir     string          `json:"workdir,omitempty"`
 	User        string          `json:"user,omitempty"`
+	// Config, if not nil, takes the place of the image's settings.
+	Config *driver.ImageConfig `json:"config,omitempty"`
 
-	Baseline Baseline      `json:"origin"`
-	Changes  control.Layer `json:"changes"`
+	Baseline Baseline `json:"origin"`
+	// Changes has at least one layer, oldest first.
+	Changes []control.Layer `json:"changes"`
 
 	// Location holds the snapshot's layers.
 	Location Location `json:"-"`
@@ -132,7 +153,7 @@ type Manifest struct {
 
 // Layers returns all the snapshot's layers, oldest first.
 func (m *Manifest) Layers() []control.Layer {
-	return append(slices.Clone(m.Baseline.Layers), m.Changes)
+	return slices.Concat(m.Baseline.Layers, m.Changes)
 }
 
 // A Baseline is what a sandbox's changes are counted from, beyond its image.

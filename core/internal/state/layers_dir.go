@@ -12,15 +12,17 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
-	"time"
 
+	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 const (
-	manifestVersion = 1
+	// manifestVersion 2 has a list of changes, where version 1 has one layer.
+	manifestVersion = 2
 	manifestFile    = "snapshot.json"
+	layerExt        = ".tar"
 )
 
 // dirLayers keeps each Location as a directory, which is made on first use.
@@ -86,16 +88,41 @@ func (d dirLayers) readManifest(snapshot Location) (*Manifest, error) {
 	if err := checkVersion("snapshot "+name, data, manifestVersion); err != nil {
 		return nil, err
 	}
-	m := &Manifest{Location: snapshot}
-	err = json.Unmarshal(data, m)
-	if err != nil || m.Version < 1 || !IsSnapshotID(m.ID) {
+	m, err := decodeManifest(data)
+	if err != nil || m.Version < 1 || !IsSnapshotID(m.ID) || len(m.Changes) == 0 {
 		return nil, &fault.Error{
 			Class:  fault.Invalid,
 			Reason: fmt.Sprintf("snapshot %s is damaged", name),
 			Hint:   fmt.Sprintf("run `tiffin snapshot rm %s`", name),
 		}
 	}
+	m.Location = snapshot
 	return m, nil
+}
+
+func decodeManifest(data []byte) (*Manifest, error) {
+	var stored struct {
+		Manifest
+		Changes json.RawMessage `json:"changes"`
+	}
+	if err := json.Unmarshal(data, &stored); err != nil {
+		return nil, err
+	}
+	m := &stored.Manifest
+	if m.Version == 1 {
+		m.Changes = make([]control.Layer, 1)
+		return m, json.Unmarshal(stored.Changes, &m.Changes[0])
+	}
+	return m, json.Unmarshal(stored.Changes, &m.Changes)
+}
+
+func (d dirLayers) Files(at Location, layers ...control.Layer) []driver.Layer {
+	var files []driver.Layer
+	for _, layer := range layers {
+		path := d.layerPath(at, layer)
+		files = append(files, driver.Layer{Digest: layer.Digest, Size: layer.Size, Path: path})
+	}
+	return files
 }
 
 func (d dirLayers) Open(at Location, layer control.Layer) (LayerReader, error) {
@@ -162,60 +189,6 @@ func (d dirLayers) Sync(at Location, layers []control.Layer) error {
 	return errors.Join(errs...)
 }
 
-func (d dirLayers) MarkUsed(m *Manifest) {
-	_ = os.Chtimes(d.path(m.Location), time.Time{}, time.Now()) // At worst, it is trimmed sooner.
-}
-
-func (d dirLayers) TrimSaved(glob string, keep int) error {
-	names, err := fs.Glob(os.DirFS(d.path(Saved)), glob)
-	if err != nil {
-		return err
-	}
-	var found []fs.FileInfo
-	for _, name := range names {
-		if info, err := os.Stat(d.path(Saved.Join(name))); err == nil {
-			found = append(found, info)
-		}
-	}
-	slices.SortFunc(found, newestFirst)
-
-	var errs []error
-	for _, info := range found[min(keep, len(found)):] {
-		err := d.Remove(Saved.Join(info.Name()))
-		if !errors.Is(err, fault.NotFound) {
-			errs = append(errs, err)
-		}
-	}
-	return errors.Join(errs...)
-}
-
-func (d dirLayers) Sizes() (map[Location]int64, error) {
-	sizes := make(map[Location]int64)
-	counted := make(map[string][]fs.FileInfo) // by name, which is a layer's digest
-	for _, top := range []Location{Saved, sandboxesLocation} {
-		entries, err := readDirIfExists(d.path(top))
-		if err != nil {
-			return nil, err
-		}
-		for _, entry := range entries {
-			location := top.Join(entry.Name())
-			// What is being removed meanwhile is skipped.
-			_ = filepath.Walk(d.path(location), func(_ string, info fs.FileInfo, err error) error {
-				isSame := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
-				if err != nil || info.IsDir() || slices.ContainsFunc(counted[info.Name()], isSame) {
-					return nil //nolint:nilerr // See above.
-				}
-				if info.Name() != manifestFile {
-					counted[info.Name()] = append(counted[info.Name()], info)
-				}
-				sizes[location] += info.Size()
-				return nil
-			})
-		}
-	}
-	return sizes, nil
-}
-
 func (d dirLayers) Sandboxes() []string {
 	entries, _ := os.ReadDir(d.path(sandboxesLocation))
 	var ids []string
@@ -232,7 +205,7 @@ func (d dirLayers) path(l Location) string {
 // layerPath is safe for any digest, which matters because records may come from a cluster.
 func (d dirLayers) layerPath(at Location, layer control.Layer) string {
 	sum, _ := hex.DecodeString(strings.TrimPrefix(layer.Digest, "sha256:"))
-	return filepath.Join(d.path(at), hex.EncodeToString(sum)+".tar")
+	return filepath.Join(d.path(at), hex.EncodeToString(sum)+layerExt)
 }
 
 func errMissingLayer(layer control.Layer) error {

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"slices"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -94,6 +95,9 @@ type Record struct {
 	Toolchains  bool              `json:"toolchains,omitempty"`
 	Required    driver.Limits     `json:"required,omitzero"`
 	Baseline    Baseline          `json:"origin,omitzero"`
+	// Stacked are the layers that the driver has put beneath the machine's own files. They
+	// are the first of the baseline's, or all of those and some changes.
+	Stacked []control.Layer `json:"stacked,omitempty"`
 	// RolledBackAt tells one of the sandbox's machines from the next.
 	RolledBackAt time.Time `json:"rolled_back_at,omitzero"`
 
@@ -155,6 +159,16 @@ func (n Network) Rules() control.Network { return n.Network.Clone() }
 func (r *Record) Enter(phase Phase) {
 	r.Phase = phase
 	r.Reason = Reason{}
+}
+
+// HeldLayers returns the layers that the sandbox's location must hold.
+func (r *Record) HeldLayers() []control.Layer {
+	return slices.Concat(r.Baseline.Layers, r.StackedChanges())
+}
+
+// StackedChanges returns those of Stacked that come after the baseline.
+func (r *Record) StackedChanges() []control.Layer {
+	return slices.Clone(r.Stacked[min(len(r.Baseline.Layers), len(r.Stacked)):])
 }
 
 // IsNew reports whether the sandbox's first machine is still being created, or its

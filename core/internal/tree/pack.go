@@ -5,6 +5,7 @@ package tree
 
 import (
 	"archive/tar"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -30,28 +31,8 @@ func (s *Summary) refuse(name string) {
 // Pack writes the file or folder at root to w. It follows root if that is a
 // link, and no other. skip may be nil.
 func Pack(w io.Writer, root string, skip func(string) bool) (Summary, error) {
-	root, err := filepath.EvalSymlinks(root)
-	if err != nil {
-		return Summary{}, err
-	}
-	p := packer{archive: tar.NewWriter(w)}
-	err = filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
-		if err != nil {
-			return err
-		}
-		name, err := filepath.Rel(root, path)
-		if err != nil {
-			return err
-		}
-		switch name = filepath.ToSlash(name); {
-		case name == "." || skip == nil || !skip(name):
-			return p.add(path, name, entry)
-		case entry.IsDir():
-			return fs.SkipDir
-		}
-		return nil
-	})
-	if err != nil {
+	p := packer{archive: tar.NewWriter(w), hash: io.Discard}
+	if err := p.addTree(root, ".", skip); err != nil {
 		return p.Summary, err
 	}
 	return p.Summary, p.archive.Close()
@@ -60,6 +41,36 @@ func Pack(w io.Writer, root string, skip func(string) bool) (Summary, error) {
 type packer struct {
 	Summary
 	archive *tar.Writer
+	hash    io.Writer // is given all but the times
+}
+
+// addTree adds the file or folder at root, under a name.
+func (p *packer) addTree(root, rootName string, skip func(string) bool) error {
+	root, err := filepath.EvalSymlinks(root)
+	if err != nil {
+		return err
+	}
+	return filepath.WalkDir(root, func(path string, entry fs.DirEntry, err error) error {
+		if err != nil {
+			return err
+		}
+		name, err := filepath.Rel(root, path)
+		if err != nil {
+			return err
+		}
+		switch name = filepath.ToSlash(filepath.Join(rootName, name)); {
+		case name == "." || skip == nil || !skip(name):
+			return p.add(path, name, entry)
+		case entry.IsDir():
+			return fs.SkipDir
+		}
+		return nil
+	})
+}
+
+func (p *packer) writeHeader(header *tar.Header) error {
+	fmt.Fprintf(p.hash, "%q %q %c %o %d\n", header.Name, header.Linkname, header.Typeflag, header.Mode, header.Size)
+	return p.archive.WriteHeader(header)
 }
 
 func (p *packer) add(path, name string, entry fs.DirEntry) error {
@@ -74,7 +85,7 @@ func (p *packer) add(path, name string, entry fs.DirEntry) error {
 	switch {
 	case info.IsDir():
 		header.Typeflag = tar.TypeDir
-		return p.archive.WriteHeader(header)
+		return p.writeHeader(header)
 	case info.Mode().IsRegular():
 		header.Typeflag, header.Size = tar.TypeReg, info.Size()
 		return p.addFile(path, header)
@@ -85,7 +96,7 @@ func (p *packer) add(path, name string, entry fs.DirEntry) error {
 		}
 		header.Typeflag, header.Linkname = tar.TypeSymlink, filepath.ToSlash(target)
 		p.Files++
-		return p.archive.WriteHeader(header)
+		return p.writeHeader(header)
 	}
 	p.refuse(name)
 	return nil
@@ -97,10 +108,10 @@ func (p *packer) addFile(path string, header *tar.Header) error {
 		return err
 	}
 	defer file.Close()
-	if err := p.archive.WriteHeader(header); err != nil {
+	if err := p.writeHeader(header); err != nil {
 		return err
 	}
-	if _, err := io.CopyN(p.archive, file, header.Size); err != nil {
+	if _, err := io.CopyN(io.MultiWriter(p.archive, p.hash), file, header.Size); err != nil {
 		return &fs.PathError{Op: "copy", Path: path, Err: err}
 	}
 	p.Files++

@@ -34,6 +34,7 @@ func Spec(spec control.Spec) error {
 	return cmp.Or(
 		fault.InvalidField("Spec.Image", Text(spec.Image.String())),
 		fault.InvalidField("Spec.Setup", Argument(spec.Setup)),
+		fault.InvalidField("Spec.SetupFiles", checkSetupFiles(spec)),
 		fault.InvalidField("Spec.Repo", checkRepo(spec.Repo)),
 		fault.InvalidField("Spec.Workdir", AbsolutePath(cmp.Or(spec.Workdir, wire.DefaultWorkdir))),
 		fault.InvalidField("Spec.User", User(spec.User)),
@@ -199,6 +200,25 @@ func checkLimits(limits driver.Limits) error {
 		return invalid("CPUs", "%v is not between %v and %v", limits.CPUs, MinCPUs, MaxCPUs)
 	case limits.PIDs < 0 || limits.PIDs > MaxPIDs:
 		return invalid("PIDs", "%d is not between 1 and %d", limits.PIDs, MaxPIDs)
+	}
+	return nil
+}
+
+// ImageConfig checks the settings that a sandbox would take from a snapshot. They may be nil.
+func ImageConfig(config *driver.ImageConfig) error {
+	if config == nil {
+		return nil
+	}
+	return cmp.Or(
+		fault.InvalidField("Config.WorkingDir", AbsolutePath(cmp.Or(config.WorkingDir, "/"))),
+		fault.InvalidField("Config.User", User(config.User)),
+		fault.InvalidField("Config.Env", Text(strings.Join(config.Env, " "))),
+	)
+}
+
+func checkSetupFiles(spec control.Spec) error {
+	if len(spec.SetupFiles) > 0 && spec.Setup == "" {
+		return errors.New("there is no set-up script to see them")
 	}
 	return nil
 }

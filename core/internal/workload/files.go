@@ -133,12 +133,12 @@ func (f files) SaveResult(ctx context.Context, req wire.SaveResultRequest, data 
 	return link.Upload(ctx, f.Link, wire.SaveResult, req, send, nil)
 }
 
-func (f files) Unpack(ctx context.Context, dst wire.Target, archive control.Upload, source string) error {
+func (f files) Unpack(ctx context.Context, dst wire.UnpackRequest, archive control.Upload, source string) error {
 	if err := f.AdmitWrite(ctx); err != nil {
 		return err
 	}
-	err := link.Upload(ctx, f.Link, wire.Unpack, wire.UnpackRequest{Target: dst}, archive.Send, archive.Rewind)
-	f.recordChange(err, control.EventCopy, dst, source)
+	err := link.Upload(ctx, f.Link, wire.Unpack, dst, archive.Send, archive.Rewind)
+	f.recordChange(err, control.EventCopy, dst.Target, source)
 	return err
 }
 

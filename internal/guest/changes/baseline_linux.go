@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 )
 
 // The baseline is saved, so that a later guest on the same files counts changes from it
@@ -95,7 +96,7 @@ func (t *Tracker) save() error {
 	if err := errors.Join(err, file.Close()); err != nil {
 		return err
 	}
-	return os.Rename(newBaselineFile, baselineFile)
+	return confine.Rename(unix.AT_FDCWD, newBaselineFile, unix.AT_FDCWD, baselineFile)
 }
 
 func appendNode(data []byte, n *node) []byte {

@@ -12,6 +12,8 @@ import (
 	"fmt"
 	"os"
 	"path"
+	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 
@@ -43,7 +45,15 @@ type Overlay struct {
 	Upper string
 	// Lower holds open folders, topmost first.
 	Lower []int
+	// Inherited is how many of the topmost Lower come after the baseline. They hold the
+	// changes that a fork or a rollback has started with.
+	Inherited int
 }
+
+// beneathChanges returns the layers that are part of the baseline.
+func (o Overlay) beneathChanges() stack { return o.Lower[o.Inherited:] }
+
+func (o Overlay) allLayers() stack { return o.Lower }
 
 func (r Root) isContainer() bool { return r.Overlays == nil }
 
@@ -57,6 +67,13 @@ type Tracker struct {
 	err  error
 	// isSaved says that an earlier guest had saved the baseline.
 	isSaved bool
+	// inherited is the scan of the root's inherited layers, or nil until it is needed.
+	inherited *node
+	// captures are the states at the last captures, from which the next may count.
+	captures map[string]*node
+
+	// moving is held while the guest itself has a folder half moved, or reads the files.
+	moving sync.RWMutex
 }
 
 // NewTracker returns a tracker of the root. In a container it starts to scan, and
@@ -96,8 +113,20 @@ func (t *Tracker) Mark() error {
 // List passes each change to yield. It leaves out the folders that were made only
 // to hold a mount or the working directory.
 func (t *Tracker) List(ctx context.Context, workdir string, yield func(wire.Change) error) error {
-	return t.compare(ctx, func(c change, mounts mountSet) error {
-		scaffold := c.kind == wire.Added && c.isDir() && (within(workdir, c.path) || mounts.beneath(c.path)) ||
+	before, err := t.baseline()
+	if err != nil {
+		return errUnknownBaseline(err)
+	}
+	t.moving.RLock()
+	s := scanner{ctx: ctx, tracker: t}
+	after, err := s.scanWithInherited()
+	t.moving.RUnlock()
+	if err != nil {
+		return err
+	}
+	c := comparison{ctx: ctx, tracker: t, mounts: s.mounts, lower: Overlay.beneathChanges}
+	return c.run(before, after, noDir, func(c change) error {
+		scaffold := c.kind == wire.Added && c.isDir() && (within(workdir, c.path) || s.mounts.beneath(c.path)) ||
 			c.kind == wire.Modified && c.isDir() && c.path == workdir // the guest may have given it to the user
 		if c.kind == unchanged || scaffold {
 			return nil
@@ -106,21 +135,32 @@ func (t *Tracker) List(ctx context.Context, workdir string, yield func(wire.Chan
 	})
 }
 
-// Resolve returns a folder's path with no links in it, or "" if it is on a mount.
-func (t *Tracker) Resolve(dir string) (string, error) {
-	fd, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+// Locate describes the folders that lead to one. It leaves the user to the caller.
+func (t *Tracker) Locate(dir string) (wire.Site, error) {
+	dir, err := filepath.EvalSymlinks(dir)
 	if err != nil {
-		return "", err
-	}
-	defer unix.Close(fd)
-	if dir, err = readLink(unix.AT_FDCWD, fmt.Sprint("/proc/self/fd/", fd)); err != nil {
-		return "", err
+		return wire.Site{}, err
 	}
 	mounts, err := t.readMounts()
-	if err != nil || mounts.covers(dir) {
-		return "", err
+	if err != nil {
+		return wire.Site{}, err
 	}
-	return dir, nil
+	site := wire.Site{OnMount: mounts.covers(dir)}
+	for ; dir != "/"; dir = path.Dir(dir) {
+		var stat unix.Stat_t
+		if err := unix.Lstat(dir, &stat); err != nil {
+			return wire.Site{}, err
+		}
+		site.Dirs = append(site.Dirs, wire.SiteDir{
+			Name: wire.Text(path.Base(dir)), Mode: stat.Mode &^ unix.S_IFMT, UID: int(stat.Uid), GID: int(stat.Gid),
+		})
+	}
+	slices.Reverse(site.Dirs)
+	return site, nil
+}
+
+func errUnknownBaseline(cause error) error {
+	return fmt.Errorf("the state that changes are counted from is not known: %w", cause)
 }
 
 func (t *Tracker) baseline() (*node, error) {

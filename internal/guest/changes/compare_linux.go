@@ -19,7 +19,7 @@ type change struct {
 	*node
 	kind string
 	path string // absolute
-	dir  int    // the folder that holds it, open during the visit
+	dir  int    // the folder that holds it, open during the visit, or noDir
 }
 
 // A stack is the same folder in several read-only layers, topmost first.
@@ -76,33 +76,38 @@ func (v view) enter(n *node) view {
 	return view{n, v.merged && !n.opaque}
 }
 
+// noDir stands for the open folders in a comparison that only lists.
+const noDir = -1
+
 // A comparison reports how two states differ, a folder before what it holds.
 type comparison struct {
 	ctx     context.Context
 	tracker *Tracker
 	mounts  mountSet
-	visit   func(change, mountSet) error
+	// lower picks the layers of an overlay that both states lie over.
+	lower func(Overlay) stack
+	// withTimes reports a folder whose time alone has changed.
+	withTimes bool
+
+	visit   func(change) error
 	pending []change // unchanged folders above this point, not yet reported
 }
 
-func (t *Tracker) compare(ctx context.Context, visit func(change, mountSet) error) error {
-	before, err := t.baseline()
-	if err != nil {
-		return fmt.Errorf("the state that changes are counted from is not known: %w", err)
-	}
-	s := scanner{ctx: ctx, tracker: t}
-	after, err := s.scan()
-	if err != nil {
-		return err
-	}
-	top, err := t.openTop()
+// run calls visit with each change. top is the open writable folder, or noDir.
+func (c *comparison) run(before, after *node, top int, visit func(change) error) error {
+	c.visit = visit
+	return c.folder(view{before, true}, view{after, true}, top, c.lower(c.tracker.root.Overlays[""]), "")
+}
+
+// compareFiles is run for a visit that reads the files in the writable folder.
+func (s *scanner) compareFiles(before, after *node, visit func(change) error) error {
+	top, err := s.tracker.openTop()
 	if err != nil {
 		return err
 	}
 	defer unix.Close(top)
-	lower := stack(t.root.Overlays[""].Lower)
-	c := comparison{ctx: ctx, tracker: t, mounts: s.mounts, visit: visit}
-	return c.folder(view{before, true}, view{after, true}, top, lower, "")
+	c := comparison{ctx: s.ctx, tracker: s.tracker, mounts: s.mounts, lower: Overlay.allLayers, withTimes: true}
+	return c.run(before, after, top, visit)
 }
 
 func (c *comparison) folder(before, after view, dir int, lower stack, path string) error {
@@ -136,7 +141,7 @@ func (c *comparison) folder(before, after view, dir int, lower stack, path strin
 			found.node, found.kind = was, wire.Deleted
 		case was == nil:
 			found.kind = wire.Added
-		case was.stamp != is.stamp:
+		case was.stamp != is.stamp, c.withTimes && was.mtime != 0 && was.mtime != is.mtime:
 			found.kind = wire.Modified
 		case !is.isDir():
 			continue
@@ -155,7 +160,7 @@ func (c *comparison) entry(found change, before, after view, lower stack) error 
 	c.pending = append(c.pending, found)
 	if found.kind != unchanged {
 		for _, due := range c.pending {
-			if err := c.visit(due, c.mounts); err != nil {
+			if err := c.visit(due); err != nil {
 				return err
 			}
 		}
@@ -165,7 +170,12 @@ func (c *comparison) entry(found change, before, after view, lower stack) error 
 		return nil
 	}
 	if overlay, ok := c.tracker.overlayAt(found.path, c.mounts); ok {
-		return c.overlay(overlay, before, after, found.path)
+		return c.overlay(overlay, found, before, after)
+	}
+	lower = lower.open(found.name)
+	defer lower.close()
+	if found.dir == noDir {
+		return c.folder(before, after, noDir, lower, found.path)
 	}
 	dir, err := openDir(found.dir, found.name)
 	if vanished(err) || errors.Is(err, unix.EACCES) {
@@ -175,20 +185,21 @@ func (c *comparison) entry(found change, before, after view, lower stack) error 
 		return fmt.Errorf("%s: %w", found.path, err)
 	}
 	defer unix.Close(dir)
-	lower = lower.open(found.name)
-	defer lower.close()
 	return c.folder(before, after, dir, lower, found.path)
 }
 
 // overlay reports the changes in an overlay that is mounted below the root.
-func (c *comparison) overlay(overlay Overlay, before, after view, path string) error {
+func (c *comparison) overlay(overlay Overlay, found change, before, after view) error {
+	before.merged, after.merged = true, true
+	if found.dir == noDir {
+		return c.folder(before, after, noDir, c.lower(overlay), found.path)
+	}
 	upper, err := openDir(c.tracker.root.Scratch, overlay.Upper)
 	if err != nil {
-		return fmt.Errorf("%s: %w", path, err)
+		return fmt.Errorf("%s: %w", found.path, err)
 	}
 	defer unix.Close(upper)
-	before.merged, after.merged = true, true
-	return c.folder(before, after, upper, overlay.Lower, path)
+	return c.folder(before, after, upper, c.lower(overlay), found.path)
 }
 
 // find returns the file that a view shows under a name, or nil.

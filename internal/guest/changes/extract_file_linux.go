@@ -12,9 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/sparse"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-// addFile makes an entry that is not a directory, under a name that is free.
+// addFile makes an entry that is not a directory. If its name is taken, it
+// fails with EEXIST and has read nothing.
 func (e *extractor) addFile(dir int, base string, header *tar.Header, data io.Reader) error {
 	var err error
 	switch header.Typeflag {
@@ -41,10 +44,28 @@ func (e *extractor) writeFile(dir int, base string, header *tar.Header, data io.
 		return err
 	}
 	setXattrs(fd, header)
+	if header.PAXRecords[wire.SparseRecord] == "" {
+		_, err = io.CopyBuffer(descriptor(fd), data, e.buf)
+		return errors.Join(err, unix.Close(fd))
+	}
 	file := os.NewFile(uintptr(fd), base)
-	// The wrapper hides File.ReadFrom, which would allocate a buffer for each file.
-	_, err = io.CopyBuffer(struct{ io.Writer }{file}, data, e.buf)
-	return errors.Join(err, file.Close())
+	holes := sparse.NewWriter(file)
+	_, err = io.CopyBuffer(holes, data, e.buf)
+	return errors.Join(err, holes.Finish(), file.Close())
+}
+
+// A descriptor writes to a regular file, without the calls that an os.File makes first.
+type descriptor int
+
+func (fd descriptor) Write(p []byte) (int, error) {
+	for written := 0; written < len(p); {
+		n, err := unix.Write(int(fd), p[written:])
+		if err != nil && err != unix.EINTR {
+			return written, err
+		}
+		written += max(n, 0)
+	}
+	return len(p), nil
 }
 
 // link makes a hard link to the file at source.

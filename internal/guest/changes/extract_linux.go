@@ -44,7 +44,8 @@ func (t *Tracker) applyTo(root string, layer io.Reader) error {
 // overlay, where whiteouts take the form that overlayfs reads. It passes each user
 // and group id through mapID, and closes dir.
 func Unpack(dir int, layer io.Reader, mapID func(int) int) error {
-	e := extractor{forOverlay: true, mapID: mapID}
+	// These must stay the folders on which the guest mounts its own.
+	e := extractor{root: "/", mounts: mountSet{"/dev": true, "/proc": true}, forOverlay: true, mapID: mapID}
 	return e.extract(dir, layer)
 }
 
@@ -105,7 +106,8 @@ func (e *extractor) add(header *tar.Header, data io.Reader) error {
 	if base == "" || base == "." || base == ".." || strings.Count(name, "/") > maxDepth+1 {
 		return fault.Invalid.Errorf("a layer cannot hold that name")
 	}
-	if e.onMount(name) {
+	isMountPoint := e.forOverlay && parent == "/" && header.Typeflag == tar.TypeDir && !isWhiteout
+	if e.onMount(name) && !isMountPoint {
 		return nil
 	}
 	dir, err := e.returnTo(strings.TrimSuffix(parent, "/"))
@@ -114,6 +116,8 @@ func (e *extractor) add(header *tar.Header, data io.Reader) error {
 	}
 
 	switch {
+	case isWhiteout && entryName == opaqueName && !e.forOverlay:
+		return e.removeContents(dir, strings.TrimSuffix(parent, "/"))
 	case isWhiteout && !e.forOverlay:
 		return e.remove(dir, base, name)
 	case isWhiteout && entryName == opaqueName:
@@ -122,6 +126,10 @@ func (e *extractor) add(header *tar.Header, data io.Reader) error {
 		return unix.Mknodat(dir, base, unix.S_IFCHR, 0)
 	case header.Typeflag == tar.TypeDir:
 		return e.addDir(dir, base, name, header)
+	}
+	// The name is usually free, and nothing is read before it is found taken.
+	if err := e.addFile(dir, base, header, data); !errors.Is(err, unix.EEXIST) {
+		return err
 	}
 	if err := e.remove(dir, base, name); err != nil {
 		return err
@@ -197,17 +205,25 @@ func (e *extractor) remove(dir int, base, name string) error {
 		return err
 	}
 	defer unix.Close(sub)
-	children, err := readNames(sub)
-	if err != nil {
+	if err := e.removeContents(sub, name); err != nil {
 		return err
-	}
-	for _, child := range children {
-		if err := e.remove(sub, child, name+"/"+child); err != nil {
-			return err
-		}
 	}
 	if e.mounts.beneath(path.Join(e.root, name)) {
 		return nil
 	}
 	return unix.Unlinkat(dir, base, unix.AT_REMOVEDIR)
+}
+
+// removeContents is remove for each entry of a directory that has just been opened.
+func (e *extractor) removeContents(dir int, name string) error {
+	children, err := readNames(dir)
+	if err != nil {
+		return err
+	}
+	for _, child := range children {
+		if err := e.remove(dir, child, name+"/"+child); err != nil {
+			return err
+		}
+	}
+	return nil
 }

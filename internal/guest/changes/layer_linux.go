@@ -13,16 +13,32 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 // xattrRecord starts the name of the PAX record that holds an extended attribute.
 const xattrRecord = "SCHILY.xattr."
 
-// WriteLayer writes the changes to w as an uncompressed OCI layer.
-func (t *Tracker) WriteLayer(ctx context.Context, w io.Writer) error {
+// WriteLayer writes the changes to w as an uncompressed OCI layer, while the workload is
+// frozen. mapped returns the paths of the files that it can change through its memory,
+// which leaves their times as they are, and whether those are all.
+func (t *Tracker) WriteLayer(
+	ctx context.Context, w io.Writer, req wire.LayerRequest, mapped func() ([]string, bool),
+) error {
+	before, err := t.stateAt(req.Since)
+	if err != nil {
+		return err
+	}
+	t.moving.RLock()
+	defer t.moving.RUnlock()
+	s := scanner{ctx: ctx, tracker: t}
+	after, err := s.scan()
+	if err != nil {
+		return err
+	}
 	l := layerWriter{archive: tar.NewWriter(w), linked: make(map[[2]uint64]string), buf: make([]byte, 128<<10)}
-	err := t.compare(ctx, func(c change, _ mountSet) error {
+	err = s.compareFiles(before, after, func(c change) error {
 		if err := l.add(c); err != nil && !vanished(err) {
 			return fmt.Errorf("%s: %w", c.path, err)
 		}
@@ -31,7 +47,57 @@ func (t *Tracker) WriteLayer(ctx context.Context, w io.Writer) error {
 	if err != nil {
 		return err
 	}
+
+	if paths, areAll := mapped(); areAll && req.Name != "" && !t.isInMemory() {
+		for _, path := range paths {
+			after.distrust(path)
+		}
+		s.settle()
+		t.remember(req, after)
+	}
 	return l.archive.Close()
+}
+
+// stateAt returns the state at a capture, or with no name the baseline.
+func (t *Tracker) stateAt(capture string) (*node, error) {
+	if capture == "" {
+		mark, err := t.baseline()
+		if err != nil {
+			return nil, errUnknownBaseline(err)
+		}
+		return mark, nil
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.captures[capture] == nil {
+		return nil, fault.NotFound.Errorf("that capture is forgotten")
+	}
+	return t.captures[capture], nil
+}
+
+// remember keeps the state at a capture. It also keeps the one that this was counted
+// from, since the host may yet fail to store the layer.
+func (t *Tracker) remember(req wire.LayerRequest, state *node) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.captures = map[string]*node{req.Since: t.captures[req.Since], req.Name: state}
+}
+
+// isInMemory reports whether the files are on a tmpfs, where a write through a mapping
+// that comes and goes between two captures can leave no trace.
+func (t *Tracker) isInMemory() bool {
+	var stat unix.Statfs_t
+	return !t.root.isContainer() && unix.Fstatfs(t.root.Scratch, &stat) == nil && stat.Type == unix.TMPFS_MAGIC
+}
+
+// distrust makes the file at an absolute path differ from any later scan of it.
+func (n *node) distrust(path string) {
+	for name := range strings.FieldsFuncSeq(path, func(r rune) bool { return r == '/' }) {
+		if n = n.child(name); n == nil {
+			return
+		}
+	}
+	n.stamp = 0
 }
 
 type layerWriter struct {
@@ -91,11 +157,14 @@ func (l *layerWriter) addFile(c change, header *tar.Header) error {
 		return err
 	}
 	header.Typeflag, header.Size = tar.TypeReg, info.Size()
+	if hole, err := unix.Seek(fd, 0, unix.SEEK_HOLE); err == nil && hole < header.Size {
+		header.PAXRecords[wire.SparseRecord] = "1"
+	}
 	l.readXattrs(fd, header.PAXRecords)
 	if err := l.archive.WriteHeader(header); err != nil {
 		return err
 	}
-	n, err := io.CopyBuffer(l.archive, io.LimitReader(file, header.Size), l.buf)
+	n, err := io.CopyBuffer(l.archive, io.NewSectionReader(file, 0, header.Size), l.buf)
 	if err == nil && n < header.Size {
 		return errors.New("the file shrank while it was being saved")
 	}

@@ -33,6 +33,7 @@ type node struct {
 	name     string
 	children []node // by name
 	stamp    uint64 // differs if the file does
+	mtime    int64  // of a folder, unless it is from a saved baseline
 	mode     uint32
 	opaque   bool // the folder hides the entries of the layers beneath
 }
@@ -41,7 +42,9 @@ func newNode(name string, stat *unix.Stat_t) node {
 	n := node{name: name, mode: stat.Mode}
 	facts := [7]int64{int64(stat.Mode), int64(stat.Uid), int64(stat.Gid)}
 	// A directory's times follow its entries, which are compared themselves.
-	if !n.isDir() {
+	if n.isDir() {
+		n.mtime = stat.Mtim.Nano()
+	} else {
 		facts[3], facts[4], facts[5], facts[6] = stat.Size, stat.Mtim.Nano(), stat.Ctim.Nano(), int64(stat.Ino)
 	}
 	// The stamp is part of the saved baseline's format.
@@ -87,8 +90,9 @@ func (n *node) child(name string) *node {
 	return &n.children[i]
 }
 
-// A scanner reads the writable folder.
+// A scanner reads the writable folder, or a layer.
 type scanner struct {
+	inLayer bool
 	ctx     context.Context
 	tracker *Tracker
 	mounts  mountSet
@@ -96,11 +100,17 @@ type scanner struct {
 	newest  int64 // the latest ctime
 }
 
-// scanSettled scans, and then waits for the clock that stamps files to tick. A
-// file that was rewritten within the same tick would look unchanged.
+// scanSettled scans the state from which later changes will be counted.
 func (t *Tracker) scanSettled() (*node, error) {
 	s := scanner{ctx: context.Background(), tracker: t}
 	root, err := s.scan()
+	s.settle()
+	return root, err
+}
+
+// settle waits for the clock that stamps files to tick. A file that was rewritten
+// within the same tick as it was scanned would look unchanged.
+func (s *scanner) settle() {
 	// The wait is bounded: a tick is at most 10 ms, and an image may be dated in the future.
 	for range 20 {
 		var now unix.Timespec
@@ -109,7 +119,6 @@ func (t *Tracker) scanSettled() (*node, error) {
 		}
 		time.Sleep(time.Millisecond)
 	}
-	return root, err
 }
 
 func (s *scanner) scan() (_ *node, err error) {
@@ -145,7 +154,7 @@ func (s *scanner) fill(n *node, dir int, path string, depth int) error {
 		var stat unix.Stat_t
 		childPath := path + "/" + name
 		parent, entry := dir, name
-		if overlay, ok := s.tracker.overlayAt(childPath, s.mounts); ok {
+		if overlay, ok := s.tracker.overlayAt(childPath, s.mounts); ok && !s.inLayer {
 			parent, entry = s.tracker.root.Scratch, overlay.Upper
 		}
 		if s.mounts[childPath] || unix.Fstatat(parent, entry, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil {

@@ -21,8 +21,14 @@ func (t *Tracker) DiskUsage() (size int64) {
 	if !t.root.isContainer() {
 		return TreeSize(t.root.Scratch, ".")
 	}
+	s := scanner{ctx: context.Background(), tracker: t}
+	before, baselineErr := t.baseline()
+	after, err := s.scan()
+	if baselineErr != nil || err != nil {
+		return 0
+	}
 	// After an error, what has been counted so far is still the best guess.
-	_ = t.compare(context.Background(), func(c change, _ mountSet) error {
+	_ = s.compareFiles(before, after, func(c change) error {
 		var stat unix.Stat_t
 		if unix.Fstatat(c.dir, c.name, &stat, unix.AT_SYMLINK_NOFOLLOW) == nil {
 			size += shareOf(&stat)

@@ -124,32 +124,29 @@ func (c modeCall) rule() code {
 
 // loadFilter puts filter, and no_new_privs, on every thread.
 func loadFilter(filter code) error {
+	_, err := loadFilterWith(filter, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+	// gVisor knows no further flag.
+	if err == unix.EINVAL {
+		_, err = loadFilterWith(filter, 0)
+	}
+	return err
+}
+
+// loadFilterWith is loadFilter with further flags. It returns the listener, if they ask for one.
+func loadFilterWith(filter code, flags uintptr) (listener int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
 	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return err
+		return -1, err
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
-	try := func(flags uintptr) unix.Errno {
-		stuck, _, errno := unix.Syscall(
-			unix.SYS_SECCOMP,
-			unix.SECCOMP_SET_MODE_FILTER,
-			flags,
-			uintptr(unsafe.Pointer(&program)),
-		)
-		if errno == 0 && stuck != 0 {
-			// One of the threads could not take the filter.
-			return unix.ESRCH
-		}
-		return errno
+	result, _, errno := unix.Syscall(unix.SYS_SECCOMP,
+		unix.SECCOMP_SET_MODE_FILTER, flags|unix.SECCOMP_FILTER_FLAG_TSYNC, uintptr(unsafe.Pointer(&program)))
+	switch {
+	case errno != 0:
+		return -1, errno
+	case result != 0 && flags&unix.SECCOMP_FILTER_FLAG_NEW_LISTENER == 0:
+		return -1, unix.ESRCH // One of the threads could not take the filter.
 	}
-	errno := try(unix.SECCOMP_FILTER_FLAG_TSYNC | unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
-	// gVisor knows only the first flag.
-	if errno == unix.EINVAL {
-		errno = try(unix.SECCOMP_FILTER_FLAG_TSYNC)
-	}
-	if errno != 0 {
-		return errno
-	}
-	return nil
+	return int(result), nil
 }

@@ -17,3 +17,6 @@ var refusedOnArch = []uint32{
 var modeCallsOnArch = []modeCall{
 	{unix.SYS_CHMOD, 1, -1}, {unix.SYS_CREAT, 1, -1}, {unix.SYS_MKNOD, 1, -1}, {unix.SYS_OPEN, 2, 1},
 }
+
+// renameCalls are the calls that rename a file.
+var renameCalls = []uint32{unix.SYS_RENAME, unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}

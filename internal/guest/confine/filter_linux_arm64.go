@@ -13,3 +13,6 @@ var (
 	refusedOnArch   []uint32
 	modeCallsOnArch []modeCall
 )
+
+// renameCalls are the calls that rename a file.
+var renameCalls = []uint32{unix.SYS_RENAMEAT, unix.SYS_RENAMEAT2}

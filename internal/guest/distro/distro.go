@@ -9,7 +9,7 @@
 //	guests/NAME             a guest for each version of Tiffin
 //	keeper                  locked by the process that keeps the system up
 //	homes/HOME/sandboxes/ID a jail's folder
-//	homes/HOME/images/KEY   an image's files, and the scaffold that goes on top
+//	homes/HOME/images/KEY   an image's files, and the scaffold that goes on top; or a layer's
 //	homes/HOME/volumes/NAME a volume
 package distro
 
@@ -50,10 +50,10 @@ const (
 	Stop    Op = "stop"
 	Measure Op = "measure"
 	Destroy Op = "destroy"
-	// Unpack is followed by an image's files as a tar stream. They count as whole
+	// Unpack is followed by an image's files or a layer, as a tar stream. They count as whole
 	// only when a Create names them as Staged.
 	Unpack Op = "unpack"
-	// Prune removes the images that are neither in use nor in Keep.
+	// Prune removes the images and layers that are neither in use nor in Keep.
 	Prune Op = "prune"
 
 	CreateVolume Op = "create-volume"
@@ -69,8 +69,14 @@ type Request struct {
 	// Name is a sandbox's id, or a volume's name.
 	Name string
 
-	Image, Staged string
-	Keep          []string
+	// Image is the key of an image, and Layers are those of a snapshot's layers, oldest
+	// first. The last Inherited of them come after the baseline.
+	Image     string
+	Layers    []string
+	Inherited int
+	// Staged has, by key, what calls of Unpack have made.
+	Staged map[string]string
+	Keep   []string
 	// Sandboxes and Volumes are what to Measure.
 	Sandboxes, Volumes []string
 	Mounts             []Mount
@@ -98,8 +104,8 @@ type Reply struct {
 	// Code is the class of Error.
 	Code, Error string
 
-	// NoImage says that Create did nothing, and that Unpack must come first.
-	NoImage bool
+	// Missing are keys that Unpack must be given first. If there are any, Create did nothing.
+	Missing []string
 	Staged  string
 	// Gaps say why each limit does not hold.
 	Gaps struct{ Memory, CPUs, PIDs, Disk string }

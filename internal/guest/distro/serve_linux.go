@@ -11,6 +11,7 @@ import (
 	"net"
 	"os"
 	"path"
+	"slices"
 
 	"github.com/tiffin-sandbox/tiffin/internal/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -23,6 +24,7 @@ const (
 	sandboxesDir = "sandboxes"
 	imagesDir    = "images"
 	volumesDir   = "volumes"
+	trashDir     = "trash"
 )
 
 // Commands are the guest's subcommands that this package provides.
@@ -97,7 +99,7 @@ func (c *call) do(ctx context.Context) (err error) {
 	case List:
 		return c.list(sandboxesDir)
 	case Destroy:
-		return jail.Destroy(ctx, c.path(sandboxesDir, c.Name), c.program)
+		return jail.Destroy(ctx, c.path(sandboxesDir, c.Name), c.path(trashDir), c.program)
 	case Unpack:
 		return c.unpack(ctx)
 	case Prune:
@@ -122,8 +124,12 @@ func (c *call) create(ctx context.Context) error {
 		return fault.Unavailable.Errorf("it needs Linux 5.12 or later: " +
 			"run `wsl --update`, and look for a custom kernel in .wslconfig")
 	}
-	c.reply.NoImage = !c.takeImage()
-	if c.reply.NoImage {
+	for _, key := range append([]string{c.Image}, c.Layers...) {
+		if !c.take(key) {
+			c.reply.Missing = append(c.reply.Missing, key)
+		}
+	}
+	if len(c.reply.Missing) > 0 {
 		return nil
 	}
 	if err := os.MkdirAll(c.path(sandboxesDir), 0o700); err != nil {
@@ -157,6 +163,10 @@ func (c *call) launch(ctx context.Context) error {
 		},
 		Limits: cgroup.Limits{Memory: c.Limits.Memory, CPUs: c.Limits.CPUs, PIDs: c.Limits.PIDs},
 	}
+	for _, key := range c.Layers {
+		plan.Layers = slices.Insert(plan.Layers, 0, jail.Source{Path: c.path(imagesDir, key, filesLayer)})
+	}
+	plan.Stacked, plan.Inherited = len(c.Layers), c.Inherited
 	for _, m := range c.Mounts {
 		bind := jail.Bind{Source: jail.Source{Path: c.path(volumesDir, m.Volume, volumeData)}, Target: m.Target}
 		if m.Writable {

@@ -81,12 +81,12 @@ func scaffold() io.Reader {
 	return &stream
 }
 
-// takeImage reports whether the request's image is there, and keeps prune from it.
-func (c *call) takeImage() bool {
-	dir := c.path(imagesDir, c.Image)
-	if c.Staged != "" {
-		// The rename fails if another call put the image there first.
-		_ = os.Rename(c.path(imagesDir, c.Staged), dir)
+// take reports whether the image or the layer with a key is there, and keeps prune from it.
+func (c *call) take(key string) bool {
+	dir := c.path(imagesDir, key)
+	if staged := c.Staged[key]; staged != "" {
+		// The rename fails if another call put it there first.
+		_ = os.Rename(c.path(imagesDir, staged), dir)
 	}
 	return os.Chtimes(dir, time.Time{}, time.Now()) == nil
 }
@@ -98,7 +98,7 @@ func (c *call) prune(ctx context.Context) error {
 		image, _ := os.Readlink(c.path(sandboxesDir, sandbox.Name(), imageLink))
 		keep = append(keep, image)
 	}
-	var errs []error
+	errs := []error{jail.EmptyTrash(ctx, c.path(trashDir), c.program)}
 	images, _ := os.ReadDir(c.path(imagesDir))
 	for _, image := range images {
 		info, err := image.Info()

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 )
 
 // Mkdir makes a folder and its missing parents, and reports whether it was missing.
@@ -103,7 +104,7 @@ func (f *FS) Move(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer dst.close()
-	if err := unix.Renameat(src.dir, src.name, dst.dir, dst.name); err != unix.EXDEV {
+	if err := confine.Rename(src.dir, src.name, dst.dir, dst.name); err != unix.EXDEV {
 		return err
 	}
 

@@ -59,6 +59,8 @@ func (f *FS) archive(ctx context.Context, root entry, add func(*tar.Header, io.R
 		header := &tar.Header{
 			Name:    rel,
 			Mode:    int64(wire.UnixMode(info.Mode)),
+			Uid:     info.UID,
+			Gid:     info.GID,
 			ModTime: time.Unix(0, info.ModTime),
 			Format:  tar.FormatPAX,
 		}
@@ -90,10 +92,10 @@ func (f *FS) archive(ctx context.Context, root entry, add func(*tar.Header, io.R
 	return walker{fs: f, visit: visit}.walk(ctx, root, "", 0)
 }
 
-// Unpack unpacks the tar archive in r at name. In a batch, each entry's name is a
-// path of its own, and its time is ignored.
-func (f *FS) Unpack(r io.Reader, name string, batch bool) error {
-	u := unpacker{fs: f, root: f.abs(name)}
+// Unpack unpacks the tar archive in r at the request's path. In a batch, each entry's
+// name is a path of its own, and its time is ignored.
+func (f *FS) Unpack(r io.Reader, req wire.UnpackRequest) error {
+	u := unpacker{fs: f, root: f.abs(string(req.Path))}
 	for archive := tar.NewReader(r); ; {
 		header, err := archive.Next()
 		switch {
@@ -104,7 +106,9 @@ func (f *FS) Unpack(r io.Reader, name string, batch bool) error {
 				"or is cut short"), u.finish())
 		case err != nil:
 			return errors.Join(err, u.finish())
-		case batch:
+		case req.Preserve:
+			err = u.addPreserving(header, archive)
+		case req.Batch:
 			err = f.Write(header.Name, Content{Data: archive, Mode: uint32(header.Mode)})
 		default:
 			err = u.add(header, archive)
@@ -156,6 +160,53 @@ func (u *unpacker) add(header *tar.Header, data io.Reader) error {
 		return nil
 	}
 	return u.fs.Chmod(name, 0)
+}
+
+// addPreserving is add, as `tar -xp` would do it for root.
+func (u *unpacker) addPreserving(header *tar.Header, data io.Reader) error {
+	name := path.Join(u.root, header.Name)
+	if header.Typeflag == tar.TypeDir {
+		if _, err := u.fs.Mkdir(name); err != nil {
+			return err
+		}
+		u.made = append(u.made, header)
+		return ignoreUnmapped(u.fs.Chown(name, uint32(header.Uid), uint32(header.Gid)))
+	}
+	e, err := u.fs.locateNew(name)
+	if err != nil {
+		return err
+	}
+	defer e.close()
+	// A link is replaced, and not written through. What cannot be removed is overwritten.
+	_ = unix.Unlinkat(e.dir, e.name, 0)
+	if header.Typeflag == tar.TypeLink {
+		return u.link(path.Join(u.root, header.Linkname), e)
+	}
+	if err := u.add(header, data); err != nil {
+		return err
+	}
+	err = ignoreUnmapped(unix.Fchownat(e.dir, e.name, header.Uid, header.Gid, unix.AT_SYMLINK_NOFOLLOW))
+	if err != nil || header.Typeflag == tar.TypeSymlink {
+		return err
+	}
+	return u.fs.Chmod(name, uint32(header.Mode)) // A change of owner clears the setuid bit.
+}
+
+func (u *unpacker) link(source string, to entry) error {
+	from, err := u.fs.locateNew(source)
+	if err != nil {
+		return err
+	}
+	defer from.close()
+	return unix.Linkat(from.dir, from.name, to.dir, to.name, 0)
+}
+
+// ignoreUnmapped drops the error of a change of owner in a sandbox that has only a root.
+func ignoreUnmapped(err error) error {
+	if errors.Is(err, unix.EINVAL) {
+		return nil
+	}
+	return err
 }
 
 func (u *unpacker) finish() error {

@@ -12,6 +12,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 )
 
 // tempPrefix starts the name of a file that is about to replace another.
@@ -91,7 +93,7 @@ func (f *FS) replace(e entry, old *os.File, stat *unix.Stat_t, c Content) error 
 	if err := fill(temp, c); err != nil {
 		return err
 	}
-	if err := unix.Renameat(e.dir, name, e.dir, e.name); err != unix.EBUSY {
+	if err := confine.Rename(e.dir, name, e.dir, e.name); err != unix.EBUSY {
 		return err
 	}
 	// The file is a mount point, so it is overwritten in place.

@@ -27,6 +27,7 @@ var Commands = map[string]func(args []string) error{
 	cmdLaunch: func([]string) error { return launchForParent() },
 	cmdUserns: enterUserns,
 	cmdTask:   runTask,
+	cmdRemove: removeForParent,
 }
 
 // tasks run as a sandbox's root would, but among the host's files.

@@ -33,6 +33,7 @@ const (
 	cmdLaunch = "launch"
 	cmdUserns = "userns"
 	cmdTask   = "task"
+	cmdRemove = "remove"
 )
 
 // The files in a sandbox's folder.
@@ -60,6 +61,9 @@ type Plan struct {
 	Restart bool
 	// Layers are the root file system, topmost first. None is ever written to.
 	Layers []Source
+	// Stacked is how many of the topmost Layers are a snapshot's, and so may hold changes
+	// to the binds that are CopyOnWrite. Inherited of those come after the baseline.
+	Stacked, Inherited int
 	// Binds are mounted in order.
 	Binds  []Bind
 	Limits cgroup.Limits

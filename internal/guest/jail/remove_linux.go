@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"math"
 	"os"
 	"strconv"
 
@@ -14,6 +15,11 @@ import (
 const maxRemoveDepth = 64
 
 const taskRemove = "remove"
+
+// entryCost is the size of a file that takes about as long to remove as an empty one.
+const entryCost = 64 << 10
+
+var errOverBudget = errors.New("there is much to remove")
 
 // RemoveAll removes a tree that a sandbox wrote, whatever its modes, owners and
 // depth. It calls guest only if it needs that program for other users' files.
@@ -29,10 +35,14 @@ func RemoveAll(ctx context.Context, dir string, guest func() (Guest, error)) err
 	return RunTask(ctx, program, nil, taskRemove, dir)
 }
 
-func removeTree(dir string) error {
+func removeTree(dir string) error { return removeWithin(dir, math.MaxInt64) }
+
+// removeWithin is removeTree, but gives up with errOverBudget before it has removed files
+// of more than so many bytes. Each counts for at least entryCost.
+func removeWithin(dir string, budget int64) error {
 	top, err := unix.Open(dir, unix.O_PATH|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err == nil {
-		r := remover{top: top, emptied: []int{top}}
+		r := remover{top: top, emptied: []int{top}, budget: budget}
 		defer r.release()
 		for moved := -1; err == nil && moved != r.moved; {
 			moved = r.moved
@@ -50,8 +60,9 @@ func removeTree(dir string) error {
 
 // A remover moves what is too deep up to the top, for another pass.
 type remover struct {
-	top   int
-	moved int
+	top    int
+	moved  int
+	budget int64
 	// emptied holds folders open. A folder that is open loses its name at once, but
 	// its blocks only when it is closed, and that can mean a wait for the disk.
 	emptied []int
@@ -87,6 +98,13 @@ func (r *remover) empty(parent int, name string, depth int) error {
 }
 
 func (r *remover) remove(parent int, name string, depth int) error {
+	if r.budget != math.MaxInt64 {
+		var stat unix.Stat_t
+		_ = unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW) // The unlink reports a failure.
+		if r.budget -= max(stat.Size, entryCost); r.budget < 0 {
+			return errOverBudget
+		}
+	}
 	if err := unix.Unlinkat(parent, name, 0); err != unix.EISDIR {
 		return err
 	}

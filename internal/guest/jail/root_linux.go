@@ -93,7 +93,7 @@ func (r *rootBuilder) assemble() error {
 	if err := unix.Chdir("/proc/self/fd"); err != nil {
 		return os.NewSyscallError("chdir", err)
 	}
-	r.overlays = map[string]changes.Overlay{"": {Upper: upperDir, Lower: r.layers}}
+	r.overlays = map[string]changes.Overlay{"": {Upper: upperDir, Lower: r.layers, Inherited: r.plan.Inherited}}
 	root, err := r.mountRoot()
 	if errors.Is(err, unix.ENOSPC) {
 		return fmt.Errorf("make the sandbox's folders: %w", err)
@@ -203,7 +203,11 @@ func (r *rootBuilder) prepareWritable(upper, work string) error {
 // prepare turns a bind's source into a detached mount with the right flags.
 func (r *rootBuilder) prepare(fd int, b Bind, suffix string) (int, error) {
 	if b.Access == CopyOnWrite {
-		top, err := r.overlay([]int{fd}, suffix)
+		inherited := changes.Descend(r.layers[:r.plan.Inherited], b.Target)
+		lower := slices.Concat(inherited, changes.Descend(r.layers[r.plan.Inherited:r.plan.Stacked], b.Target))
+		r.tracked = append(r.tracked, lower...)
+		lower = append(lower, fd)
+		top, err := r.overlay(lower, suffix)
 		if err != nil {
 			return -1, err
 		}
@@ -211,7 +215,7 @@ func (r *rootBuilder) prepare(fd int, b Bind, suffix string) (int, error) {
 		maps.DeleteFunc(r.overlays, func(target string, _ changes.Overlay) bool {
 			return strings.HasPrefix(target, b.Target+"/")
 		})
-		r.overlays[b.Target] = changes.Overlay{Upper: upperDir + suffix, Lower: []int{fd}}
+		r.overlays[b.Target] = changes.Overlay{Upper: upperDir + suffix, Lower: lower, Inherited: len(inherited)}
 		return r.track(cloneTree(strconv.Itoa(top)))
 	}
 	// Private, or what the host mounts there later would show up, and be writable.

@@ -54,12 +54,12 @@ func Running(dir string) bool {
 }
 
 // Destroy kills the sandbox in dir, if there is one, and removes all of it. It
-// calls guest only if it needs that program to remove other users' files.
-func Destroy(ctx context.Context, dir string, guest func() (Guest, error)) error {
+// calls guest only if it needs that program, and leaves many files to it as Discard does.
+func Destroy(ctx context.Context, dir, trash string, guest func() (Guest, error)) error {
 	if err := halt(ctx, dir); err != nil {
 		return err
 	}
-	return RemoveAll(ctx, dir, guest)
+	return Discard(ctx, dir, trash, guest)
 }
 
 // Stop kills the sandbox in dir, if it runs, and writes its files to the disk.

@@ -4,7 +4,7 @@ import (
 	"math"
 	"time"
 
-	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/procs"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
@@ -22,14 +22,15 @@ func precedesInit(op string) bool {
 
 func (s *server) routeChanges() {
 	route(s, wire.Changes, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, s.sendChanges(c) })
-	route(s, wire.Layer, func(c *call, _ wire.None) (wire.None, error) {
-		return wire.None{}, s.sendLayer(c)
+	route(s, wire.Layer, func(c *call, req wire.LayerRequest) (wire.None, error) {
+		return wire.None{}, s.sendLayer(c, req)
 	})
 	route(s, wire.Apply, func(c *call, _ wire.None) (wire.None, error) { return wire.None{}, s.apply(c) })
 	route(s, wire.Mark, func(*call, wire.None) (wire.None, error) { return wire.None{}, s.tracker.Mark() })
-	route(s, wire.Locate, func(*call, wire.None) (wire.Text, error) {
-		dir, err := s.tracker.Resolve(string(s.life.given().Workdir))
-		return wire.Text(dir), err
+	route(s, wire.Locate, func(c *call, _ wire.None) (wire.Site, error) {
+		site, err := s.tracker.Locate(string(s.life.given().Workdir))
+		site.UID, site.GID = int(c.sandbox.user.UID), int(c.sandbox.user.GID)
+		return site, err
 	})
 	route(s, wire.Ready, func(c *call, _ wire.None) (bool, error) { return c.sandbox != nil, nil })
 	route(s, wire.Settings, func(*call, wire.None) (wire.InitRequest, error) { return s.life.given(), nil })
@@ -60,7 +61,7 @@ func (s *server) sendChanges(c *call) error {
 
 // sendLayer sends the changes while the workload is frozen. A host that stops reading,
 // as a suspended one does, loses its connection, so that the workload can go on.
-func (s *server) sendLayer(c *call) error {
+func (s *server) sendLayer(c *call, req wire.LayerRequest) error {
 	stalled := time.AfterFunc(math.MaxInt64, c.session.Close)
 	defer stalled.Stop()
 	to := writerFunc(func(data []byte) (int, error) {
@@ -68,7 +69,9 @@ func (s *server) sendLayer(c *call) error {
 		defer stalled.Stop()
 		return c.Write(data)
 	})
-	return c.sandbox.procs.WhileFrozen(func() error { return s.tracker.WriteLayer(c.context(), to) })
+	return c.sandbox.procs.WhileFrozen(func() error {
+		return s.tracker.WriteLayer(c.context(), to, req, procs.MappedFiles)
+	})
 }
 
 type writerFunc func([]byte) (int, error)
@@ -76,9 +79,6 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(data []byte) (int, error) { return f(data) }
 
 func (s *server) apply(c *call) error {
-	if c.sandbox != nil {
-		return fault.Invalid.Errorf("a layer can be applied only before the sandbox is set up")
-	}
 	s.tracker.Wait()
 	return s.tracker.Apply(c.Body())
 }

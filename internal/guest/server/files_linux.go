@@ -57,7 +57,8 @@ func (s *server) routeFiles() {
 	})
 	routeAction(s, wire.Pack, func(c fileCall, _ wire.Target) error { return c.fs.Pack(c.context(), c, c.path) })
 	routeAction(s, wire.Unpack, func(c fileCall, req wire.UnpackRequest) error {
-		return c.fs.Unpack(c.Body(), c.path, req.Batch)
+		req.Path = wire.Text(c.path)
+		return c.fs.Unpack(c.Body(), req)
 	})
 	routeAction(s, wire.Watch, func(c fileCall, req wire.WatchRequest) error {
 		return c.fs.Watch(c.context(), c.path, req.Recursive, func(event wire.WatchEvent) error {

@@ -186,6 +186,10 @@ func (s *server) init(req wire.InitRequest) (err error) {
 			return fmt.Errorf("limit the disk: %w", err)
 		}
 	}
+	if req.Stacked {
+		// Where this fails, such folders are moved as in any container: by copying.
+		_ = s.cfg.Seal.WatchRenames(s.prepareRename)
+	}
 	sb.procs = procs.New(procs.Config{
 		Seal: s.cfg.Seal, Cgroup: s.cfg.Cgroup, Env: wire.Convert[string](req.Env), Workdir: workdir,
 		Files: sb.files, User: sb.lookUp, Busy: s.life.addJobs, Check: s.cfg.Check,

@@ -1,6 +1,7 @@
 package bench
 
 import (
+	"fmt"
 	"os/exec"
 	"slices"
 	"testing"
@@ -97,5 +98,25 @@ func wholeLife(b *testing.B, client *core.Client, spec core.Spec) func() {
 		if err := sb.Kill(b.Context()); err != nil {
 			b.Fatal(err)
 		}
+	}
+}
+
+// fill returns a script that writes so many folders, each with 10 MB in 1,000 files.
+func fill(folders int) string {
+	return fmt.Sprintf(`for i in $(seq %d); do
+		mkdir $i && head -c 10000000 /dev/urandom | split -a 3 -b 10000 - $i/ || exit
+	done`, folders)
+}
+
+func must(b *testing.B, err error) {
+	b.Helper()
+	if err != nil {
+		b.Fatal(err)
+	}
+}
+
+func shell(b *testing.B, sb *core.Sandbox, script string) {
+	if res, err := sb.Commands.Run(b.Context(), core.Shell(script)); err != nil || res.ExitCode != 0 {
+		b.Fatalf("%s: %+v, %v", script, res, err)
 	}
 }

@@ -25,12 +25,7 @@ func kill(b *testing.B, sb *core.Sandbox) {
 func BenchmarkWake(b *testing.B) {
 	client := testrig.Client(b)
 	sb := create(b, client, core.Spec{})
-	const fill = `for dir in $(seq 100); do
-		mkdir $dir && head -c 10000000 /dev/urandom | split -a 3 -b 10000 - $dir/ || exit
-	done`
-	if res, err := sb.Commands.Run(b.Context(), core.Shell(fill)); err != nil || res.ExitCode != 0 {
-		b.Fatalf("make the changes: %+v, %v", res, err)
-	}
+	shell(b, sb, fill(100))
 	stop(b, sb)
 
 	var fresh *core.Sandbox

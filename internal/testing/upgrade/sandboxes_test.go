@@ -51,7 +51,6 @@ func writeRunningSandbox(t *testing.T, old program) check {
 		current.run(t, "stop", id)
 		equal(t, "the same after a stop", current.sh(t, id, script), want)
 		includes(t, "diff after a stop", current.json(t, "diff", id), changes)
-		current.awaitTick(t, id)
 		current.run(t, "kill", id)
 	}
 }

@@ -102,6 +102,7 @@ func writeSnapshot(t *testing.T, old program) check {
 func writeSetupResult(t *testing.T, old program) check {
 	args := []string{"run", "--image", image, "--setup", stampScript, "--", "cat", "/stamp"}
 	stamp := old.run(t, args...)
+	old.create(t, "--setup", stampScript) // A prune takes a result that no sandbox uses.
 
 	return func(t *testing.T, current program) {
 		equal(t, "the stamp of the one run of the script", current.run(t, args...), stamp)

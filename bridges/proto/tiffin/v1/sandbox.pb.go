@@ -640,7 +640,10 @@ type CreateRequest struct {
 	Keep        *durationpb.Duration `protobuf:"bytes,18,opt,name=keep,proto3" json:"keep,omitempty"`
 	KeepForever bool                 `protobuf:"varint,19,opt,name=keep_forever,json=keepForever,proto3" json:"keep_forever,omitempty"`
 	// What happens when ttl runs out: "end", which is the default, "stop" or "pause".
-	OnExpiry      string `protobuf:"bytes,20,opt,name=on_expiry,json=onExpiry,proto3" json:"on_expiry,omitempty"`
+	OnExpiry string `protobuf:"bytes,20,opt,name=on_expiry,json=onExpiry,proto3" json:"on_expiry,omitempty"`
+	// Files, folders or globs on the server's host that setup sees in the working directory.
+	// It runs again when they change.
+	SetupFiles    []string `protobuf:"bytes,21,rep,name=setup_files,json=setupFiles,proto3" json:"setup_files,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -813,6 +816,13 @@ func (x *CreateRequest) GetOnExpiry() string {
 		return x.OnExpiry
 	}
 	return ""
+}
+
+func (x *CreateRequest) GetSetupFiles() []string {
+	if x != nil {
+		return x.SetupFiles
+	}
+	return nil
 }
 
 type CreateResponse struct {
@@ -1897,9 +1907,11 @@ type ForkRequest struct {
 	state     protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
 	// These add to the source's.
-	Labels        map[string]string    `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
-	Ttl           *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
-	Name          string               `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	Labels map[string]string    `protobuf:"bytes,2,rep,name=labels,proto3" json:"labels,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	Ttl    *durationpb.Duration `protobuf:"bytes,3,opt,name=ttl,proto3" json:"ttl,omitempty"`
+	Name   string               `protobuf:"bytes,4,opt,name=name,proto3" json:"name,omitempty"`
+	// How many copies to make of the same moment: all of them, or none. The default is one.
+	Count         int32 `protobuf:"varint,5,opt,name=count,proto3" json:"count,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -1962,9 +1974,18 @@ func (x *ForkRequest) GetName() string {
 	return ""
 }
 
+func (x *ForkRequest) GetCount() int32 {
+	if x != nil {
+		return x.Count
+	}
+	return 0
+}
+
 type ForkResponse struct {
-	state         protoimpl.MessageState `protogen:"open.v1"`
-	Sandbox       *Sandbox               `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The first of sandboxes.
+	Sandbox       *Sandbox   `protobuf:"bytes,1,opt,name=sandbox,proto3" json:"sandbox,omitempty"`
+	Sandboxes     []*Sandbox `protobuf:"bytes,2,rep,name=sandboxes,proto3" json:"sandboxes,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -2002,6 +2023,13 @@ func (*ForkResponse) Descriptor() ([]byte, []int) {
 func (x *ForkResponse) GetSandbox() *Sandbox {
 	if x != nil {
 		return x.Sandbox
+	}
+	return nil
+}
+
+func (x *ForkResponse) GetSandboxes() []*Sandbox {
+	if x != nil {
+		return x.Sandboxes
 	}
 	return nil
 }
@@ -2971,7 +2999,7 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04Stop\x12*\n" +
 	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\"\n" +
-	"\rout_of_memory\x18\x03 \x01(\bR\voutOfMemory\"\xde\x06\n" +
+	"\rout_of_memory\x18\x03 \x01(\bR\voutOfMemory\"\xff\x06\n" +
 	"\rCreateRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n" +
 	"\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n" +
@@ -2997,7 +3025,9 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04name\x18\x11 \x01(\tR\x04name\x12-\n" +
 	"\x04keep\x18\x12 \x01(\v2\x19.google.protobuf.DurationR\x04keep\x12!\n" +
 	"\fkeep_forever\x18\x13 \x01(\bR\vkeepForever\x12\x1b\n" +
-	"\ton_expiry\x18\x14 \x01(\tR\bonExpiry\x1a6\n" +
+	"\ton_expiry\x18\x14 \x01(\tR\bonExpiry\x12\x1f\n" +
+	"\vsetup_files\x18\x15 \x03(\tR\n" +
+	"setupFiles\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +
@@ -3075,18 +3105,20 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\vKillRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x0e\n" +
-	"\fKillResponse\"\xe4\x01\n" +
+	"\fKillResponse\"\xfa\x01\n" +
 	"\vForkRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n" +
 	"\x06labels\x18\x02 \x03(\v2\".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n" +
 	"\x03ttl\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n" +
-	"\x04name\x18\x04 \x01(\tR\x04name\x1a9\n" +
+	"\x04name\x18\x04 \x01(\tR\x04name\x12\x14\n" +
+	"\x05count\x18\x05 \x01(\x05R\x05count\x1a9\n" +
 	"\vLabelsEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
-	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"<\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"n\n" +
 	"\fForkResponse\x12,\n" +
-	"\asandbox\x18\x01 \x01(\v2\x12.tiffin.v1.SandboxR\asandbox\"2\n" +
+	"\asandbox\x18\x01 \x01(\v2\x12.tiffin.v1.SandboxR\asandbox\x120\n" +
+	"\tsandboxes\x18\x02 \x03(\v2\x12.tiffin.v1.SandboxR\tsandboxes\"2\n" +
 	"\x11GetMetricsRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x8b\x01\n" +
@@ -3295,60 +3327,61 @@ var file_tiffin_v1_sandbox_proto_depIdxs = []int32{
 	56, // 33: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
 	58, // 34: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
 	4,  // 35: tiffin.v1.ForkResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	58, // 36: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
-	37, // 37: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
-	57, // 38: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
-	59, // 39: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
-	60, // 40: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
-	2,  // 41: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
-	2,  // 42: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
-	58, // 43: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
-	46, // 44: tiffin.v1.GetDiskUsageResponse.items:type_name -> tiffin.v1.Usage
-	6,  // 45: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
-	8,  // 46: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
-	10, // 47: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
-	12, // 48: tiffin.v1.SandboxService.ListEnded:input_type -> tiffin.v1.ListEndedRequest
-	15, // 49: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
-	17, // 50: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
-	19, // 51: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
-	21, // 52: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
-	23, // 53: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
-	25, // 54: tiffin.v1.SandboxService.Stop:input_type -> tiffin.v1.StopRequest
-	27, // 55: tiffin.v1.SandboxService.Wake:input_type -> tiffin.v1.WakeRequest
-	29, // 56: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
-	31, // 57: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
-	33, // 58: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
-	35, // 59: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
-	38, // 60: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
-	40, // 61: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
-	42, // 62: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
-	44, // 63: tiffin.v1.SandboxService.GetDiskUsage:input_type -> tiffin.v1.GetDiskUsageRequest
-	47, // 64: tiffin.v1.SandboxService.Prune:input_type -> tiffin.v1.PruneRequest
-	7,  // 65: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
-	9,  // 66: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
-	11, // 67: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
-	13, // 68: tiffin.v1.SandboxService.ListEnded:output_type -> tiffin.v1.ListEndedResponse
-	16, // 69: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
-	18, // 70: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
-	20, // 71: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
-	22, // 72: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
-	24, // 73: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
-	26, // 74: tiffin.v1.SandboxService.Stop:output_type -> tiffin.v1.StopResponse
-	28, // 75: tiffin.v1.SandboxService.Wake:output_type -> tiffin.v1.WakeResponse
-	30, // 76: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
-	32, // 77: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
-	34, // 78: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
-	36, // 79: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
-	39, // 80: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
-	41, // 81: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
-	43, // 82: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
-	45, // 83: tiffin.v1.SandboxService.GetDiskUsage:output_type -> tiffin.v1.GetDiskUsageResponse
-	48, // 84: tiffin.v1.SandboxService.Prune:output_type -> tiffin.v1.PruneResponse
-	65, // [65:85] is the sub-list for method output_type
-	45, // [45:65] is the sub-list for method input_type
-	45, // [45:45] is the sub-list for extension type_name
-	45, // [45:45] is the sub-list for extension extendee
-	0,  // [0:45] is the sub-list for field type_name
+	4,  // 36: tiffin.v1.ForkResponse.sandboxes:type_name -> tiffin.v1.Sandbox
+	58, // 37: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
+	37, // 38: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
+	57, // 39: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
+	59, // 40: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
+	60, // 41: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
+	2,  // 42: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
+	2,  // 43: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
+	58, // 44: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
+	46, // 45: tiffin.v1.GetDiskUsageResponse.items:type_name -> tiffin.v1.Usage
+	6,  // 46: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
+	8,  // 47: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
+	10, // 48: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
+	12, // 49: tiffin.v1.SandboxService.ListEnded:input_type -> tiffin.v1.ListEndedRequest
+	15, // 50: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
+	17, // 51: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
+	19, // 52: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
+	21, // 53: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
+	23, // 54: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
+	25, // 55: tiffin.v1.SandboxService.Stop:input_type -> tiffin.v1.StopRequest
+	27, // 56: tiffin.v1.SandboxService.Wake:input_type -> tiffin.v1.WakeRequest
+	29, // 57: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
+	31, // 58: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
+	33, // 59: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
+	35, // 60: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
+	38, // 61: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
+	40, // 62: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
+	42, // 63: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
+	44, // 64: tiffin.v1.SandboxService.GetDiskUsage:input_type -> tiffin.v1.GetDiskUsageRequest
+	47, // 65: tiffin.v1.SandboxService.Prune:input_type -> tiffin.v1.PruneRequest
+	7,  // 66: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
+	9,  // 67: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
+	11, // 68: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
+	13, // 69: tiffin.v1.SandboxService.ListEnded:output_type -> tiffin.v1.ListEndedResponse
+	16, // 70: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
+	18, // 71: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
+	20, // 72: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
+	22, // 73: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
+	24, // 74: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
+	26, // 75: tiffin.v1.SandboxService.Stop:output_type -> tiffin.v1.StopResponse
+	28, // 76: tiffin.v1.SandboxService.Wake:output_type -> tiffin.v1.WakeResponse
+	30, // 77: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
+	32, // 78: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
+	34, // 79: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
+	36, // 80: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
+	39, // 81: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
+	41, // 82: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
+	43, // 83: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
+	45, // 84: tiffin.v1.SandboxService.GetDiskUsage:output_type -> tiffin.v1.GetDiskUsageResponse
+	48, // 85: tiffin.v1.SandboxService.Prune:output_type -> tiffin.v1.PruneResponse
+	66, // [66:86] is the sub-list for method output_type
+	46, // [46:66] is the sub-list for method input_type
+	46, // [46:46] is the sub-list for extension type_name
+	46, // [46:46] is the sub-list for extension extendee
+	0,  // [0:46] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_sandbox_proto_init() }

@@ -229,6 +229,174 @@ func (x *CreateSnapshotResponse) GetSnapshot() *Snapshot {
 	return nil
 }
 
+type BuildRequest struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// The context is either a folder on the server's host, or these files by their paths.
+	Dir   string            `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	Files map[string][]byte `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	// The text of the Dockerfile. The default is the context's file "Dockerfile".
+	Dockerfile string `protobuf:"bytes,3,opt,name=dockerfile,proto3" json:"dockerfile,omitempty"`
+	// The snapshot's name, which it takes from any other.
+	Tag string `protobuf:"bytes,4,opt,name=tag,proto3" json:"tag,omitempty"`
+	// The stage to build. The default is the last.
+	Target string `protobuf:"bytes,5,opt,name=target,proto3" json:"target,omitempty"`
+	// The values of ARG instructions.
+	Args    map[string]string `protobuf:"bytes,6,rep,name=args,proto3" json:"args,omitempty" protobuf_key:"bytes,1,opt,name=key" protobuf_val:"bytes,2,opt,name=value"`
+	NoCache bool              `protobuf:"varint,7,opt,name=no_cache,json=noCache,proto3" json:"no_cache,omitempty"`
+	// Where steps may connect, beside the package registries.
+	Network       *Network `protobuf:"bytes,8,opt,name=network,proto3" json:"network,omitempty"`
+	Limits        *Limits  `protobuf:"bytes,9,opt,name=limits,proto3" json:"limits,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BuildRequest) Reset() {
+	*x = BuildRequest{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[3]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BuildRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BuildRequest) ProtoMessage() {}
+
+func (x *BuildRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[3]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BuildRequest.ProtoReflect.Descriptor instead.
+func (*BuildRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{3}
+}
+
+func (x *BuildRequest) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *BuildRequest) GetFiles() map[string][]byte {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *BuildRequest) GetDockerfile() string {
+	if x != nil {
+		return x.Dockerfile
+	}
+	return ""
+}
+
+func (x *BuildRequest) GetTag() string {
+	if x != nil {
+		return x.Tag
+	}
+	return ""
+}
+
+func (x *BuildRequest) GetTarget() string {
+	if x != nil {
+		return x.Target
+	}
+	return ""
+}
+
+func (x *BuildRequest) GetArgs() map[string]string {
+	if x != nil {
+		return x.Args
+	}
+	return nil
+}
+
+func (x *BuildRequest) GetNoCache() bool {
+	if x != nil {
+		return x.NoCache
+	}
+	return false
+}
+
+func (x *BuildRequest) GetNetwork() *Network {
+	if x != nil {
+		return x.Network
+	}
+	return nil
+}
+
+func (x *BuildRequest) GetLimits() *Limits {
+	if x != nil {
+		return x.Limits
+	}
+	return nil
+}
+
+// A message with neither field only keeps the stream open.
+type BuildResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// A line of progress or of a step's output, which is safe to print.
+	Line          string    `protobuf:"bytes,1,opt,name=line,proto3" json:"line,omitempty"`
+	Snapshot      *Snapshot `protobuf:"bytes,2,opt,name=snapshot,proto3" json:"snapshot,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *BuildResponse) Reset() {
+	*x = BuildResponse{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[4]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *BuildResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*BuildResponse) ProtoMessage() {}
+
+func (x *BuildResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[4]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use BuildResponse.ProtoReflect.Descriptor instead.
+func (*BuildResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{4}
+}
+
+func (x *BuildResponse) GetLine() string {
+	if x != nil {
+		return x.Line
+	}
+	return ""
+}
+
+func (x *BuildResponse) GetSnapshot() *Snapshot {
+	if x != nil {
+		return x.Snapshot
+	}
+	return nil
+}
+
 type ListSnapshotsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	unknownFields protoimpl.UnknownFields
@@ -237,7 +405,7 @@ type ListSnapshotsRequest struct {
 
 func (x *ListSnapshotsRequest) Reset() {
 	*x = ListSnapshotsRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[3]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[5]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -249,7 +417,7 @@ func (x *ListSnapshotsRequest) String() string {
 func (*ListSnapshotsRequest) ProtoMessage() {}
 
 func (x *ListSnapshotsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[3]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[5]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -262,7 +430,7 @@ func (x *ListSnapshotsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSnapshotsRequest.ProtoReflect.Descriptor instead.
 func (*ListSnapshotsRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{3}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{5}
 }
 
 type ListSnapshotsResponse struct {
@@ -274,7 +442,7 @@ type ListSnapshotsResponse struct {
 
 func (x *ListSnapshotsResponse) Reset() {
 	*x = ListSnapshotsResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[4]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[6]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -286,7 +454,7 @@ func (x *ListSnapshotsResponse) String() string {
 func (*ListSnapshotsResponse) ProtoMessage() {}
 
 func (x *ListSnapshotsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[4]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[6]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -299,7 +467,7 @@ func (x *ListSnapshotsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListSnapshotsResponse.ProtoReflect.Descriptor instead.
 func (*ListSnapshotsResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{4}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{6}
 }
 
 func (x *ListSnapshotsResponse) GetSnapshots() []*Snapshot {
@@ -319,7 +487,7 @@ type RemoveSnapshotRequest struct {
 
 func (x *RemoveSnapshotRequest) Reset() {
 	*x = RemoveSnapshotRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[5]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[7]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -331,7 +499,7 @@ func (x *RemoveSnapshotRequest) String() string {
 func (*RemoveSnapshotRequest) ProtoMessage() {}
 
 func (x *RemoveSnapshotRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[5]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[7]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -344,7 +512,7 @@ func (x *RemoveSnapshotRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSnapshotRequest.ProtoReflect.Descriptor instead.
 func (*RemoveSnapshotRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{5}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{7}
 }
 
 func (x *RemoveSnapshotRequest) GetSnapshot() string {
@@ -362,7 +530,7 @@ type RemoveSnapshotResponse struct {
 
 func (x *RemoveSnapshotResponse) Reset() {
 	*x = RemoveSnapshotResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[6]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[8]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -374,7 +542,7 @@ func (x *RemoveSnapshotResponse) String() string {
 func (*RemoveSnapshotResponse) ProtoMessage() {}
 
 func (x *RemoveSnapshotResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[6]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[8]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -387,7 +555,7 @@ func (x *RemoveSnapshotResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveSnapshotResponse.ProtoReflect.Descriptor instead.
 func (*RemoveSnapshotResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{6}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{8}
 }
 
 type CheckpointRequest struct {
@@ -399,7 +567,7 @@ type CheckpointRequest struct {
 
 func (x *CheckpointRequest) Reset() {
 	*x = CheckpointRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[7]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -411,7 +579,7 @@ func (x *CheckpointRequest) String() string {
 func (*CheckpointRequest) ProtoMessage() {}
 
 func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[7]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -424,7 +592,7 @@ func (x *CheckpointRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointRequest.ProtoReflect.Descriptor instead.
 func (*CheckpointRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{7}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{9}
 }
 
 func (x *CheckpointRequest) GetSandboxId() string {
@@ -443,7 +611,7 @@ type CheckpointResponse struct {
 
 func (x *CheckpointResponse) Reset() {
 	*x = CheckpointResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[8]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -455,7 +623,7 @@ func (x *CheckpointResponse) String() string {
 func (*CheckpointResponse) ProtoMessage() {}
 
 func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[8]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -468,7 +636,7 @@ func (x *CheckpointResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CheckpointResponse.ProtoReflect.Descriptor instead.
 func (*CheckpointResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{8}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{10}
 }
 
 func (x *CheckpointResponse) GetSnapshot() *Snapshot {
@@ -487,7 +655,7 @@ type ListCheckpointsRequest struct {
 
 func (x *ListCheckpointsRequest) Reset() {
 	*x = ListCheckpointsRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -499,7 +667,7 @@ func (x *ListCheckpointsRequest) String() string {
 func (*ListCheckpointsRequest) ProtoMessage() {}
 
 func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[9]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -512,7 +680,7 @@ func (x *ListCheckpointsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCheckpointsRequest.ProtoReflect.Descriptor instead.
 func (*ListCheckpointsRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{9}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{11}
 }
 
 func (x *ListCheckpointsRequest) GetSandboxId() string {
@@ -531,7 +699,7 @@ type ListCheckpointsResponse struct {
 
 func (x *ListCheckpointsResponse) Reset() {
 	*x = ListCheckpointsResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -543,7 +711,7 @@ func (x *ListCheckpointsResponse) String() string {
 func (*ListCheckpointsResponse) ProtoMessage() {}
 
 func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[10]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -556,7 +724,7 @@ func (x *ListCheckpointsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListCheckpointsResponse.ProtoReflect.Descriptor instead.
 func (*ListCheckpointsResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{10}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{12}
 }
 
 func (x *ListCheckpointsResponse) GetCheckpoints() []*Snapshot {
@@ -577,7 +745,7 @@ type RollbackRequest struct {
 
 func (x *RollbackRequest) Reset() {
 	*x = RollbackRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -589,7 +757,7 @@ func (x *RollbackRequest) String() string {
 func (*RollbackRequest) ProtoMessage() {}
 
 func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[11]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -602,7 +770,7 @@ func (x *RollbackRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackRequest.ProtoReflect.Descriptor instead.
 func (*RollbackRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{11}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{13}
 }
 
 func (x *RollbackRequest) GetSandboxId() string {
@@ -627,7 +795,7 @@ type RollbackResponse struct {
 
 func (x *RollbackResponse) Reset() {
 	*x = RollbackResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -639,7 +807,7 @@ func (x *RollbackResponse) String() string {
 func (*RollbackResponse) ProtoMessage() {}
 
 func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[12]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -652,7 +820,7 @@ func (x *RollbackResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RollbackResponse.ProtoReflect.Descriptor instead.
 func (*RollbackResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{12}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{14}
 }
 
 type DiffRequest struct {
@@ -664,7 +832,7 @@ type DiffRequest struct {
 
 func (x *DiffRequest) Reset() {
 	*x = DiffRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -676,7 +844,7 @@ func (x *DiffRequest) String() string {
 func (*DiffRequest) ProtoMessage() {}
 
 func (x *DiffRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[13]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -689,7 +857,7 @@ func (x *DiffRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffRequest.ProtoReflect.Descriptor instead.
 func (*DiffRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{13}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{15}
 }
 
 func (x *DiffRequest) GetSandboxId() string {
@@ -708,7 +876,7 @@ type DiffResponse struct {
 
 func (x *DiffResponse) Reset() {
 	*x = DiffResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -720,7 +888,7 @@ func (x *DiffResponse) String() string {
 func (*DiffResponse) ProtoMessage() {}
 
 func (x *DiffResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[14]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -733,7 +901,7 @@ func (x *DiffResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use DiffResponse.ProtoReflect.Descriptor instead.
 func (*DiffResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{14}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{16}
 }
 
 func (x *DiffResponse) GetChanges() []*Change {
@@ -757,7 +925,7 @@ type Change struct {
 
 func (x *Change) Reset() {
 	*x = Change{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -769,7 +937,7 @@ func (x *Change) String() string {
 func (*Change) ProtoMessage() {}
 
 func (x *Change) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[15]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -782,7 +950,7 @@ func (x *Change) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Change.ProtoReflect.Descriptor instead.
 func (*Change) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{15}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{17}
 }
 
 func (x *Change) GetPath() string {
@@ -824,7 +992,7 @@ type GetPatchRequest struct {
 
 func (x *GetPatchRequest) Reset() {
 	*x = GetPatchRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -836,7 +1004,7 @@ func (x *GetPatchRequest) String() string {
 func (*GetPatchRequest) ProtoMessage() {}
 
 func (x *GetPatchRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[16]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -849,7 +1017,7 @@ func (x *GetPatchRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPatchRequest.ProtoReflect.Descriptor instead.
 func (*GetPatchRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{16}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{18}
 }
 
 func (x *GetPatchRequest) GetSandboxId() string {
@@ -875,7 +1043,7 @@ type GetPatchResponse struct {
 
 func (x *GetPatchResponse) Reset() {
 	*x = GetPatchResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -887,7 +1055,7 @@ func (x *GetPatchResponse) String() string {
 func (*GetPatchResponse) ProtoMessage() {}
 
 func (x *GetPatchResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[17]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -900,7 +1068,7 @@ func (x *GetPatchResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPatchResponse.ProtoReflect.Descriptor instead.
 func (*GetPatchResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{17}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{19}
 }
 
 func (x *GetPatchResponse) GetData() []byte {
@@ -920,7 +1088,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -932,7 +1100,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[18]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -945,7 +1113,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{18}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{20}
 }
 
 func (x *Volume) GetName() string {
@@ -972,7 +1140,7 @@ type CreateVolumeRequest struct {
 
 func (x *CreateVolumeRequest) Reset() {
 	*x = CreateVolumeRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -984,7 +1152,7 @@ func (x *CreateVolumeRequest) String() string {
 func (*CreateVolumeRequest) ProtoMessage() {}
 
 func (x *CreateVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[19]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -997,7 +1165,7 @@ func (x *CreateVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateVolumeRequest.ProtoReflect.Descriptor instead.
 func (*CreateVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{19}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{21}
 }
 
 func (x *CreateVolumeRequest) GetName() string {
@@ -1015,7 +1183,7 @@ type CreateVolumeResponse struct {
 
 func (x *CreateVolumeResponse) Reset() {
 	*x = CreateVolumeResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1027,7 +1195,7 @@ func (x *CreateVolumeResponse) String() string {
 func (*CreateVolumeResponse) ProtoMessage() {}
 
 func (x *CreateVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1040,7 +1208,7 @@ func (x *CreateVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateVolumeResponse.ProtoReflect.Descriptor instead.
 func (*CreateVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{22}
 }
 
 type ListVolumesRequest struct {
@@ -1051,7 +1219,7 @@ type ListVolumesRequest struct {
 
 func (x *ListVolumesRequest) Reset() {
 	*x = ListVolumesRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1063,7 +1231,7 @@ func (x *ListVolumesRequest) String() string {
 func (*ListVolumesRequest) ProtoMessage() {}
 
 func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1076,7 +1244,7 @@ func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{23}
 }
 
 type ListVolumesResponse struct {
@@ -1088,7 +1256,7 @@ type ListVolumesResponse struct {
 
 func (x *ListVolumesResponse) Reset() {
 	*x = ListVolumesResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1268,7 @@ func (x *ListVolumesResponse) String() string {
 func (*ListVolumesResponse) ProtoMessage() {}
 
 func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1281,7 @@ func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{24}
 }
 
 func (x *ListVolumesResponse) GetVolumes() []*Volume {
@@ -1132,7 +1300,7 @@ type RemoveVolumeRequest struct {
 
 func (x *RemoveVolumeRequest) Reset() {
 	*x = RemoveVolumeRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1144,7 +1312,7 @@ func (x *RemoveVolumeRequest) String() string {
 func (*RemoveVolumeRequest) ProtoMessage() {}
 
 func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1157,7 +1325,7 @@ func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveVolumeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{23}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *RemoveVolumeRequest) GetName() string {
@@ -1175,7 +1343,7 @@ type RemoveVolumeResponse struct {
 
 func (x *RemoveVolumeResponse) Reset() {
 	*x = RemoveVolumeResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1187,7 +1355,7 @@ func (x *RemoveVolumeResponse) String() string {
 func (*RemoveVolumeResponse) ProtoMessage() {}
 
 func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1200,14 +1368,14 @@ func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveVolumeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{26}
 }
 
 var File_tiffin_v1_storage_proto protoreflect.FileDescriptor
 
 const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\n" +
-	"\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\"\x85\x02\n" +
+	"\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/sandbox.proto\"\x85\x02\n" +
 	"\bSnapshot\x12\x0e\n" +
 	"\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n" +
@@ -1226,7 +1394,29 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n" +
 	"\x04name\x18\x02 \x01(\tR\x04name\"I\n" +
 	"\x16CreateSnapshotResponse\x12/\n" +
-	"\bsnapshot\x18\x01 \x01(\v2\x13.tiffin.v1.SnapshotR\bsnapshot\"\x16\n" +
+	"\bsnapshot\x18\x01 \x01(\v2\x13.tiffin.v1.SnapshotR\bsnapshot\"\xc2\x03\n" +
+	"\fBuildRequest\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\tR\x03dir\x128\n" +
+	"\x05files\x18\x02 \x03(\v2\".tiffin.v1.BuildRequest.FilesEntryR\x05files\x12\x1e\n" +
+	"\n" +
+	"dockerfile\x18\x03 \x01(\tR\n" +
+	"dockerfile\x12\x10\n" +
+	"\x03tag\x18\x04 \x01(\tR\x03tag\x12\x16\n" +
+	"\x06target\x18\x05 \x01(\tR\x06target\x125\n" +
+	"\x04args\x18\x06 \x03(\v2!.tiffin.v1.BuildRequest.ArgsEntryR\x04args\x12\x19\n" +
+	"\bno_cache\x18\a \x01(\bR\anoCache\x12,\n" +
+	"\anetwork\x18\b \x01(\v2\x12.tiffin.v1.NetworkR\anetwork\x12)\n" +
+	"\x06limits\x18\t \x01(\v2\x11.tiffin.v1.LimitsR\x06limits\x1a8\n" +
+	"\n" +
+	"FilesEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\fR\x05value:\x028\x01\x1a7\n" +
+	"\tArgsEntry\x12\x10\n" +
+	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
+	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"T\n" +
+	"\rBuildResponse\x12\x12\n" +
+	"\x04line\x18\x01 \x01(\tR\x04line\x12/\n" +
+	"\bsnapshot\x18\x02 \x01(\v2\x13.tiffin.v1.SnapshotR\bsnapshot\"\x16\n" +
 	"\x14ListSnapshotsRequest\"J\n" +
 	"\x15ListSnapshotsResponse\x121\n" +
 	"\tsnapshots\x18\x01 \x03(\v2\x13.tiffin.v1.SnapshotR\tsnapshots\"3\n" +
@@ -1276,9 +1466,10 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\avolumes\x18\x01 \x03(\v2\x11.tiffin.v1.VolumeR\avolumes\")\n" +
 	"\x13RemoveVolumeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x16\n" +
-	"\x14RemoveVolumeResponse2\xfd\x04\n" +
+	"\x14RemoveVolumeResponse2\xbb\x05\n" +
 	"\x0fSnapshotService\x12U\n" +
-	"\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12R\n" +
+	"\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12<\n" +
+	"\x05Build\x12\x17.tiffin.v1.BuildRequest\x1a\x18.tiffin.v1.BuildResponse0\x01\x12R\n" +
 	"\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n" +
 	"\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n" +
 	"\n" +
@@ -1304,71 +1495,84 @@ func file_tiffin_v1_storage_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_storage_proto_rawDescData
 }
 
-var file_tiffin_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 25)
+var file_tiffin_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
 var file_tiffin_v1_storage_proto_goTypes = []any{
 	(*Snapshot)(nil),                // 0: tiffin.v1.Snapshot
 	(*CreateSnapshotRequest)(nil),   // 1: tiffin.v1.CreateSnapshotRequest
 	(*CreateSnapshotResponse)(nil),  // 2: tiffin.v1.CreateSnapshotResponse
-	(*ListSnapshotsRequest)(nil),    // 3: tiffin.v1.ListSnapshotsRequest
-	(*ListSnapshotsResponse)(nil),   // 4: tiffin.v1.ListSnapshotsResponse
-	(*RemoveSnapshotRequest)(nil),   // 5: tiffin.v1.RemoveSnapshotRequest
-	(*RemoveSnapshotResponse)(nil),  // 6: tiffin.v1.RemoveSnapshotResponse
-	(*CheckpointRequest)(nil),       // 7: tiffin.v1.CheckpointRequest
-	(*CheckpointResponse)(nil),      // 8: tiffin.v1.CheckpointResponse
-	(*ListCheckpointsRequest)(nil),  // 9: tiffin.v1.ListCheckpointsRequest
-	(*ListCheckpointsResponse)(nil), // 10: tiffin.v1.ListCheckpointsResponse
-	(*RollbackRequest)(nil),         // 11: tiffin.v1.RollbackRequest
-	(*RollbackResponse)(nil),        // 12: tiffin.v1.RollbackResponse
-	(*DiffRequest)(nil),             // 13: tiffin.v1.DiffRequest
-	(*DiffResponse)(nil),            // 14: tiffin.v1.DiffResponse
-	(*Change)(nil),                  // 15: tiffin.v1.Change
-	(*GetPatchRequest)(nil),         // 16: tiffin.v1.GetPatchRequest
-	(*GetPatchResponse)(nil),        // 17: tiffin.v1.GetPatchResponse
-	(*Volume)(nil),                  // 18: tiffin.v1.Volume
-	(*CreateVolumeRequest)(nil),     // 19: tiffin.v1.CreateVolumeRequest
-	(*CreateVolumeResponse)(nil),    // 20: tiffin.v1.CreateVolumeResponse
-	(*ListVolumesRequest)(nil),      // 21: tiffin.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),     // 22: tiffin.v1.ListVolumesResponse
-	(*RemoveVolumeRequest)(nil),     // 23: tiffin.v1.RemoveVolumeRequest
-	(*RemoveVolumeResponse)(nil),    // 24: tiffin.v1.RemoveVolumeResponse
-	(*timestamppb.Timestamp)(nil),   // 25: google.protobuf.Timestamp
+	(*BuildRequest)(nil),            // 3: tiffin.v1.BuildRequest
+	(*BuildResponse)(nil),           // 4: tiffin.v1.BuildResponse
+	(*ListSnapshotsRequest)(nil),    // 5: tiffin.v1.ListSnapshotsRequest
+	(*ListSnapshotsResponse)(nil),   // 6: tiffin.v1.ListSnapshotsResponse
+	(*RemoveSnapshotRequest)(nil),   // 7: tiffin.v1.RemoveSnapshotRequest
+	(*RemoveSnapshotResponse)(nil),  // 8: tiffin.v1.RemoveSnapshotResponse
+	(*CheckpointRequest)(nil),       // 9: tiffin.v1.CheckpointRequest
+	(*CheckpointResponse)(nil),      // 10: tiffin.v1.CheckpointResponse
+	(*ListCheckpointsRequest)(nil),  // 11: tiffin.v1.ListCheckpointsRequest
+	(*ListCheckpointsResponse)(nil), // 12: tiffin.v1.ListCheckpointsResponse
+	(*RollbackRequest)(nil),         // 13: tiffin.v1.RollbackRequest
+	(*RollbackResponse)(nil),        // 14: tiffin.v1.RollbackResponse
+	(*DiffRequest)(nil),             // 15: tiffin.v1.DiffRequest
+	(*DiffResponse)(nil),            // 16: tiffin.v1.DiffResponse
+	(*Change)(nil),                  // 17: tiffin.v1.Change
+	(*GetPatchRequest)(nil),         // 18: tiffin.v1.GetPatchRequest
+	(*GetPatchResponse)(nil),        // 19: tiffin.v1.GetPatchResponse
+	(*Volume)(nil),                  // 20: tiffin.v1.Volume
+	(*CreateVolumeRequest)(nil),     // 21: tiffin.v1.CreateVolumeRequest
+	(*CreateVolumeResponse)(nil),    // 22: tiffin.v1.CreateVolumeResponse
+	(*ListVolumesRequest)(nil),      // 23: tiffin.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),     // 24: tiffin.v1.ListVolumesResponse
+	(*RemoveVolumeRequest)(nil),     // 25: tiffin.v1.RemoveVolumeRequest
+	(*RemoveVolumeResponse)(nil),    // 26: tiffin.v1.RemoveVolumeResponse
+	nil,                             // 27: tiffin.v1.BuildRequest.FilesEntry
+	nil,                             // 28: tiffin.v1.BuildRequest.ArgsEntry
+	(*timestamppb.Timestamp)(nil),   // 29: google.protobuf.Timestamp
+	(*Network)(nil),                 // 30: tiffin.v1.Network
+	(*Limits)(nil),                  // 31: tiffin.v1.Limits
 }
 var file_tiffin_v1_storage_proto_depIdxs = []int32{
-	25, // 0: tiffin.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
+	29, // 0: tiffin.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
 	0,  // 1: tiffin.v1.CreateSnapshotResponse.snapshot:type_name -> tiffin.v1.Snapshot
-	0,  // 2: tiffin.v1.ListSnapshotsResponse.snapshots:type_name -> tiffin.v1.Snapshot
-	0,  // 3: tiffin.v1.CheckpointResponse.snapshot:type_name -> tiffin.v1.Snapshot
-	0,  // 4: tiffin.v1.ListCheckpointsResponse.checkpoints:type_name -> tiffin.v1.Snapshot
-	15, // 5: tiffin.v1.DiffResponse.changes:type_name -> tiffin.v1.Change
-	25, // 6: tiffin.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
-	18, // 7: tiffin.v1.ListVolumesResponse.volumes:type_name -> tiffin.v1.Volume
-	1,  // 8: tiffin.v1.SnapshotService.CreateSnapshot:input_type -> tiffin.v1.CreateSnapshotRequest
-	3,  // 9: tiffin.v1.SnapshotService.ListSnapshots:input_type -> tiffin.v1.ListSnapshotsRequest
-	5,  // 10: tiffin.v1.SnapshotService.RemoveSnapshot:input_type -> tiffin.v1.RemoveSnapshotRequest
-	7,  // 11: tiffin.v1.SnapshotService.Checkpoint:input_type -> tiffin.v1.CheckpointRequest
-	9,  // 12: tiffin.v1.SnapshotService.ListCheckpoints:input_type -> tiffin.v1.ListCheckpointsRequest
-	11, // 13: tiffin.v1.SnapshotService.Rollback:input_type -> tiffin.v1.RollbackRequest
-	13, // 14: tiffin.v1.SnapshotService.Diff:input_type -> tiffin.v1.DiffRequest
-	16, // 15: tiffin.v1.SnapshotService.GetPatch:input_type -> tiffin.v1.GetPatchRequest
-	19, // 16: tiffin.v1.VolumeService.CreateVolume:input_type -> tiffin.v1.CreateVolumeRequest
-	21, // 17: tiffin.v1.VolumeService.ListVolumes:input_type -> tiffin.v1.ListVolumesRequest
-	23, // 18: tiffin.v1.VolumeService.RemoveVolume:input_type -> tiffin.v1.RemoveVolumeRequest
-	2,  // 19: tiffin.v1.SnapshotService.CreateSnapshot:output_type -> tiffin.v1.CreateSnapshotResponse
-	4,  // 20: tiffin.v1.SnapshotService.ListSnapshots:output_type -> tiffin.v1.ListSnapshotsResponse
-	6,  // 21: tiffin.v1.SnapshotService.RemoveSnapshot:output_type -> tiffin.v1.RemoveSnapshotResponse
-	8,  // 22: tiffin.v1.SnapshotService.Checkpoint:output_type -> tiffin.v1.CheckpointResponse
-	10, // 23: tiffin.v1.SnapshotService.ListCheckpoints:output_type -> tiffin.v1.ListCheckpointsResponse
-	12, // 24: tiffin.v1.SnapshotService.Rollback:output_type -> tiffin.v1.RollbackResponse
-	14, // 25: tiffin.v1.SnapshotService.Diff:output_type -> tiffin.v1.DiffResponse
-	17, // 26: tiffin.v1.SnapshotService.GetPatch:output_type -> tiffin.v1.GetPatchResponse
-	20, // 27: tiffin.v1.VolumeService.CreateVolume:output_type -> tiffin.v1.CreateVolumeResponse
-	22, // 28: tiffin.v1.VolumeService.ListVolumes:output_type -> tiffin.v1.ListVolumesResponse
-	24, // 29: tiffin.v1.VolumeService.RemoveVolume:output_type -> tiffin.v1.RemoveVolumeResponse
-	19, // [19:30] is the sub-list for method output_type
-	8,  // [8:19] is the sub-list for method input_type
-	8,  // [8:8] is the sub-list for extension type_name
-	8,  // [8:8] is the sub-list for extension extendee
-	0,  // [0:8] is the sub-list for field type_name
+	27, // 2: tiffin.v1.BuildRequest.files:type_name -> tiffin.v1.BuildRequest.FilesEntry
+	28, // 3: tiffin.v1.BuildRequest.args:type_name -> tiffin.v1.BuildRequest.ArgsEntry
+	30, // 4: tiffin.v1.BuildRequest.network:type_name -> tiffin.v1.Network
+	31, // 5: tiffin.v1.BuildRequest.limits:type_name -> tiffin.v1.Limits
+	0,  // 6: tiffin.v1.BuildResponse.snapshot:type_name -> tiffin.v1.Snapshot
+	0,  // 7: tiffin.v1.ListSnapshotsResponse.snapshots:type_name -> tiffin.v1.Snapshot
+	0,  // 8: tiffin.v1.CheckpointResponse.snapshot:type_name -> tiffin.v1.Snapshot
+	0,  // 9: tiffin.v1.ListCheckpointsResponse.checkpoints:type_name -> tiffin.v1.Snapshot
+	17, // 10: tiffin.v1.DiffResponse.changes:type_name -> tiffin.v1.Change
+	29, // 11: tiffin.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	20, // 12: tiffin.v1.ListVolumesResponse.volumes:type_name -> tiffin.v1.Volume
+	1,  // 13: tiffin.v1.SnapshotService.CreateSnapshot:input_type -> tiffin.v1.CreateSnapshotRequest
+	3,  // 14: tiffin.v1.SnapshotService.Build:input_type -> tiffin.v1.BuildRequest
+	5,  // 15: tiffin.v1.SnapshotService.ListSnapshots:input_type -> tiffin.v1.ListSnapshotsRequest
+	7,  // 16: tiffin.v1.SnapshotService.RemoveSnapshot:input_type -> tiffin.v1.RemoveSnapshotRequest
+	9,  // 17: tiffin.v1.SnapshotService.Checkpoint:input_type -> tiffin.v1.CheckpointRequest
+	11, // 18: tiffin.v1.SnapshotService.ListCheckpoints:input_type -> tiffin.v1.ListCheckpointsRequest
+	13, // 19: tiffin.v1.SnapshotService.Rollback:input_type -> tiffin.v1.RollbackRequest
+	15, // 20: tiffin.v1.SnapshotService.Diff:input_type -> tiffin.v1.DiffRequest
+	18, // 21: tiffin.v1.SnapshotService.GetPatch:input_type -> tiffin.v1.GetPatchRequest
+	21, // 22: tiffin.v1.VolumeService.CreateVolume:input_type -> tiffin.v1.CreateVolumeRequest
+	23, // 23: tiffin.v1.VolumeService.ListVolumes:input_type -> tiffin.v1.ListVolumesRequest
+	25, // 24: tiffin.v1.VolumeService.RemoveVolume:input_type -> tiffin.v1.RemoveVolumeRequest
+	2,  // 25: tiffin.v1.SnapshotService.CreateSnapshot:output_type -> tiffin.v1.CreateSnapshotResponse
+	4,  // 26: tiffin.v1.SnapshotService.Build:output_type -> tiffin.v1.BuildResponse
+	6,  // 27: tiffin.v1.SnapshotService.ListSnapshots:output_type -> tiffin.v1.ListSnapshotsResponse
+	8,  // 28: tiffin.v1.SnapshotService.RemoveSnapshot:output_type -> tiffin.v1.RemoveSnapshotResponse
+	10, // 29: tiffin.v1.SnapshotService.Checkpoint:output_type -> tiffin.v1.CheckpointResponse
+	12, // 30: tiffin.v1.SnapshotService.ListCheckpoints:output_type -> tiffin.v1.ListCheckpointsResponse
+	14, // 31: tiffin.v1.SnapshotService.Rollback:output_type -> tiffin.v1.RollbackResponse
+	16, // 32: tiffin.v1.SnapshotService.Diff:output_type -> tiffin.v1.DiffResponse
+	19, // 33: tiffin.v1.SnapshotService.GetPatch:output_type -> tiffin.v1.GetPatchResponse
+	22, // 34: tiffin.v1.VolumeService.CreateVolume:output_type -> tiffin.v1.CreateVolumeResponse
+	24, // 35: tiffin.v1.VolumeService.ListVolumes:output_type -> tiffin.v1.ListVolumesResponse
+	26, // 36: tiffin.v1.VolumeService.RemoveVolume:output_type -> tiffin.v1.RemoveVolumeResponse
+	25, // [25:37] is the sub-list for method output_type
+	13, // [13:25] is the sub-list for method input_type
+	13, // [13:13] is the sub-list for extension type_name
+	13, // [13:13] is the sub-list for extension extendee
+	0,  // [0:13] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_storage_proto_init() }
@@ -1376,13 +1580,14 @@ func file_tiffin_v1_storage_proto_init() {
 	if File_tiffin_v1_storage_proto != nil {
 		return
 	}
+	file_tiffin_v1_sandbox_proto_init()
 	type x struct{}
 	out := protoimpl.TypeBuilder{
 		File: protoimpl.DescBuilder{
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_storage_proto_rawDesc), len(file_tiffin_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   25,
+			NumMessages:   29,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -56,6 +56,8 @@ class Spec(TypedDict, total=False):
     """An image's reference, or a snapshot's id or name."""
     setup: str
     """A script that prepares the image once."""
+    setup_files: Sequence[str | PathLike[str]]
+    """Files, folders or globs on the server's host that `setup` sees. It runs again when they change."""
     workdir: str
     user: str
     env: Mapping[str, str]

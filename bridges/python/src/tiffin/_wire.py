@@ -74,7 +74,7 @@ def binary(data: str | bytes) -> bytes:
     return data.encode() if isinstance(data, str) else data
 
 
-def _strings(name: str, values: Sequence[str]) -> list[str]:
+def _strings(name: str, values: Sequence[T]) -> list[T]:
     if isinstance(values, str):  # A string would pass for a list of letters.
         raise invalid_option(name, "it takes a list", f"write [{values!r}]")
     return list(values)
@@ -112,6 +112,7 @@ def create_request(spec: Spec) -> sandbox_pb.CreateRequest:
         name=spec.get("name", ""),
         image=spec.get("image", ""),
         setup=spec.get("setup", ""),
+        setup_files=[os.fspath(name) for name in _strings("setup_files", spec.get("setup_files", ()))],
         workdir=spec.get("workdir", ""),
         user=spec.get("user", ""),
         env=dict(spec.get("env", {})),

@@ -106,16 +106,18 @@ func (h *Handler) create(c *call) error {
 	if err != nil {
 		return err
 	}
-	if spec.Image, err = h.imageOf(c, req.Template); err != nil {
+	var snapshot core.Snapshot
+	if spec.Image, snapshot, err = h.imageOf(c.ctx, c.key.Tenant, req.Template); err != nil {
 		return err
 	}
+	readyScript := applyTemplate(&spec, snapshot)
 	var id string
 	if once := c.r.Header.Get("Idempotency-Key"); once == "" {
-		id, err = launch(c, spec)
+		id, err = launch(c, spec, readyScript)
 	} else {
 		request, _ := json.Marshal(req) // The request came from JSON.
 		spec.Labels[requestLabel] = c.key.Token("e2b-request "+once, string(request))
-		id, err = h.launchOnce(c, spec)
+		id, err = h.launchOnce(c, spec, readyScript)
 	}
 	if err != nil {
 		return err
@@ -163,39 +165,46 @@ func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 	return spec, err
 }
 
-// imageOf returns the image or snapshot that a template's name stands for.
-func (h *Handler) imageOf(c *call, template string) (string, error) {
+// imageOf returns the image that a template's name stands for, and the snapshot if it is one.
+func (h *Handler) imageOf(ctx context.Context, tenant *fleet.Tenant, template string) (string, core.Snapshot, error) {
 	if image, ok := h.cfg.Templates[template]; ok || slices.Contains(builtinTemplates, template) {
-		return image, nil
+		return image, core.Snapshot{}, nil
 	}
-	snapshots, err := c.key.Tenant.Snapshots(c.ctx)
+	if built, err := findVersion(ctx, tenant, template); err == nil {
+		return built.ID, built.Snapshot, nil
+	}
+	snapshots, err := tenant.Snapshots(ctx)
 	for _, snapshot := range snapshots {
 		if template != "" && (template == snapshot.ID || template == snapshot.Name) {
-			return snapshot.ID, nil
+			return snapshot.ID, snapshot, nil
 		}
 	}
 	known := slices.AppendSeq(slices.Clone(builtinTemplates), maps.Keys(h.cfg.Templates))
 	slices.Sort(known)
 	known = slices.Compact(known)
-	return "", cmp.Or(err, fault.NotFound.Errorf(
-		"there is no template or snapshot %.80q: use %s, or map the name to an image in the server's [e2b.templates]",
+	return "", core.Snapshot{}, cmp.Or(err, fault.NotFound.Errorf(
+		"there is no template or snapshot %.80q: use %s, build it, or map the name in the server's [e2b.templates]",
 		template, strings.Join(known, ", ")))
 }
 
 // launch makes a sandbox that is ready for the SDKs, or none.
-func launch(c *call, spec core.Spec) (string, error) {
+func launch(c *call, spec core.Spec, readyScript string) (string, error) {
 	sb, err := c.keeper().Create(c.ctx, spec)
 	if err != nil {
 		return "", err
 	}
-	if err := furnish(c.ctx, sb); err != nil {
+	err = furnish(c.ctx, sb)
+	if err == nil && readyScript != "" {
+		err = awaitReady(c.ctx, sb, core.Command{Args: inLoginShell(readyScript)}, nil)
+	}
+	if err != nil {
 		return "", errors.Join(err, c.key.Tenant.Kill(context.WithoutCancel(c.ctx), sb.ID()))
 	}
 	return sb.ID(), nil
 }
 
 // launchOnce is launch, unless the same request has made a sandbox that has not ended.
-func (h *Handler) launchOnce(c *call, spec core.Spec) (string, error) {
+func (h *Handler) launchOnce(c *call, spec core.Spec, readyScript string) (string, error) {
 	digest := spec.Labels[requestLabel]
 	id, err, _ := h.creating.Do(digest, func() (any, error) {
 		switch made, err := c.keeper().ListAll(c.ctx, map[string]string{requestLabel: digest}); {
@@ -204,10 +213,10 @@ func (h *Handler) launchOnce(c *call, spec core.Spec) (string, error) {
 		case len(made) > 0:
 			return made[0].ID, nil
 		}
-		return launch(c, spec)
+		return launch(c, spec, readyScript)
 	})
 	if errors.Is(err, context.Canceled) && c.ctx.Err() == nil { // the attempt that this one repeats gave up
-		return h.launchOnce(c, spec)
+		return h.launchOnce(c, spec, readyScript)
 	}
 	return id.(string), err
 }
@@ -235,12 +244,14 @@ func (h *Handler) fork(c *call) error {
 		Sandbox *access  `json:"sandbox,omitempty"`
 		Error   *failure `json:"error,omitempty"`
 	}, req.Count)
+	// Each fork has an outcome of its own, so each is a call of its own.
+	opts := core.ForkOptions{TTL: ttl, Labels: map[string]string{requestLabel: ""}}
 	for i := range results {
-		sb, err := c.keeper().Fork(c.ctx, c.id, core.ForkOptions{TTL: ttl, Labels: map[string]string{requestLabel: ""}})
+		forks, err := c.keeper().ForkMany(c.ctx, c.id, 1, opts)
 		if err != nil {
 			results[i].Error = &failure{controlStatus(err), err.Error()}
 		} else {
-			results[i].Sandbox = h.grant(c, sb.ID(), info.Labels)
+			results[i].Sandbox = h.grant(c, forks[0].ID(), info.Labels)
 		}
 	}
 	return c.reply(http.StatusCreated, results)

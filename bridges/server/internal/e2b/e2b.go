@@ -12,6 +12,7 @@ import (
 	"net/http"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"connectrpc.com/connect"
@@ -62,10 +63,11 @@ type Handler struct {
 	control, inner *http.ServeMux
 	creating       singleflight.Group // by the digest of a request that may be repeated
 	watchers       watchers
+	builds         sync.Map // of *builds, by tenant
 }
 
 // New returns the handler that package server mounts. Whatever it starts ends with its
-// sandbox's handle.
+// sandbox's handle, or with the fleet.
 func New(opts compat.Options, cfg Config) *Handler {
 	h := &Handler{opts: opts, cfg: cfg, control: http.NewServeMux(), inner: http.NewServeMux()}
 	for pattern, serve := range map[string]route{
@@ -83,8 +85,18 @@ func New(opts compat.Options, cfg Config) *Handler {
 		"GET /sandboxes/{id}/metrics":     measure,
 		"POST /sandboxes/{id}/snapshots":  createSnapshot,
 		"GET /snapshots":                  listSnapshots,
-		"DELETE /templates/{id}":          removeSnapshot,
-		"/":                               unsupported,
+
+		"POST /v3/templates":                        h.requestBuild,
+		"GET /templates/{id}/files/{hash}":          h.uploadLink,
+		"PUT " + uploadPath + "{hash}":              h.receiveUpload,
+		"POST /v2/templates/{id}/builds/{build}":    h.startBuild,
+		"GET /templates/{id}/builds/{build}/status": h.buildStatus,
+		"GET /templates/{id}/{name}":                h.getBeneathTemplates,
+		"POST /templates/tags":                      assignTags,
+		"DELETE /templates/tags":                    removeTags,
+		"DELETE /templates/{id}":                    removeTemplate,
+
+		"/": unsupported,
 	} {
 		h.control.Handle(pattern, h.answer(pattern, controlStatus, serve))
 	}
@@ -117,6 +129,8 @@ func (h *Handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 			"a sandbox's own ports are not on the API's host: use the one that getHost returns")
 	case id != "" || r.URL.Path == "/files":
 		h.serveInner(w, r, id)
+	case r.Method == http.MethodPut && strings.HasPrefix(r.URL.Path, uploadPath):
+		dispatch(w, r, h.control, func() (*keyring.Key, string, error) { return h.uploader(r) })
 	default:
 		dispatch(w, r, h.control, func() (*keyring.Key, string, error) {
 			if key := h.opts.Keys.Find(r.Header.Get(keyHeader)); key != nil {
@@ -154,8 +168,9 @@ type call struct {
 	// maxBody bounds what decode reads, unless it is zero.
 	maxBody int64
 	// id is the sandbox that the request names, if any. For an inner route, sb is that.
-	id string
-	sb *core.Sandbox
+	id     string
+	sb     *core.Sandbox
+	labels map[string]string // those of sb
 	// told is the error with which a Connect procedure has answered.
 	told *connect.Error
 }
@@ -228,7 +243,7 @@ func running(serve route) route {
 		if err := resumeForTraffic(c.ctx, sb, info); err != nil {
 			return err
 		}
-		c.sb = sb
+		c.sb, c.labels = sb, info.Labels
 		return serve(c)
 	}
 }

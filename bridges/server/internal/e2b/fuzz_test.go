@@ -80,7 +80,7 @@ func FuzzRoutes(f *testing.F) {
 				_ = c.key.Tenant.Kill(c.ctx, other)
 			}
 			var err error
-			if id, err = launch(c, core.Spec{Labels: map[string]string{versionLabel: labelsVersion}}); err != nil {
+			if id, err = launch(c, core.Spec{Labels: map[string]string{versionLabel: labelsVersion}}, ""); err != nil {
 				t.Fatal(err)
 			}
 		}
@@ -139,14 +139,14 @@ func FuzzParsers(f *testing.F) {
 			t.Errorf("%q was escaped as %s", b, ascii)
 		}
 
-		row := []string{defaultUser, "x", "1000", "1000", "", defaultHome, ""}
+		row := []string{defaultUser, "x", "1000", "1000", "", homeOf(defaultUser), ""}
 		before := compat.ParseAccounts(a)
 		after := compat.ParseAccounts(string(withRow(before, row...)))
 		if !slices.Equal(userRow(after, defaultUser), row) || after.Names()["1000"] != defaultUser || !slices.Equal(userRow(after, "root"), userRow(before, "root")) {
 			t.Errorf("the users became %q", after)
 		}
 
-		if name := (&actor{home: defaultHome}).resolve(b); !strings.HasPrefix(name, "/") {
+		if name := (&actor{home: homeOf(defaultUser)}).resolve(b); !strings.HasPrefix(name, "/") {
 			t.Errorf("the path became %q", name)
 		}
 

@@ -15,7 +15,8 @@ import (
 
 // alternatives says what to do about the fields that are most often refused.
 var alternatives = map[string]string{
-	"rules": "use Tiffin's own API, whose secrets put a credential in requests",
+	"fromImageRegistry": "have the server's user run `docker login`",
+	"rules":             "use Tiffin's own API, whose secrets put a credential in requests",
 }
 
 // unmarshal reads a request into a pointer to a struct. A field that the struct lacks

@@ -73,7 +73,8 @@ func startProcess(c *call, req *startRequest, send func(*processEvent) error) er
 	if err != nil {
 		return err
 	}
-	cmd := core.Command{Dir: a.resolve(req.Program.Dir), Env: req.Program.Env, User: a.name, HoldOutput: true}
+	dir := a.resolve(cmp.Or(req.Program.Dir, c.labels[workdirLabel]))
+	cmd := core.Command{Dir: dir, Env: req.Program.Env, User: a.name, HoldOutput: true}
 	if cmd.Args, err = argsOf(c.ctx, a, req.Program); err != nil {
 		return err
 	}

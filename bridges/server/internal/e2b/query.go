@@ -11,11 +11,14 @@ var fileParameters = []string{"path", "username", "signature", "signature_expira
 
 // parameters are what each route takes in its query. The other routes take nothing.
 var parameters = map[string][]string{
-	"GET /v2/sandboxes":           {"metadata", "state", "template", "startedAfter", "order", "limit", "nextToken"},
-	"GET /sandboxes/{id}/metrics": {"start", "end"},
-	"GET /snapshots":              {"sandboxID", "name", "order", "limit", "nextToken"},
-	"GET /files":                  fileParameters,
-	"POST /files":                 fileParameters,
+	"GET /v2/sandboxes":                         {"metadata", "state", "template", "startedAfter", "order", "limit", "nextToken"},
+	"GET /sandboxes/{id}/metrics":               {"start", "end"},
+	"GET /snapshots":                            {"sandboxID", "name", "order", "limit", "nextToken"},
+	"GET /templates/{id}/builds/{build}/status": {"logsOffset"},
+	"PUT " + uploadPath + "{hash}":              {"token"},
+
+	"GET /files":  fileParameters,
+	"POST /files": fileParameters,
 }
 
 // checkQuery refuses a query of which the route with a pattern would ignore a part.

@@ -49,7 +49,8 @@ func listSnapshots(c *call) error {
 	}
 	sandbox, name := c.r.URL.Query().Get("sandboxID"), c.r.URL.Query().Get("name")
 	all = slices.DeleteFunc(all, func(s core.Snapshot) bool {
-		return sandbox != "" && s.Sandbox != sandbox || name != "" && s.Name != name && s.ID != name
+		isTemplate := s.Name == snapshotName(labelsOf(s)[nameLabel], labelsOf(s)[tagLabel])
+		return isTemplate || sandbox != "" && s.Sandbox != sandbox || name != "" && s.Name != name && s.ID != name
 	})
 	return replyPage(c, all, func(s core.Snapshot) string { return position(s.CreatedAt, s.ID) }, snapshotOf)
 }

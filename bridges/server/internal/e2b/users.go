@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"path"
 	"slices"
+	"strconv"
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/compat"
@@ -16,7 +17,6 @@ import (
 
 const (
 	defaultUser = "user"
-	defaultHome = "/home/user"
 	superuser   = "0:0"
 )
 
@@ -63,13 +63,19 @@ func withRow(t compat.Accounts, row ...string) []byte {
 }
 
 // furnish gives a new sandbox what the SDKs expect of any template: the user "user", at
-// home in /home/user. Where a sandbox has only one id, that is a name for root.
-func furnish(ctx context.Context, sb *core.Sandbox) (err error) {
+// home in /home/user.
+func furnish(ctx context.Context, sb *core.Sandbox) error { return addUser(ctx, sb, defaultUser) }
+
+// addUser adds a user who is missing. Where a sandbox has only one id, that is a name for root.
+func addUser(ctx context.Context, sb *core.Sandbox, name string) (err error) {
 	defer func() {
 		if err != nil {
-			err = fmt.Errorf("add the user %q to the image: %w", defaultUser, err)
+			err = fmt.Errorf("add the user %.40q to the image: %w", name, err)
 		}
 	}()
+	if name == "" || strings.ContainsAny(name, ":/\n") || strings.HasPrefix(name, ".") {
+		return fault.Invalid.Errorf("that is not a user's name")
+	}
 	root := sb.Files.As(superuser)
 	users, err := compat.ReadAccounts(ctx, root, compat.PasswdFile)
 	if err != nil {
@@ -79,15 +85,19 @@ func furnish(ctx context.Context, sb *core.Sandbox) (err error) {
 	if err != nil {
 		return err
 	}
-	row := userRow(users, defaultUser)
-	if row == nil {
-		row = []string{defaultUser, "x", "1000", "1000", "", "", "/bin/sh"}
+	row, home := userRow(users, name), homeOf(name)
+	switch {
+	case row == nil:
+		id := freeID(users, groups, name)
+		row = []string{name, "x", id, id, "", "", "/bin/sh"}
+	case name != defaultUser:
+		return nil
 	}
-	row[homeField] = defaultHome
-	if err := root.Mkdir(ctx, defaultHome); err != nil {
+	row[homeField] = home
+	if err := root.Mkdir(ctx, home); err != nil {
 		return err
 	}
-	switch err := root.Chown(ctx, defaultHome, row[compat.IDField]+":"+row[gidField]); {
+	switch err := root.Chown(ctx, home, row[compat.IDField]+":"+row[gidField]); {
 	case errors.Is(err, core.ErrInvalid): // the id is not mapped
 		row[compat.IDField], row[gidField] = "0", "0"
 	case err != nil:
@@ -96,11 +106,22 @@ func furnish(ctx context.Context, sb *core.Sandbox) (err error) {
 	files := []core.File{
 		{Path: compat.PasswdFile, Data: withRow(users, row...)}, {Path: keepPathFile, Data: []byte(keepPathScript)},
 	}
-	if groups.Names()[row[gidField]] != defaultUser {
-		group := withRow(groups, defaultUser, "x", row[gidField], "")
+	if groups.Names()[row[gidField]] != name {
+		group := withRow(groups, name, "x", row[gidField], "")
 		files = append(files, core.File{Path: compat.GroupFile, Data: group})
 	}
 	return root.WriteAll(ctx, files...)
+}
+
+// freeID returns the id of a new user. The default one always has the same.
+func freeID(users, groups compat.Accounts, name string) string {
+	const defaultID = 1000
+	id := defaultID
+	byUID, byGID := users.Names(), groups.Names()
+	for name != defaultUser && (id == defaultID || byUID[strconv.Itoa(id)]+byGID[strconv.Itoa(id)] != "") {
+		id++
+	}
+	return strconv.Itoa(id)
 }
 
 // An actor is a user of a sandbox, on whose behalf a call is made. As on E2B, it has
@@ -113,12 +134,16 @@ type actor struct {
 
 // actAs finds a user in the call's sandbox. With no name it is the default one.
 func (c *call) actAs(name string) (*actor, error) {
-	root := c.sb.Files.As(superuser)
-	users, err := compat.ReadAccounts(c.ctx, root, compat.PasswdFile)
+	return findActor(c.ctx, c.sb, cmp.Or(name, c.labels[userLabel], defaultUser))
+}
+
+func findActor(ctx context.Context, sb *core.Sandbox, name string) (*actor, error) {
+	root := sb.Files.As(superuser)
+	users, err := compat.ReadAccounts(ctx, root, compat.PasswdFile)
 	if err != nil {
 		return nil, err
 	}
-	a := &actor{files: root, name: cmp.Or(name, defaultUser), home: "/root", users: users}
+	a := &actor{files: root, name: name, home: "/root", users: users}
 	if row := userRow(users, a.name); row != nil {
 		a.home = path.Join("/", row[homeField])
 	} else if a.name != "root" {

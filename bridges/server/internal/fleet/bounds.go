@@ -79,6 +79,9 @@ func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err er
 			return spec, err
 		}
 	}
+	if spec.SetupFiles, err = b.setupFiles(spec.SetupFiles); err != nil {
+		return spec, err
+	}
 	spec.Mounts = slices.Clone(spec.Mounts)
 	for i, m := range spec.Mounts {
 		if m.Source != "" {
@@ -195,6 +198,18 @@ func (b *Bounds) hostPath(path string, writable bool) (string, error) {
 			"the server does not allow this use of the host path %.200q (allow.host_paths)", path)
 	}
 	return resolved, nil
+}
+
+// setupFiles returns the real paths of the files that a tenant's set-up script may see. On a
+// shared server each must exist as it is written, so that no glob can lead anywhere else.
+func (b *Bounds) setupFiles(names []string) (_ []string, err error) {
+	paths := make([]string, len(names))
+	for i, name := range names {
+		if paths[i], err = b.hostPath(name, false); err != nil {
+			return nil, err
+		}
+	}
+	return paths, nil
 }
 
 // limit checks the limits that were asked for, and asks for the maximum where

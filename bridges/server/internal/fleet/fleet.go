@@ -31,6 +31,11 @@ type Fleet struct {
 	slots  *slots
 	meter  meter
 
+	// tasks are the builds that outlive their requests, whose context Close cancels.
+	tasks       sync.WaitGroup
+	taskCtx     context.Context
+	cancelTasks context.CancelFunc
+
 	volumes sync.Mutex  // held while one is made
 	counted atomic.Bool // whether members has had an earlier server's sandboxes
 
@@ -52,6 +57,7 @@ func Open(ctx context.Context, opts core.Options, bounds Bounds) (*Fleet, error)
 		return nil, err
 	}
 	f.client = client
+	f.taskCtx, f.cancelTasks = context.WithCancel(context.WithoutCancel(ctx))
 	f.slots = &slots{dir: filepath.Join(client.Home(), "server", "running"), client: client, bounds: &f.bounds}
 	return f, nil
 }
@@ -62,6 +68,8 @@ func (f *Fleet) Client() *core.Client { return f.client }
 // Close kills the sandboxes that wait in pools, and closes the client. A private server
 // also stops the sandboxes with no TTL that it has made or woken, and that are kept.
 func (f *Fleet) Close() error {
+	f.cancelTasks()
+	f.tasks.Wait()
 	for _, p := range f.pools {
 		_ = p.Close() // The pool logs what it cannot kill.
 	}

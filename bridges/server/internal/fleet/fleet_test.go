@@ -88,7 +88,7 @@ func TestNamesAreForEachTenant(t *testing.T) {
 		if found.ID() != created.ID() {
 			t.Errorf("%s found %s, want %s", name, found.ID(), created.ID())
 		}
-		if _, err := f.Tenant(name).Fork(ctx, "api", core.ForkOptions{Name: "api"}); !errors.Is(err, core.ErrExists) {
+		if _, err := f.Tenant(name).ForkMany(ctx, "api", 1, core.ForkOptions{Name: "api"}); !errors.Is(err, core.ErrExists) {
 			t.Errorf("a fork with a name that is taken: %v", err)
 		}
 		for _, ref := range []string{"api", created.ID(), created.ID()[:4], ""} {

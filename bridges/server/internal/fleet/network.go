@@ -54,7 +54,7 @@ func (b *Bounds) admitNetwork(spec *core.Spec) error {
 	if b.Private {
 		return nil
 	}
-	if spec.Setup != "" && !b.Network.Public && !slices.Contains(b.Network.Hosts, "@registries") {
+	if spec.Setup != "" && !b.allowsRegistries() {
 		return fault.Permission.Errorf(
 			`a set-up script reaches the package registries, which the server does not allow (allow.hosts)`)
 	}
@@ -67,6 +67,10 @@ func (b *Bounds) admitNetwork(spec *core.Spec) error {
 		}
 	}
 	return b.checkNetwork(spec.Network)
+}
+
+func (b *Bounds) allowsRegistries() bool {
+	return b.Private || b.Network.Public || slices.Contains(b.Network.Hosts, "@registries")
 }
 
 func (b *Bounds) checkNetwork(n core.Network) error {

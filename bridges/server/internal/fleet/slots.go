@@ -42,6 +42,15 @@ func (c claim) cancel() {
 	}
 }
 
+// claims are those of sandboxes that start together.
+type claims []claim
+
+func (all claims) cancel() {
+	for _, c := range all {
+		c.cancel()
+	}
+}
+
 func (s *slots) path(tenant, id string) string { return filepath.Join(s.dir, prefixOf(tenant)+id) }
 
 // list returns the names of the slots.

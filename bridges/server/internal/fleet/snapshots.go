@@ -25,6 +25,16 @@ func (t *Tenant) CreateSnapshot(ctx context.Context, id, name string) (core.Snap
 	if err != nil {
 		return core.Snapshot{}, err
 	}
+	return t.save(ctx, name, false, func(stored string) (core.Snapshot, error) {
+		return sb.Snapshot(ctx, core.SnapshotOptions{Name: stored})
+	})
+}
+
+// save calls take with the real name of a snapshot, if the tenant may have one more. With
+// replace, one that has the name already does not count.
+func (t *Tenant) save(
+	ctx context.Context, name string, replace bool, take func(stored string) (core.Snapshot, error),
+) (core.Snapshot, error) {
 	// Counted before the list is read, so that each other call is in one or both.
 	pending := t.saving(+1)
 	defer t.saving(-1)
@@ -32,17 +42,24 @@ func (t *Tenant) CreateSnapshot(ctx context.Context, id, name string) (core.Snap
 	if err != nil {
 		return core.Snapshot{}, err
 	}
+	if replace && name != "" {
+		have = slices.DeleteFunc(have, func(s core.Snapshot) bool { return s.Name == name })
+	}
 	if limit := t.fleet.bounds.MaxSnapshots; over(len(have)+pending, limit) {
 		return core.Snapshot{}, fault.Limit.Errorf(
 			"this key has its limit of %d snapshots (limits.snapshots_per_key): remove one", limit)
 	}
-	stored := t.prefix + named + name
-	if name == "" {
-		stored = t.prefix + unnamed + strings.ToLower(rand.Text())
-	}
-	snapshot, err := sb.Snapshot(ctx, core.SnapshotOptions{Name: stored})
+	snapshot, err := take(t.storedName(name))
 	snapshot.Name = name
 	return snapshot, t.reword(err)
+}
+
+// storedName returns the real name of a new snapshot, whose own name may be empty.
+func (t *Tenant) storedName(name string) string {
+	if name == "" {
+		return t.prefix + unnamed + strings.ToLower(rand.Text())
+	}
+	return t.prefix + named + name
 }
 
 // saving changes the count of the tenant's snapshots being taken, and returns it.

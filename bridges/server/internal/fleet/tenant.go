@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 // A Tenant is the fleet as one API key sees it. What is another's does not exist.
@@ -57,16 +58,27 @@ func (t *Tenant) Create(ctx context.Context, spec core.Spec) (*core.Sandbox, err
 	if err != nil {
 		return nil, err
 	}
-	return t.launch(ctx, spec.StopOnClose, func() (*core.Sandbox, error) {
+	created, err := t.launch(ctx, 1, spec.StopOnClose, func() ([]*core.Sandbox, error) {
 		if err := t.makeVolumes(ctx, spec.Mounts); err != nil {
 			return nil, err
 		}
-		return t.fleet.create(ctx, spec)
+		sb, err := t.fleet.create(ctx, spec)
+		return []*core.Sandbox{sb}, err
 	})
+	if err != nil {
+		return nil, err
+	}
+	return created[0], nil
 }
 
-// Fork is Create for a copy of a sandbox.
-func (t *Tenant) Fork(ctx context.Context, id string, opts core.ForkOptions) (*core.Sandbox, error) {
+// maxForks is how many copies one request makes.
+const maxForks = 1000
+
+// ForkMany is Create for copies of a sandbox.
+func (t *Tenant) ForkMany(ctx context.Context, id string, count int, opts core.ForkOptions) ([]*core.Sandbox, error) {
+	if count < 1 || count > maxForks {
+		return nil, fault.Invalid.Errorf("the count %d is not between 1 and %d", count, maxForks)
+	}
 	source, err := t.Use(ctx, id)
 	if err == nil {
 		err = t.checkLabels(opts.Labels)
@@ -82,13 +94,39 @@ func (t *Tenant) Fork(ctx context.Context, id string, opts core.ForkOptions) (*c
 	copied := core.Spec{Name: opts.Name, Labels: info.Labels, TTL: opts.TTL}
 	opts.Ephemeral, opts.StopOnClose = t.fleet.bounds.ownership(copied)
 	opts.Tenant = t.inCore()
-	return t.launch(ctx, opts.StopOnClose, func() (*core.Sandbox, error) { return source.Fork(ctx, opts) })
+	fork := func() ([]*core.Sandbox, error) { return source.ForkMany(ctx, count, opts) }
+	return t.launch(ctx, count, opts.StopOnClose, fork)
 }
 
-// launch calls create if there is room for another sandbox.
+// launch calls create if there is room for count more sandboxes.
 func (t *Tenant) launch(
-	ctx context.Context, stopsWithServer bool, create func() (*core.Sandbox, error),
-) (*core.Sandbox, error) {
+	ctx context.Context, count int, stopsWithServer bool, create func() ([]*core.Sandbox, error),
+) ([]*core.Sandbox, error) {
+	f := t.fleet
+	claims, err := t.claimRoom(ctx, count)
+	if err != nil {
+		return nil, err
+	}
+	created, err := create()
+	if err != nil {
+		claims.cancel()
+		return nil, err
+	}
+	for i, sb := range created {
+		if err := f.slots.transfer(ctx, claims[i], t.name, sb.ID()); err != nil {
+			f.logger.Warn("cannot count a new sandbox", "id", sb.ID(), "error", err)
+		}
+		if latest := f.meter.latest.Load(); latest != nil {
+			latest.noteCreated(t.prefix)
+		}
+		f.add(sb.ID(), t.name, sb).stopsWithServer.Store(stopsWithServer)
+		f.logger.Info("sandbox created", "id", sb.ID(), "key", t.name)
+	}
+	return created, nil
+}
+
+// claimRoom takes the slots of count new sandboxes, or none.
+func (t *Tenant) claimRoom(ctx context.Context, count int) (claims, error) {
 	f := t.fleet
 	if !f.counted.Load() && !f.bounds.Private {
 		if err := f.reconcile(ctx); err != nil {
@@ -98,24 +136,16 @@ func (t *Tenant) launch(
 	if err := f.admitStorage(ctx, t.name); err != nil {
 		return nil, err
 	}
-	claim, err := f.slots.claim(ctx, t.name, "new-"+strings.ToLower(rand.Text()))
-	if err != nil {
-		return nil, err
+	var taken claims
+	for range count {
+		claim, err := f.slots.claim(ctx, t.name, "new-"+strings.ToLower(rand.Text()))
+		if err != nil {
+			taken.cancel()
+			return nil, err
+		}
+		taken = append(taken, claim)
 	}
-	sb, err := create()
-	if err != nil {
-		claim.cancel()
-		return nil, err
-	}
-	if err := f.slots.transfer(ctx, claim, t.name, sb.ID()); err != nil {
-		f.logger.Warn("cannot count a new sandbox", "id", sb.ID(), "error", err)
-	}
-	if latest := f.meter.latest.Load(); latest != nil {
-		latest.noteCreated(t.prefix)
-	}
-	f.add(sb.ID(), t.name, sb).stopsWithServer.Store(stopsWithServer)
-	f.logger.Info("sandbox created", "id", sb.ID(), "key", t.name)
-	return sb, nil
+	return taken, nil
 }
 
 // Use returns the handle on a sandbox, as Create does. Until ctx ends, a sandbox

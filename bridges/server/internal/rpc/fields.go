@@ -21,6 +21,7 @@ var apiNames = map[string]string{
 	"Spec.Image":       "image",
 	"Spec.Toolchains":  "toolchains",
 	"Spec.Setup":       "setup",
+	"Spec.SetupFiles":  "setup_files",
 	"Spec.Repo":        "repo",
 	"Spec.Mounts":      "mounts",
 	"Spec.Workdir":     "workdir",

@@ -119,9 +119,21 @@ func (sandboxes) Fork(ctx context.Context, req *v1.ForkRequest) (*v1.ForkRespons
 	if err != nil {
 		return nil, err
 	}
-	sb, err := fleet.From(ctx).Fork(ctx, req.SandboxId, core.ForkOptions{Name: req.Name, Labels: req.Labels, TTL: ttl})
-	sandbox, err := describe(ctx, sb, err)
-	return &v1.ForkResponse{Sandbox: sandbox}, err
+	opts := core.ForkOptions{Name: req.Name, Labels: req.Labels, TTL: ttl}
+	forks, err := fleet.From(ctx).ForkMany(ctx, req.SandboxId, int(cmp.Or(req.Count, 1)), opts)
+	if err != nil {
+		return nil, err
+	}
+	reply := new(v1.ForkResponse)
+	for _, fork := range forks {
+		sandbox, err := describe(ctx, fork, nil)
+		if err != nil {
+			return nil, err
+		}
+		reply.Sandboxes = append(reply.Sandboxes, sandbox)
+	}
+	reply.Sandbox = reply.Sandboxes[0]
+	return reply, nil
 }
 
 func (sandboxes) GetMetrics(ctx context.Context, req *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error) {

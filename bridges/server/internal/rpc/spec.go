@@ -21,19 +21,21 @@ func specOf(req *v1.CreateRequest) (core.Spec, error) {
 	spec := core.Spec{
 		Name: req.Name, Keep: keep, OnExpiry: onExpiry,
 		Image: req.Image, Toolchains: req.Toolchains, Setup: req.Setup, Repo: req.Repo,
-		Workdir: req.Workdir, User: req.User, Env: req.Env, Labels: req.Labels,
+		SetupFiles: req.SetupFiles,
+		Workdir:    req.Workdir, User: req.User, Env: req.Env, Labels: req.Labels,
 		TTL: ttl, IdleTimeout: req.IdleTimeout.AsDuration(), Entrypoint: req.Entrypoint,
 		Network: networkOf(req.Network),
 		Secrets: each(req.Secrets, func(s *v1.Secret) core.Secret { return core.Secret{Name: s.Name, Hosts: s.Hosts} }),
-		Limits: core.Limits{
-			Memory: req.Limits.GetMemoryBytes(), CPUs: req.Limits.GetCpus(),
-			PIDs: int(req.Limits.GetPids()), Disk: req.Limits.GetDiskBytes(),
-		},
+		Limits:  requestedLimits(req.Limits),
 		Mounts: each(req.Mounts, func(m *v1.Mount) core.Mount {
 			return core.Mount{Source: m.GetHostPath(), Volume: m.GetVolume(), Target: m.Target, Writable: m.Writable}
 		}),
 	}
 	return spec, cmp.Or(ttlErr, keepErr, expiryErr)
+}
+
+func requestedLimits(l *v1.Limits) core.Limits {
+	return core.Limits{Memory: l.GetMemoryBytes(), CPUs: l.GetCpus(), PIDs: int(l.GetPids()), Disk: l.GetDiskBytes()}
 }
 
 // keepOf returns the retention that a request asks for, as core takes it.

@@ -13,6 +13,8 @@ var flags = map[string]string{
 	"Spec.Image":           "--image",
 	"Spec.Toolchains":      "--toolchains",
 	"Spec.Setup":           "--setup",
+	"Spec.SetupFiles":      "--setup-file",
+	"Options.Tag":          "--tag",
 	"Spec.Repo":            "--repo",
 	"Spec.Mounts":          "--mount",
 	"Spec.Workdir":         "--workdir",

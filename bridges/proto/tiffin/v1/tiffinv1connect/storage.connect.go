@@ -38,6 +38,8 @@ const (
 	// SnapshotServiceCreateSnapshotProcedure is the fully-qualified name of the SnapshotService's
 	// CreateSnapshot RPC.
 	SnapshotServiceCreateSnapshotProcedure = "/tiffin.v1.SnapshotService/CreateSnapshot"
+	// SnapshotServiceBuildProcedure is the fully-qualified name of the SnapshotService's Build RPC.
+	SnapshotServiceBuildProcedure = "/tiffin.v1.SnapshotService/Build"
 	// SnapshotServiceListSnapshotsProcedure is the fully-qualified name of the SnapshotService's
 	// ListSnapshots RPC.
 	SnapshotServiceListSnapshotsProcedure = "/tiffin.v1.SnapshotService/ListSnapshots"
@@ -73,6 +75,8 @@ const (
 type SnapshotServiceClient interface {
 	// CreateSnapshot saves a sandbox's files. The id or name is an image for Create.
 	CreateSnapshot(context.Context, *v1.CreateSnapshotRequest) (*v1.CreateSnapshotResponse, error)
+	// Build builds a Dockerfile. It streams the progress, and last the snapshot.
+	Build(context.Context, *v1.BuildRequest) (*connect.ServerStreamForClient[v1.BuildResponse], error)
 	ListSnapshots(context.Context, *v1.ListSnapshotsRequest) (*v1.ListSnapshotsResponse, error)
 	RemoveSnapshot(context.Context, *v1.RemoveSnapshotRequest) (*v1.RemoveSnapshotResponse, error)
 	// Checkpoint takes a snapshot that serves only for Rollback, and ends with the sandbox.
@@ -102,6 +106,12 @@ func NewSnapshotServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 			httpClient,
 			baseURL+SnapshotServiceCreateSnapshotProcedure,
 			connect.WithSchema(snapshotServiceMethods.ByName("CreateSnapshot")),
+			connect.WithClientOptions(opts...),
+		),
+		build: connect.NewClient[v1.BuildRequest, v1.BuildResponse](
+			httpClient,
+			baseURL+SnapshotServiceBuildProcedure,
+			connect.WithSchema(snapshotServiceMethods.ByName("Build")),
 			connect.WithClientOptions(opts...),
 		),
 		listSnapshots: connect.NewClient[v1.ListSnapshotsRequest, v1.ListSnapshotsResponse](
@@ -152,6 +162,7 @@ func NewSnapshotServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 // snapshotServiceClient implements SnapshotServiceClient.
 type snapshotServiceClient struct {
 	createSnapshot  *connect.Client[v1.CreateSnapshotRequest, v1.CreateSnapshotResponse]
+	build           *connect.Client[v1.BuildRequest, v1.BuildResponse]
 	listSnapshots   *connect.Client[v1.ListSnapshotsRequest, v1.ListSnapshotsResponse]
 	removeSnapshot  *connect.Client[v1.RemoveSnapshotRequest, v1.RemoveSnapshotResponse]
 	checkpoint      *connect.Client[v1.CheckpointRequest, v1.CheckpointResponse]
@@ -168,6 +179,11 @@ func (c *snapshotServiceClient) CreateSnapshot(ctx context.Context, req *v1.Crea
 		return response.Msg, err
 	}
 	return nil, err
+}
+
+// Build calls tiffin.v1.SnapshotService.Build.
+func (c *snapshotServiceClient) Build(ctx context.Context, req *v1.BuildRequest) (*connect.ServerStreamForClient[v1.BuildResponse], error) {
+	return c.build.CallServerStream(ctx, connect.NewRequest(req))
 }
 
 // ListSnapshots calls tiffin.v1.SnapshotService.ListSnapshots.
@@ -233,6 +249,8 @@ func (c *snapshotServiceClient) GetPatch(ctx context.Context, req *v1.GetPatchRe
 type SnapshotServiceHandler interface {
 	// CreateSnapshot saves a sandbox's files. The id or name is an image for Create.
 	CreateSnapshot(context.Context, *v1.CreateSnapshotRequest) (*v1.CreateSnapshotResponse, error)
+	// Build builds a Dockerfile. It streams the progress, and last the snapshot.
+	Build(context.Context, *v1.BuildRequest, *connect.ServerStream[v1.BuildResponse]) error
 	ListSnapshots(context.Context, *v1.ListSnapshotsRequest) (*v1.ListSnapshotsResponse, error)
 	RemoveSnapshot(context.Context, *v1.RemoveSnapshotRequest) (*v1.RemoveSnapshotResponse, error)
 	// Checkpoint takes a snapshot that serves only for Rollback, and ends with the sandbox.
@@ -258,6 +276,12 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 		SnapshotServiceCreateSnapshotProcedure,
 		svc.CreateSnapshot,
 		connect.WithSchema(snapshotServiceMethods.ByName("CreateSnapshot")),
+		connect.WithHandlerOptions(opts...),
+	)
+	snapshotServiceBuildHandler := connect.NewServerStreamHandlerSimple(
+		SnapshotServiceBuildProcedure,
+		svc.Build,
+		connect.WithSchema(snapshotServiceMethods.ByName("Build")),
 		connect.WithHandlerOptions(opts...),
 	)
 	snapshotServiceListSnapshotsHandler := connect.NewUnaryHandlerSimple(
@@ -306,6 +330,8 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 		switch r.URL.Path {
 		case SnapshotServiceCreateSnapshotProcedure:
 			snapshotServiceCreateSnapshotHandler.ServeHTTP(w, r)
+		case SnapshotServiceBuildProcedure:
+			snapshotServiceBuildHandler.ServeHTTP(w, r)
 		case SnapshotServiceListSnapshotsProcedure:
 			snapshotServiceListSnapshotsHandler.ServeHTTP(w, r)
 		case SnapshotServiceRemoveSnapshotProcedure:
@@ -331,6 +357,10 @@ type UnimplementedSnapshotServiceHandler struct{}
 
 func (UnimplementedSnapshotServiceHandler) CreateSnapshot(context.Context, *v1.CreateSnapshotRequest) (*v1.CreateSnapshotResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SnapshotService.CreateSnapshot is not implemented"))
+}
+
+func (UnimplementedSnapshotServiceHandler) Build(context.Context, *v1.BuildRequest, *connect.ServerStream[v1.BuildResponse]) error {
+	return connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SnapshotService.Build is not implemented"))
 }
 
 func (UnimplementedSnapshotServiceHandler) ListSnapshots(context.Context, *v1.ListSnapshotsRequest) (*v1.ListSnapshotsResponse, error) {

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import storage_pb
-from .storage_pb import CheckpointRequest, CheckpointResponse, CreateSnapshotRequest, CreateSnapshotResponse, CreateVolumeRequest, CreateVolumeResponse, DiffRequest, DiffResponse, GetPatchRequest, GetPatchResponse, ListCheckpointsRequest, ListCheckpointsResponse, ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, RemoveSnapshotRequest, RemoveSnapshotResponse, RemoveVolumeRequest, RemoveVolumeResponse, RollbackRequest, RollbackResponse
+from .storage_pb import BuildRequest, BuildResponse, CheckpointRequest, CheckpointResponse, CreateSnapshotRequest, CreateSnapshotResponse, CreateVolumeRequest, CreateVolumeResponse, DiffRequest, DiffResponse, GetPatchRequest, GetPatchResponse, ListCheckpointsRequest, ListCheckpointsResponse, ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, RemoveSnapshotRequest, RemoveSnapshotResponse, RemoveVolumeRequest, RemoveVolumeResponse, RollbackRequest, RollbackResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -38,6 +38,12 @@ class SnapshotService(Protocol):
     async def create_snapshot(self, request: CreateSnapshotRequest, ctx: RequestContext[CreateSnapshotRequest, CreateSnapshotResponse], /) -> CreateSnapshotResponse:
         """
         CreateSnapshot saves a sandbox's files. The id or name is an image for Create.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def build(self, request: BuildRequest, ctx: RequestContext[BuildRequest, BuildResponse], /) -> AsyncIterator[BuildResponse]:
+        """
+        Build builds a Dockerfile. It streams the progress, and last the snapshot.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -105,6 +111,17 @@ class SnapshotServiceASGIApplication(ConnectASGIApplication[SnapshotService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.create_snapshot,
+                ),
+                "/tiffin.v1.SnapshotService/Build": Endpoint.server_stream(
+                    method=MethodInfo(
+                        name="Build",
+                        service_name="tiffin.v1.SnapshotService",
+                        input=BuildRequest,
+                        output=BuildResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.SERVER_STREAM,
+                    ),
+                    function=svc.build,
                 ),
                 "/tiffin.v1.SnapshotService/ListSnapshots": Endpoint.unary(
                     method=MethodInfo(
@@ -220,6 +237,29 @@ class SnapshotServiceClient(ConnectClient):
                 output=CreateSnapshotResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def build(
+        self,
+        request: BuildRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> AsyncIterator[BuildResponse]:
+        """
+        Build builds a Dockerfile. It streams the progress, and last the snapshot.
+        """
+        return self.execute_server_stream(
+            request=request,
+            method=MethodInfo(
+                name="Build",
+                service_name="tiffin.v1.SnapshotService",
+                input=BuildRequest,
+                output=BuildResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.SERVER_STREAM,
             ),
             headers=headers,
             timeout_ms=timeout_ms,
@@ -391,6 +431,12 @@ class SnapshotServiceSync(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def build(self, request: BuildRequest, ctx: RequestContext[BuildRequest, BuildResponse], /) -> Iterator[BuildResponse]:
+        """
+        Build builds a Dockerfile. It streams the progress, and last the snapshot.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     def list_snapshots(self, request: ListSnapshotsRequest, ctx: RequestContext[ListSnapshotsRequest, ListSnapshotsResponse], /) -> ListSnapshotsResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -453,6 +499,17 @@ class SnapshotServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.create_snapshot,
+                ),
+                "/tiffin.v1.SnapshotService/Build": EndpointSync.server_stream(
+                    method=MethodInfo(
+                        name="Build",
+                        service_name="tiffin.v1.SnapshotService",
+                        input=BuildRequest,
+                        output=BuildResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.SERVER_STREAM,
+                    ),
+                    function=service.build,
                 ),
                 "/tiffin.v1.SnapshotService/ListSnapshots": EndpointSync.unary(
                     method=MethodInfo(
@@ -568,6 +625,29 @@ class SnapshotServiceClientSync(ConnectClientSync):
                 output=CreateSnapshotResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def build(
+        self,
+        request: BuildRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> Iterator[BuildResponse]:
+        """
+        Build builds a Dockerfile. It streams the progress, and last the snapshot.
+        """
+        return self.execute_server_stream(
+            request=request,
+            method=MethodInfo(
+                name="Build",
+                service_name="tiffin.v1.SnapshotService",
+                input=BuildRequest,
+                output=BuildResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.SERVER_STREAM,
             ),
             headers=headers,
             timeout_ms=timeout_ms,

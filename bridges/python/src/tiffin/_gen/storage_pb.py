@@ -15,9 +15,13 @@ from protobuf import Message
 from protobuf._codegen import file_desc
 from protobuf.wkt.google.protobuf import timestamp_pb
 
+from . import sandbox_pb
+
 if TYPE_CHECKING:
     from protobuf import DescFile
     from protobuf.wkt.google.protobuf.timestamp_pb import Timestamp
+
+    from .sandbox_pb import Limits, Network
 
 
 _SnapshotFields: TypeAlias = Literal["id", "name", "sandbox_id", "image", "size_bytes", "created_at", "backend", "workdir", "user"]
@@ -162,6 +166,132 @@ class CreateSnapshotResponse(Message[_CreateSnapshotResponseFields]):
         ) -> None:
             pass
 
+        snapshot: Snapshot | None
+
+_BuildRequestFields: TypeAlias = Literal["dir", "files", "dockerfile", "tag", "target", "args", "no_cache", "network", "limits"]
+
+class BuildRequest(Message[_BuildRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.BuildRequest
+    ```
+
+    Attributes:
+        dir:
+            The context is either a folder on the server's host, or these files by their paths.
+
+            ```proto
+            string dir = 1;
+            ```
+        files:
+            ```proto
+            map<string, bytes> files = 2;
+            ```
+        dockerfile:
+            The text of the Dockerfile. The default is the context's file "Dockerfile".
+
+            ```proto
+            string dockerfile = 3;
+            ```
+        tag:
+            The snapshot's name, which it takes from any other.
+
+            ```proto
+            string tag = 4;
+            ```
+        target:
+            The stage to build. The default is the last.
+
+            ```proto
+            string target = 5;
+            ```
+        args:
+            The values of ARG instructions.
+
+            ```proto
+            map<string, string> args = 6;
+            ```
+        no_cache:
+            ```proto
+            bool no_cache = 7;
+            ```
+        network:
+            Where steps may connect, beside the package registries.
+
+            ```proto
+            optional tiffin.v1.Network network = 8;
+            ```
+        limits:
+            ```proto
+            optional tiffin.v1.Limits limits = 9;
+            ```
+    """
+
+    __slots__ = ("dir", "files", "dockerfile", "tag", "target", "args", "no_cache", "network", "limits")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            dir: str = "",
+            files: dict[str, bytes] | None = None,
+            dockerfile: str = "",
+            tag: str = "",
+            target: str = "",
+            args: dict[str, str] | None = None,
+            no_cache: bool = False,
+            network: Network | None = None,
+            limits: Limits | None = None,
+        ) -> None:
+            pass
+
+        dir: str
+        files: dict[str, bytes]
+        dockerfile: str
+        tag: str
+        target: str
+        args: dict[str, str]
+        no_cache: bool
+        network: Network | None
+        limits: Limits | None
+
+_BuildResponseFields: TypeAlias = Literal["line", "snapshot"]
+
+class BuildResponse(Message[_BuildResponseFields]):
+    """
+    A message with neither field only keeps the stream open.
+
+    ```proto
+    message tiffin.v1.BuildResponse
+    ```
+
+    Attributes:
+        line:
+            A line of progress or of a step's output, which is safe to print.
+
+            ```proto
+            string line = 1;
+            ```
+        snapshot:
+            ```proto
+            optional tiffin.v1.Snapshot snapshot = 2;
+            ```
+    """
+
+    __slots__ = ("line", "snapshot")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            line: str = "",
+            snapshot: Snapshot | None = None,
+        ) -> None:
+            pass
+
+        line: str
         snapshot: Snapshot | None
 
 _ListSnapshotsRequestFields: TypeAlias = NoReturn
@@ -770,14 +900,17 @@ class RemoveVolumeResponse(Message[_RemoveVolumeResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto"\x85\x02\n\x08Snapshot\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n\nsandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x14\n\x05image\x18\x04 \x01(\tR\x05image\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n\ncreated_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n\x07backend\x18\x07 \x01(\tR\x07backend\x12\x18\n\x07workdir\x18\x08 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\t \x01(\tR\x04user"J\n\x15CreateSnapshotRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"I\n\x16CreateSnapshotResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\x16\n\x14ListSnapshotsRequest"J\n\x15ListSnapshotsResponse\x121\n\tsnapshots\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\tsnapshots"3\n\x15RemoveSnapshotRequest\x12\x1a\n\x08snapshot\x18\x01 \x01(\tR\x08snapshot"\x18\n\x16RemoveSnapshotResponse"2\n\x11CheckpointRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"E\n\x12CheckpointResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"7\n\x16ListCheckpointsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"P\n\x17ListCheckpointsResponse\x125\n\x0bcheckpoints\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\x0bcheckpoints"L\n\x0fRollbackRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n\x08snapshot\x18\x02 \x01(\tR\x08snapshot"\x12\n\x10RollbackResponse",\n\x0bDiffRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0cDiffResponse\x12+\n\x07changes\x18\x01 \x03(\x0b2\x11.tiffin.v1.ChangeR\x07changes"b\n\x06Change\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n\tdirectory\x18\x03 \x01(\x08R\tdirectory\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"M\n\x0fGetPatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n\tno_binary\x18\x02 \x01(\x08R\x08noBinary"&\n\x10GetPatchResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"W\n\x06Volume\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x129\n\ncreated_at\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt")\n\x13CreateVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14CreateVolumeResponse"\x14\n\x12ListVolumesRequest"B\n\x13ListVolumesResponse\x12+\n\x07volumes\x18\x01 \x03(\x0b2\x11.tiffin.v1.VolumeR\x07volumes")\n\x13RemoveVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14RemoveVolumeResponse2\xfd\x04\n\x0fSnapshotService\x12U\n\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12R\n\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n\nCheckpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12X\n\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a".tiffin.v1.ListCheckpointsResponse\x12C\n\x08Rollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n\x08GetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n\rVolumeService\x12O\n\x0cCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n\x0bListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n\x0cRemoveVolume\x12\x1e.tiffin.v1.RemoveVolumeRequest\x1a\x1f.tiffin.v1.RemoveVolumeResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/sandbox.proto"\x85\x02\n\x08Snapshot\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n\nsandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x14\n\x05image\x18\x04 \x01(\tR\x05image\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n\ncreated_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n\x07backend\x18\x07 \x01(\tR\x07backend\x12\x18\n\x07workdir\x18\x08 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\t \x01(\tR\x04user"J\n\x15CreateSnapshotRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"I\n\x16CreateSnapshotResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\xc2\x03\n\x0cBuildRequest\x12\x10\n\x03dir\x18\x01 \x01(\tR\x03dir\x128\n\x05files\x18\x02 \x03(\x0b2".tiffin.v1.BuildRequest.FilesEntryR\x05files\x12\x1e\n\ndockerfile\x18\x03 \x01(\tR\ndockerfile\x12\x10\n\x03tag\x18\x04 \x01(\tR\x03tag\x12\x16\n\x06target\x18\x05 \x01(\tR\x06target\x125\n\x04args\x18\x06 \x03(\x0b2!.tiffin.v1.BuildRequest.ArgsEntryR\x04args\x12\x19\n\x08no_cache\x18\x07 \x01(\x08R\x07noCache\x12,\n\x07network\x18\x08 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12)\n\x06limits\x18\t \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x1a8\n\nFilesEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\x0cR\x05value:\x028\x01\x1a7\n\tArgsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"T\n\rBuildResponse\x12\x12\n\x04line\x18\x01 \x01(\tR\x04line\x12/\n\x08snapshot\x18\x02 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\x16\n\x14ListSnapshotsRequest"J\n\x15ListSnapshotsResponse\x121\n\tsnapshots\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\tsnapshots"3\n\x15RemoveSnapshotRequest\x12\x1a\n\x08snapshot\x18\x01 \x01(\tR\x08snapshot"\x18\n\x16RemoveSnapshotResponse"2\n\x11CheckpointRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"E\n\x12CheckpointResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"7\n\x16ListCheckpointsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"P\n\x17ListCheckpointsResponse\x125\n\x0bcheckpoints\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\x0bcheckpoints"L\n\x0fRollbackRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n\x08snapshot\x18\x02 \x01(\tR\x08snapshot"\x12\n\x10RollbackResponse",\n\x0bDiffRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0cDiffResponse\x12+\n\x07changes\x18\x01 \x03(\x0b2\x11.tiffin.v1.ChangeR\x07changes"b\n\x06Change\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n\tdirectory\x18\x03 \x01(\x08R\tdirectory\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"M\n\x0fGetPatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n\tno_binary\x18\x02 \x01(\x08R\x08noBinary"&\n\x10GetPatchResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"W\n\x06Volume\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x129\n\ncreated_at\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt")\n\x13CreateVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14CreateVolumeResponse"\x14\n\x12ListVolumesRequest"B\n\x13ListVolumesResponse\x12+\n\x07volumes\x18\x01 \x03(\x0b2\x11.tiffin.v1.VolumeR\x07volumes")\n\x13RemoveVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14RemoveVolumeResponse2\xbb\x05\n\x0fSnapshotService\x12U\n\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12<\n\x05Build\x12\x17.tiffin.v1.BuildRequest\x1a\x18.tiffin.v1.BuildResponse0\x01\x12R\n\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n\nCheckpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12X\n\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a".tiffin.v1.ListCheckpointsResponse\x12C\n\x08Rollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n\x08GetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n\rVolumeService\x12O\n\x0cCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n\x0bListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n\x0cRemoveVolume\x12\x1e.tiffin.v1.RemoveVolumeRequest\x1a\x1f.tiffin.v1.RemoveVolumeResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         timestamp_pb.desc(),
+        sandbox_pb.desc(),
     ],
     {
         "Snapshot": Snapshot,
         "CreateSnapshotRequest": CreateSnapshotRequest,
         "CreateSnapshotResponse": CreateSnapshotResponse,
+        "BuildRequest": BuildRequest,
+        "BuildResponse": BuildResponse,
         "ListSnapshotsRequest": ListSnapshotsRequest,
         "ListSnapshotsResponse": ListSnapshotsResponse,
         "RemoveSnapshotRequest": RemoveSnapshotRequest,

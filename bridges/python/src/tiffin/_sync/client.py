@@ -1,13 +1,16 @@
 # Generated from _async/client.py by generate.py. DO NOT EDIT.
 """A server, and what it keeps beside sandboxes."""
 
-from collections.abc import Mapping
+import os
+from collections.abc import Callable, Mapping
 
-from .. import _endpoint
+from .. import _endpoint, _wire
+from .._errors import ProtocolError
 from .._file_types import DiskUsage, Snapshot, Volume
 from .._gen import sandbox_pb
 from .._gen import storage_pb as pb
-from .._types import End
+from .._twins import closing_stream
+from .._types import End, Limits, Network
 from .._wire import decode
 from .api import Api
 
@@ -43,6 +46,45 @@ class Client:
     def prune(self) -> None:
         """Deletes the trails of sandboxes that have ended, and the set-up results that no sandbox uses."""
         self._api.sandboxes.prune(sandbox_pb.PruneRequest())
+
+    def build(
+        self,
+        context: str | os.PathLike[str] | Mapping[str, str | bytes],
+        *,
+        tag: str = "",
+        dockerfile: str = "",
+        target: str = "",
+        args: Mapping[str, str] | None = None,
+        no_cache: bool = False,
+        network: Network | None = None,
+        limits: Limits | None = None,
+        on_log: Callable[[str], object] | None = None,
+    ) -> Snapshot:
+        """Builds a Dockerfile. The snapshot's id or its `tag` is an image for `create`.
+
+        `context` is a folder on the server's host, or files by their paths. `dockerfile` is the
+        text of one, in place of the context's. Steps may reach the package registries and `network`.
+        """
+        request = pb.BuildRequest(
+            tag=tag,
+            dockerfile=dockerfile,
+            target=target,
+            args=dict(args or {}),
+            no_cache=no_cache,
+            network=_wire.network(network) if network else None,
+            limits=sandbox_pb.Limits(**vars(limits)) if limits else None,
+        )
+        if isinstance(context, Mapping):
+            request.files = {name: data.encode() if isinstance(data, str) else data for name, data in context.items()}
+        else:
+            request.dir = os.path.abspath(context)
+        with closing_stream(self._api.snapshots.build(request)) as replies:
+            for reply in replies:
+                if reply.line and on_log:
+                    on_log(reply.line)
+                if reply.snapshot:
+                    return decode(Snapshot, reply.snapshot)
+        raise ProtocolError("the server ended the build with no snapshot")
 
     def snapshots(self) -> list[Snapshot]:
         """Returns this key's snapshots."""

@@ -7,7 +7,7 @@ from collections.abc import Iterator, Mapping
 from typing import Self, Unpack
 
 from .. import _wire
-from .._errors import LostError, NotFoundError
+from .._errors import LostError, NotFoundError, invalid_option
 from .._file_types import Change, Snapshot
 from .._gen import sandbox_pb as pb
 from .._gen import storage_pb
@@ -155,6 +155,16 @@ class Sandbox:
         request = pb.ForkRequest(sandbox_id=self.id, name=name, labels=dict(labels or {}), ttl=duration("ttl", ttl))
         reply = self._api.sandboxes.fork(request)
         return type(self)(self._api, decode(Info, reply.sandbox), owned=True)
+
+    def fork_many(
+        self, count: int, *, labels: Mapping[str, str] | None = None, ttl: float | None = None
+    ) -> builtins.list[Self]:
+        """Makes `count` copies of the same moment, which share what they have in common: all of them, or none."""
+        if count < 1:
+            raise invalid_option("count", "it is below one", "ask for at least one copy")
+        request = pb.ForkRequest(sandbox_id=self.id, count=count, labels=dict(labels or {}), ttl=duration("ttl", ttl))
+        reply = self._api.sandboxes.fork(request)
+        return [type(self)(self._api, decode(Info, sandbox), owned=True) for sandbox in reply.sandboxes]
 
     def snapshot(self, name: str = "") -> Snapshot:
         """Saves the files. The snapshot's id or name is an image for `create`."""

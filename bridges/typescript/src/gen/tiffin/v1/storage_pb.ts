@@ -6,13 +6,15 @@ import type { GenFile, GenMessage, GenService } from "@bufbuild/protobuf/codegen
 import { fileDesc, messageDesc, serviceDesc } from "@bufbuild/protobuf/codegenv2";
 import type { Timestamp } from "@bufbuild/protobuf/wkt";
 import { file_google_protobuf_timestamp } from "@bufbuild/protobuf/wkt";
+import type { Limits, Network } from "./sandbox_pb.js";
+import { file_tiffin_v1_sandbox } from "./sandbox_pb.js";
 import type { Message } from "@bufbuild/protobuf";
 
 /**
  * Describes the file tiffin/v1/storage.proto.
  */
 export const file_tiffin_v1_storage: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvc3RvcmFnZS5wcm90bxIJdGlmZmluLnYxIrsBCghTbmFwc2hvdBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCnNhbmRib3hfaWQYAyABKAkSDQoFaW1hZ2UYBCABKAkSEgoKc2l6ZV9ieXRlcxgFIAEoAxIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdiYWNrZW5kGAcgASgJEg8KB3dvcmtkaXIYCCABKAkSDAoEdXNlchgJIAEoCSI5ChVDcmVhdGVTbmFwc2hvdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIj8KFkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3QiFgoUTGlzdFNuYXBzaG90c1JlcXVlc3QiPwoVTGlzdFNuYXBzaG90c1Jlc3BvbnNlEiYKCXNuYXBzaG90cxgBIAMoCzITLnRpZmZpbi52MS5TbmFwc2hvdCIpChVSZW1vdmVTbmFwc2hvdFJlcXVlc3QSEAoIc25hcHNob3QYASABKAkiGAoWUmVtb3ZlU25hcHNob3RSZXNwb25zZSInChFDaGVja3BvaW50UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjsKEkNoZWNrcG9pbnRSZXNwb25zZRIlCghzbmFwc2hvdBgBIAEoCzITLnRpZmZpbi52MS5TbmFwc2hvdCIsChZMaXN0Q2hlY2twb2ludHNSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiQwoXTGlzdENoZWNrcG9pbnRzUmVzcG9uc2USKAoLY2hlY2twb2ludHMYASADKAsyEy50aWZmaW4udjEuU25hcHNob3QiNwoPUm9sbGJhY2tSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSEAoIc25hcHNob3QYAiABKAkiEgoQUm9sbGJhY2tSZXNwb25zZSIhCgtEaWZmUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIjIKDERpZmZSZXNwb25zZRIiCgdjaGFuZ2VzGAEgAygLMhEudGlmZmluLnYxLkNoYW5nZSJFCgZDaGFuZ2USDAoEcGF0aBgBIAEoCRIMCgRraW5kGAIgASgJEhEKCWRpcmVjdG9yeRgDIAEoCBIMCgRtb2RlGAQgASgNIjgKD0dldFBhdGNoUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhEKCW5vX2JpbmFyeRgCIAEoCCIgChBHZXRQYXRjaFJlc3BvbnNlEgwKBGRhdGEYASABKAwiRgoGVm9sdW1lEgwKBG5hbWUYASABKAkSLgoKY3JlYXRlZF9hdBgCIAEoCzIaLmdvb2dsZS5wcm90b2J1Zi5UaW1lc3RhbXAiIwoTQ3JlYXRlVm9sdW1lUmVxdWVzdBIMCgRuYW1lGAEgASgJIhYKFENyZWF0ZVZvbHVtZVJlc3BvbnNlIhQKEkxpc3RWb2x1bWVzUmVxdWVzdCI5ChNMaXN0Vm9sdW1lc1Jlc3BvbnNlEiIKB3ZvbHVtZXMYASADKAsyES50aWZmaW4udjEuVm9sdW1lIiMKE1JlbW92ZVZvbHVtZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIWChRSZW1vdmVWb2x1bWVSZXNwb25zZTL9BAoPU25hcHNob3RTZXJ2aWNlElUKDkNyZWF0ZVNuYXBzaG90EiAudGlmZmluLnYxLkNyZWF0ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5DcmVhdGVTbmFwc2hvdFJlc3BvbnNlElIKDUxpc3RTbmFwc2hvdHMSHy50aWZmaW4udjEuTGlzdFNuYXBzaG90c1JlcXVlc3QaIC50aWZmaW4udjEuTGlzdFNuYXBzaG90c1Jlc3BvbnNlElUKDlJlbW92ZVNuYXBzaG90EiAudGlmZmluLnYxLlJlbW92ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5SZW1vdmVTbmFwc2hvdFJlc3BvbnNlEkkKCkNoZWNrcG9pbnQSHC50aWZmaW4udjEuQ2hlY2twb2ludFJlcXVlc3QaHS50aWZmaW4udjEuQ2hlY2twb2ludFJlc3BvbnNlElgKD0xpc3RDaGVja3BvaW50cxIhLnRpZmZpbi52MS5MaXN0Q2hlY2twb2ludHNSZXF1ZXN0GiIudGlmZmluLnYxLkxpc3RDaGVja3BvaW50c1Jlc3BvbnNlEkMKCFJvbGxiYWNrEhoudGlmZmluLnYxLlJvbGxiYWNrUmVxdWVzdBobLnRpZmZpbi52MS5Sb2xsYmFja1Jlc3BvbnNlEjcKBERpZmYSFi50aWZmaW4udjEuRGlmZlJlcXVlc3QaFy50aWZmaW4udjEuRGlmZlJlc3BvbnNlEkUKCEdldFBhdGNoEhoudGlmZmluLnYxLkdldFBhdGNoUmVxdWVzdBobLnRpZmZpbi52MS5HZXRQYXRjaFJlc3BvbnNlMAEy/wEKDVZvbHVtZVNlcnZpY2USTwoMQ3JlYXRlVm9sdW1lEh4udGlmZmluLnYxLkNyZWF0ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuQ3JlYXRlVm9sdW1lUmVzcG9uc2USTAoLTGlzdFZvbHVtZXMSHS50aWZmaW4udjEuTGlzdFZvbHVtZXNSZXF1ZXN0Gh4udGlmZmluLnYxLkxpc3RWb2x1bWVzUmVzcG9uc2USTwoMUmVtb3ZlVm9sdW1lEh4udGlmZmluLnYxLlJlbW92ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuUmVtb3ZlVm9sdW1lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_timestamp]);
+  fileDesc("Chd0aWZmaW4vdjEvc3RvcmFnZS5wcm90bxIJdGlmZmluLnYxIrsBCghTbmFwc2hvdBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCnNhbmRib3hfaWQYAyABKAkSDQoFaW1hZ2UYBCABKAkSEgoKc2l6ZV9ieXRlcxgFIAEoAxIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdiYWNrZW5kGAcgASgJEg8KB3dvcmtkaXIYCCABKAkSDAoEdXNlchgJIAEoCSI5ChVDcmVhdGVTbmFwc2hvdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIj8KFkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3Qi5QIKDEJ1aWxkUmVxdWVzdBILCgNkaXIYASABKAkSMQoFZmlsZXMYAiADKAsyIi50aWZmaW4udjEuQnVpbGRSZXF1ZXN0LkZpbGVzRW50cnkSEgoKZG9ja2VyZmlsZRgDIAEoCRILCgN0YWcYBCABKAkSDgoGdGFyZ2V0GAUgASgJEi8KBGFyZ3MYBiADKAsyIS50aWZmaW4udjEuQnVpbGRSZXF1ZXN0LkFyZ3NFbnRyeRIQCghub19jYWNoZRgHIAEoCBIjCgduZXR3b3JrGAggASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIQoGbGltaXRzGAkgASgLMhEudGlmZmluLnYxLkxpbWl0cxosCgpGaWxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDDoCOAEaKwoJQXJnc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRAoNQnVpbGRSZXNwb25zZRIMCgRsaW5lGAEgASgJEiUKCHNuYXBzaG90GAIgASgLMhMudGlmZmluLnYxLlNuYXBzaG90IhYKFExpc3RTbmFwc2hvdHNSZXF1ZXN0Ij8KFUxpc3RTbmFwc2hvdHNSZXNwb25zZRImCglzbmFwc2hvdHMYASADKAsyEy50aWZmaW4udjEuU25hcHNob3QiKQoVUmVtb3ZlU25hcHNob3RSZXF1ZXN0EhAKCHNuYXBzaG90GAEgASgJIhgKFlJlbW92ZVNuYXBzaG90UmVzcG9uc2UiJwoRQ2hlY2twb2ludFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI7ChJDaGVja3BvaW50UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3QiLAoWTGlzdENoZWNrcG9pbnRzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIkMKF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEigKC2NoZWNrcG9pbnRzGAEgAygLMhMudGlmZmluLnYxLlNuYXBzaG90IjcKD1JvbGxiYWNrUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhAKCHNuYXBzaG90GAIgASgJIhIKEFJvbGxiYWNrUmVzcG9uc2UiIQoLRGlmZlJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIyCgxEaWZmUmVzcG9uc2USIgoHY2hhbmdlcxgBIAMoCzIRLnRpZmZpbi52MS5DaGFuZ2UiRQoGQ2hhbmdlEgwKBHBhdGgYASABKAkSDAoEa2luZBgCIAEoCRIRCglkaXJlY3RvcnkYAyABKAgSDAoEbW9kZRgEIAEoDSI4Cg9HZXRQYXRjaFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglub19iaW5hcnkYAiABKAgiIAoQR2V0UGF0Y2hSZXNwb25zZRIMCgRkYXRhGAEgASgMIkYKBlZvbHVtZRIMCgRuYW1lGAEgASgJEi4KCmNyZWF0ZWRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIiMKE0NyZWF0ZVZvbHVtZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIWChRDcmVhdGVWb2x1bWVSZXNwb25zZSIUChJMaXN0Vm9sdW1lc1JlcXVlc3QiOQoTTGlzdFZvbHVtZXNSZXNwb25zZRIiCgd2b2x1bWVzGAEgAygLMhEudGlmZmluLnYxLlZvbHVtZSIjChNSZW1vdmVWb2x1bWVSZXF1ZXN0EgwKBG5hbWUYASABKAkiFgoUUmVtb3ZlVm9sdW1lUmVzcG9uc2UyuwUKD1NuYXBzaG90U2VydmljZRJVCg5DcmVhdGVTbmFwc2hvdBIgLnRpZmZpbi52MS5DcmVhdGVTbmFwc2hvdFJlcXVlc3QaIS50aWZmaW4udjEuQ3JlYXRlU25hcHNob3RSZXNwb25zZRI8CgVCdWlsZBIXLnRpZmZpbi52MS5CdWlsZFJlcXVlc3QaGC50aWZmaW4udjEuQnVpbGRSZXNwb25zZTABElIKDUxpc3RTbmFwc2hvdHMSHy50aWZmaW4udjEuTGlzdFNuYXBzaG90c1JlcXVlc3QaIC50aWZmaW4udjEuTGlzdFNuYXBzaG90c1Jlc3BvbnNlElUKDlJlbW92ZVNuYXBzaG90EiAudGlmZmluLnYxLlJlbW92ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5SZW1vdmVTbmFwc2hvdFJlc3BvbnNlEkkKCkNoZWNrcG9pbnQSHC50aWZmaW4udjEuQ2hlY2twb2ludFJlcXVlc3QaHS50aWZmaW4udjEuQ2hlY2twb2ludFJlc3BvbnNlElgKD0xpc3RDaGVja3BvaW50cxIhLnRpZmZpbi52MS5MaXN0Q2hlY2twb2ludHNSZXF1ZXN0GiIudGlmZmluLnYxLkxpc3RDaGVja3BvaW50c1Jlc3BvbnNlEkMKCFJvbGxiYWNrEhoudGlmZmluLnYxLlJvbGxiYWNrUmVxdWVzdBobLnRpZmZpbi52MS5Sb2xsYmFja1Jlc3BvbnNlEjcKBERpZmYSFi50aWZmaW4udjEuRGlmZlJlcXVlc3QaFy50aWZmaW4udjEuRGlmZlJlc3BvbnNlEkUKCEdldFBhdGNoEhoudGlmZmluLnYxLkdldFBhdGNoUmVxdWVzdBobLnRpZmZpbi52MS5HZXRQYXRjaFJlc3BvbnNlMAEy/wEKDVZvbHVtZVNlcnZpY2USTwoMQ3JlYXRlVm9sdW1lEh4udGlmZmluLnYxLkNyZWF0ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuQ3JlYXRlVm9sdW1lUmVzcG9uc2USTAoLTGlzdFZvbHVtZXMSHS50aWZmaW4udjEuTGlzdFZvbHVtZXNSZXF1ZXN0Gh4udGlmZmluLnYxLkxpc3RWb2x1bWVzUmVzcG9uc2USTwoMUmVtb3ZlVm9sdW1lEh4udGlmZmluLnYxLlJlbW92ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuUmVtb3ZlVm9sdW1lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_tiffin_v1_sandbox]);
 
 /**
  * @generated from message tiffin.v1.Snapshot
@@ -117,6 +119,101 @@ export const CreateSnapshotResponseSchema: GenMessage<CreateSnapshotResponse> = 
   messageDesc(file_tiffin_v1_storage, 2);
 
 /**
+ * @generated from message tiffin.v1.BuildRequest
+ */
+export type BuildRequest = Message<"tiffin.v1.BuildRequest"> & {
+  /**
+   * The context is either a folder on the server's host, or these files by their paths.
+   *
+   * @generated from field: string dir = 1;
+   */
+  dir: string;
+
+  /**
+   * @generated from field: map<string, bytes> files = 2;
+   */
+  files: { [key: string]: Uint8Array };
+
+  /**
+   * The text of the Dockerfile. The default is the context's file "Dockerfile".
+   *
+   * @generated from field: string dockerfile = 3;
+   */
+  dockerfile: string;
+
+  /**
+   * The snapshot's name, which it takes from any other.
+   *
+   * @generated from field: string tag = 4;
+   */
+  tag: string;
+
+  /**
+   * The stage to build. The default is the last.
+   *
+   * @generated from field: string target = 5;
+   */
+  target: string;
+
+  /**
+   * The values of ARG instructions.
+   *
+   * @generated from field: map<string, string> args = 6;
+   */
+  args: { [key: string]: string };
+
+  /**
+   * @generated from field: bool no_cache = 7;
+   */
+  noCache: boolean;
+
+  /**
+   * Where steps may connect, beside the package registries.
+   *
+   * @generated from field: tiffin.v1.Network network = 8;
+   */
+  network?: Network | undefined;
+
+  /**
+   * @generated from field: tiffin.v1.Limits limits = 9;
+   */
+  limits?: Limits | undefined;
+};
+
+/**
+ * Describes the message tiffin.v1.BuildRequest.
+ * Use `create(BuildRequestSchema)` to create a new message.
+ */
+export const BuildRequestSchema: GenMessage<BuildRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 3);
+
+/**
+ * A message with neither field only keeps the stream open.
+ *
+ * @generated from message tiffin.v1.BuildResponse
+ */
+export type BuildResponse = Message<"tiffin.v1.BuildResponse"> & {
+  /**
+   * A line of progress or of a step's output, which is safe to print.
+   *
+   * @generated from field: string line = 1;
+   */
+  line: string;
+
+  /**
+   * @generated from field: tiffin.v1.Snapshot snapshot = 2;
+   */
+  snapshot?: Snapshot | undefined;
+};
+
+/**
+ * Describes the message tiffin.v1.BuildResponse.
+ * Use `create(BuildResponseSchema)` to create a new message.
+ */
+export const BuildResponseSchema: GenMessage<BuildResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 4);
+
+/**
  * @generated from message tiffin.v1.ListSnapshotsRequest
  */
 export type ListSnapshotsRequest = Message<"tiffin.v1.ListSnapshotsRequest"> & {
@@ -127,7 +224,7 @@ export type ListSnapshotsRequest = Message<"tiffin.v1.ListSnapshotsRequest"> & {
  * Use `create(ListSnapshotsRequestSchema)` to create a new message.
  */
 export const ListSnapshotsRequestSchema: GenMessage<ListSnapshotsRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 3);
+  messageDesc(file_tiffin_v1_storage, 5);
 
 /**
  * @generated from message tiffin.v1.ListSnapshotsResponse
@@ -144,7 +241,7 @@ export type ListSnapshotsResponse = Message<"tiffin.v1.ListSnapshotsResponse"> &
  * Use `create(ListSnapshotsResponseSchema)` to create a new message.
  */
 export const ListSnapshotsResponseSchema: GenMessage<ListSnapshotsResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 4);
+  messageDesc(file_tiffin_v1_storage, 6);
 
 /**
  * @generated from message tiffin.v1.RemoveSnapshotRequest
@@ -163,7 +260,7 @@ export type RemoveSnapshotRequest = Message<"tiffin.v1.RemoveSnapshotRequest"> &
  * Use `create(RemoveSnapshotRequestSchema)` to create a new message.
  */
 export const RemoveSnapshotRequestSchema: GenMessage<RemoveSnapshotRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 5);
+  messageDesc(file_tiffin_v1_storage, 7);
 
 /**
  * @generated from message tiffin.v1.RemoveSnapshotResponse
@@ -176,7 +273,7 @@ export type RemoveSnapshotResponse = Message<"tiffin.v1.RemoveSnapshotResponse">
  * Use `create(RemoveSnapshotResponseSchema)` to create a new message.
  */
 export const RemoveSnapshotResponseSchema: GenMessage<RemoveSnapshotResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 6);
+  messageDesc(file_tiffin_v1_storage, 8);
 
 /**
  * @generated from message tiffin.v1.CheckpointRequest
@@ -193,7 +290,7 @@ export type CheckpointRequest = Message<"tiffin.v1.CheckpointRequest"> & {
  * Use `create(CheckpointRequestSchema)` to create a new message.
  */
 export const CheckpointRequestSchema: GenMessage<CheckpointRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 7);
+  messageDesc(file_tiffin_v1_storage, 9);
 
 /**
  * @generated from message tiffin.v1.CheckpointResponse
@@ -210,7 +307,7 @@ export type CheckpointResponse = Message<"tiffin.v1.CheckpointResponse"> & {
  * Use `create(CheckpointResponseSchema)` to create a new message.
  */
 export const CheckpointResponseSchema: GenMessage<CheckpointResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 8);
+  messageDesc(file_tiffin_v1_storage, 10);
 
 /**
  * @generated from message tiffin.v1.ListCheckpointsRequest
@@ -227,7 +324,7 @@ export type ListCheckpointsRequest = Message<"tiffin.v1.ListCheckpointsRequest">
  * Use `create(ListCheckpointsRequestSchema)` to create a new message.
  */
 export const ListCheckpointsRequestSchema: GenMessage<ListCheckpointsRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 9);
+  messageDesc(file_tiffin_v1_storage, 11);
 
 /**
  * @generated from message tiffin.v1.ListCheckpointsResponse
@@ -244,7 +341,7 @@ export type ListCheckpointsResponse = Message<"tiffin.v1.ListCheckpointsResponse
  * Use `create(ListCheckpointsResponseSchema)` to create a new message.
  */
 export const ListCheckpointsResponseSchema: GenMessage<ListCheckpointsResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 10);
+  messageDesc(file_tiffin_v1_storage, 12);
 
 /**
  * @generated from message tiffin.v1.RollbackRequest
@@ -268,7 +365,7 @@ export type RollbackRequest = Message<"tiffin.v1.RollbackRequest"> & {
  * Use `create(RollbackRequestSchema)` to create a new message.
  */
 export const RollbackRequestSchema: GenMessage<RollbackRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 11);
+  messageDesc(file_tiffin_v1_storage, 13);
 
 /**
  * @generated from message tiffin.v1.RollbackResponse
@@ -281,7 +378,7 @@ export type RollbackResponse = Message<"tiffin.v1.RollbackResponse"> & {
  * Use `create(RollbackResponseSchema)` to create a new message.
  */
 export const RollbackResponseSchema: GenMessage<RollbackResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 12);
+  messageDesc(file_tiffin_v1_storage, 14);
 
 /**
  * @generated from message tiffin.v1.DiffRequest
@@ -298,7 +395,7 @@ export type DiffRequest = Message<"tiffin.v1.DiffRequest"> & {
  * Use `create(DiffRequestSchema)` to create a new message.
  */
 export const DiffRequestSchema: GenMessage<DiffRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 13);
+  messageDesc(file_tiffin_v1_storage, 15);
 
 /**
  * @generated from message tiffin.v1.DiffResponse
@@ -315,7 +412,7 @@ export type DiffResponse = Message<"tiffin.v1.DiffResponse"> & {
  * Use `create(DiffResponseSchema)` to create a new message.
  */
 export const DiffResponseSchema: GenMessage<DiffResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 14);
+  messageDesc(file_tiffin_v1_storage, 16);
 
 /**
  * @generated from message tiffin.v1.Change
@@ -351,7 +448,7 @@ export type Change = Message<"tiffin.v1.Change"> & {
  * Use `create(ChangeSchema)` to create a new message.
  */
 export const ChangeSchema: GenMessage<Change> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 15);
+  messageDesc(file_tiffin_v1_storage, 17);
 
 /**
  * @generated from message tiffin.v1.GetPatchRequest
@@ -375,7 +472,7 @@ export type GetPatchRequest = Message<"tiffin.v1.GetPatchRequest"> & {
  * Use `create(GetPatchRequestSchema)` to create a new message.
  */
 export const GetPatchRequestSchema: GenMessage<GetPatchRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 16);
+  messageDesc(file_tiffin_v1_storage, 18);
 
 /**
  * @generated from message tiffin.v1.GetPatchResponse
@@ -392,7 +489,7 @@ export type GetPatchResponse = Message<"tiffin.v1.GetPatchResponse"> & {
  * Use `create(GetPatchResponseSchema)` to create a new message.
  */
 export const GetPatchResponseSchema: GenMessage<GetPatchResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 17);
+  messageDesc(file_tiffin_v1_storage, 19);
 
 /**
  * @generated from message tiffin.v1.Volume
@@ -414,7 +511,7 @@ export type Volume = Message<"tiffin.v1.Volume"> & {
  * Use `create(VolumeSchema)` to create a new message.
  */
 export const VolumeSchema: GenMessage<Volume> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 18);
+  messageDesc(file_tiffin_v1_storage, 20);
 
 /**
  * @generated from message tiffin.v1.CreateVolumeRequest
@@ -433,7 +530,7 @@ export type CreateVolumeRequest = Message<"tiffin.v1.CreateVolumeRequest"> & {
  * Use `create(CreateVolumeRequestSchema)` to create a new message.
  */
 export const CreateVolumeRequestSchema: GenMessage<CreateVolumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 19);
+  messageDesc(file_tiffin_v1_storage, 21);
 
 /**
  * @generated from message tiffin.v1.CreateVolumeResponse
@@ -446,7 +543,7 @@ export type CreateVolumeResponse = Message<"tiffin.v1.CreateVolumeResponse"> & {
  * Use `create(CreateVolumeResponseSchema)` to create a new message.
  */
 export const CreateVolumeResponseSchema: GenMessage<CreateVolumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 20);
+  messageDesc(file_tiffin_v1_storage, 22);
 
 /**
  * @generated from message tiffin.v1.ListVolumesRequest
@@ -459,7 +556,7 @@ export type ListVolumesRequest = Message<"tiffin.v1.ListVolumesRequest"> & {
  * Use `create(ListVolumesRequestSchema)` to create a new message.
  */
 export const ListVolumesRequestSchema: GenMessage<ListVolumesRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 21);
+  messageDesc(file_tiffin_v1_storage, 23);
 
 /**
  * @generated from message tiffin.v1.ListVolumesResponse
@@ -476,7 +573,7 @@ export type ListVolumesResponse = Message<"tiffin.v1.ListVolumesResponse"> & {
  * Use `create(ListVolumesResponseSchema)` to create a new message.
  */
 export const ListVolumesResponseSchema: GenMessage<ListVolumesResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 22);
+  messageDesc(file_tiffin_v1_storage, 24);
 
 /**
  * @generated from message tiffin.v1.RemoveVolumeRequest
@@ -493,7 +590,7 @@ export type RemoveVolumeRequest = Message<"tiffin.v1.RemoveVolumeRequest"> & {
  * Use `create(RemoveVolumeRequestSchema)` to create a new message.
  */
 export const RemoveVolumeRequestSchema: GenMessage<RemoveVolumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 23);
+  messageDesc(file_tiffin_v1_storage, 25);
 
 /**
  * @generated from message tiffin.v1.RemoveVolumeResponse
@@ -506,7 +603,7 @@ export type RemoveVolumeResponse = Message<"tiffin.v1.RemoveVolumeResponse"> & {
  * Use `create(RemoveVolumeResponseSchema)` to create a new message.
  */
 export const RemoveVolumeResponseSchema: GenMessage<RemoveVolumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 24);
+  messageDesc(file_tiffin_v1_storage, 26);
 
 /**
  * SnapshotService saves, compares and restores sandboxes' files. A key sees only
@@ -524,6 +621,16 @@ export const SnapshotService: GenService<{
     methodKind: "unary";
     input: typeof CreateSnapshotRequestSchema;
     output: typeof CreateSnapshotResponseSchema;
+  },
+  /**
+   * Build builds a Dockerfile. It streams the progress, and last the snapshot.
+   *
+   * @generated from rpc tiffin.v1.SnapshotService.Build
+   */
+  build: {
+    methodKind: "server_streaming";
+    input: typeof BuildRequestSchema;
+    output: typeof BuildResponseSchema;
   },
   /**
    * @generated from rpc tiffin.v1.SnapshotService.ListSnapshots

@@ -1,0 +1,140 @@
+package engine
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"fmt"
+	"io"
+	"math"
+	"path"
+	"slices"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/core/internal/link"
+	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
+	"github.com/tiffin-sandbox/tiffin/core/internal/state"
+	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
+)
+
+const (
+	// A checkout of more files or bytes than these is quicker to stack than to stream,
+	// though that takes a second boot.
+	maxStreamedFiles    = 200
+	maxStreamedCheckout = 4 << 20
+
+	// checkoutRetention is how long the layer of a checkout is cached after its last use.
+	checkoutRetention = 7 * 24 * time.Hour
+)
+
+// A copiedCheckout is a checkout as a layer that a sandbox holds. It becomes the last of
+// the baseline, and is also the pristine copy that Patch compares with.
+type copiedCheckout struct {
+	layer control.Layer
+	repo  state.Repo
+}
+
+func (c *copiedCheckout) onTopOf(baseline state.Baseline) state.Baseline {
+	return state.Baseline{Layers: append(slices.Clone(baseline.Layers), c.layer), Repo: &c.repo}
+}
+
+// streamCheckout copies a checkout to a guest that has been initialised.
+func (h *handle) streamCheckout(ctx context.Context, record *state.Record, checkout *repo.Checkout) error {
+	copied, err := h.copyCheckout(ctx, record, checkout)
+	if err != nil {
+		return err
+	}
+	if err := h.applyLayer(ctx, copied.layer); err != nil {
+		return fmt.Errorf("copy to %s: %w", record.Workdir, err)
+	}
+	record.Baseline = copied.onTopOf(record.Baseline)
+	_, err = link.Do(ctx, h.link, wire.Mark, wire.None{})
+	return err
+}
+
+// stackCheckout turns the checkout of a plan into one of its layers, if that is worth it.
+// Only a guest can say where the working directory leads and who its user is, so this boots
+// a machine for the new sandbox, and destroys it.
+func (e *Engine) stackCheckout(ctx context.Context, b *backend, record state.Record, plan *bootPlan) error {
+	if plan.checkout == nil || !driver.CapabilitiesOf(b.Driver).StacksLayers {
+		return nil
+	}
+	if files, size := plan.checkout.Size(); files <= maxStreamedFiles && size <= maxStreamedCheckout {
+		return nil
+	}
+	survey := *plan
+	survey.isSurvey = true
+	survey.spec.Ephemeral, survey.spec.StopOnClose = false, false
+	h, err := e.boot(ctx, b, &record, survey)
+	if err != nil {
+		return err
+	}
+	copied, err := h.copyCheckout(ctx, &record, plan.checkout)
+	h.release(control.ErrHandleClosed)
+	if err != nil {
+		return fault.InField("Spec.Repo", err)
+	}
+	plan.copied, plan.checkout, plan.imageID = copied, nil, record.ImageID
+	return b.Destroy(ctx, record.ID)
+}
+
+// copyCheckout has the sandbox hold the layer that puts a checkout in its working directory.
+func (h *handle) copyCheckout(
+	ctx context.Context, record *state.Record, checkout *repo.Checkout,
+) (*copiedCheckout, error) {
+	site, err := link.Do(ctx, h.link, wire.Locate, wire.None{})
+	if err != nil {
+		return nil, err
+	}
+	if site.OnMount {
+		onMount := fault.Invalid.Errorf("the working directory %s is on a mount", record.Workdir)
+		return nil, fault.WithHint(onMount, "use another, or drop the mount")
+	}
+	if _, size := checkout.Size(); size > record.Limits.Disk {
+		tooLarge := fault.Limit.Errorf("it has %d MiB, which is more than the sandbox's disk limit", size>>20)
+		return nil, fault.WithHint(tooLarge, "raise the limit, or have git ignore the large files")
+	}
+	copied := &copiedCheckout{repo: checkout.Repo}
+	copied.repo.Dir = "/"
+	for _, dir := range site.Dirs {
+		copied.repo.Dir = path.Join(copied.repo.Dir, string(dir.Name))
+	}
+	copied.layer, err = h.engine.checkoutLayer(ctx, checkout, site, state.SandboxLocation(h.id))
+	return copied, err
+}
+
+// checkoutLayer makes a location hold the layer of a checkout. It reads the files only if
+// they have changed since they were last copied.
+func (e *Engine) checkoutLayer(
+	ctx context.Context, checkout *repo.Checkout, site wire.Site, holder state.Location,
+) (control.Layer, error) {
+	folder := sha256.Sum256(fmt.Appendf(nil, "%q %v", checkout.Dir, site))
+	cache := state.Checkouts.Join(hex.EncodeToString(folder[:16]))
+	fingerprint := checkout.Fingerprint()
+	cached, err := e.layers.Find(cache, fingerprint)
+	if err == nil && e.layers.Share(cached.Changes, cached.Location, holder) == nil {
+		e.layers.MarkUsed(cache)
+		return cached.Changes[0], nil
+	}
+
+	draft, err := e.layers.NewDraft()
+	if err != nil {
+		return control.Layer{}, err
+	}
+	defer draft.Close()
+	layer, err := writeLayer(draft, math.MaxInt64, func(w io.Writer) error { return checkout.WriteLayer(ctx, w, site) })
+	if err != nil {
+		return control.Layer{}, err
+	}
+	m := &state.Manifest{ID: state.NewSnapshotID(), Name: fingerprint, Changes: []control.Layer{layer}}
+	if err := e.layers.Share(m.Changes, draft.Location(), holder); err != nil {
+		return control.Layer{}, err
+	}
+	if fingerprint != "" {
+		_ = draft.Cache(m, cache) // If this fails, the next create reads the files again.
+	}
+	return layer, nil
+}

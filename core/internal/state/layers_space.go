@@ -1,0 +1,115 @@
+package state
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/sparse"
+)
+
+// This file measures the space that layers take, and frees it.
+
+func (d dirLayers) MarkUsed(at Location) {
+	_ = os.Chtimes(d.path(at), time.Time{}, time.Now()) // At worst, it is trimmed sooner.
+}
+
+func (d dirLayers) TrimSaved(glob string, keep int) error {
+	names, err := fs.Glob(os.DirFS(d.path(Saved)), glob)
+	if err != nil {
+		return err
+	}
+	var found []fs.FileInfo
+	for _, name := range names {
+		if info, err := os.Stat(d.path(Saved.Join(name))); err == nil {
+			found = append(found, info)
+		}
+	}
+	slices.SortFunc(found, newestFirst)
+
+	var errs []error
+	for _, info := range found[min(keep, len(found)):] {
+		err := d.Remove(Saved.Join(info.Name()))
+		if !errors.Is(err, fault.NotFound) {
+			errs = append(errs, err)
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (d dirLayers) Sizes() (map[Location]int64, error) {
+	sizes := make(map[Location]int64)
+	counted := make(map[string][]fs.FileInfo) // by name, which is a layer's digest
+	for _, top := range []Location{Saved, sandboxesLocation, Checkouts} {
+		entries, err := readDirIfExists(d.path(top))
+		if err != nil {
+			return nil, err
+		}
+		for _, entry := range entries {
+			location := top.Join(entry.Name())
+			// What is being removed meanwhile is skipped.
+			_ = filepath.Walk(d.path(location), func(_ string, info fs.FileInfo, err error) error {
+				isSame := func(other fs.FileInfo) bool { return os.SameFile(info, other) }
+				if err != nil || info.IsDir() || slices.ContainsFunc(counted[info.Name()], isSame) {
+					return nil //nolint:nilerr // See above.
+				}
+				if info.Name() != manifestFile {
+					counted[info.Name()] = append(counted[info.Name()], info)
+				}
+				sizes[location] += sparse.Size(info)
+				return nil
+			})
+		}
+	}
+	return sizes, nil
+}
+
+func (d dirLayers) Keep(at Location, layers []control.Layer) error {
+	wanted := make(map[string]bool)
+	for _, layer := range layers {
+		wanted[d.layerPath(at, layer)] = true
+	}
+	entries, err := readDirIfExists(d.path(at))
+	errs := []error{err}
+	for _, entry := range entries {
+		file := filepath.Join(d.path(at), entry.Name())
+		if filepath.Ext(file) == layerExt && !wanted[file] {
+			errs = append(errs, removeIfExists(file))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (d dirLayers) TrimCheckouts(maxAge time.Duration) error {
+	folders, err := readDirIfExists(d.path(Checkouts))
+	errs := []error{err}
+	for _, folder := range folders {
+		if info, err := folder.Info(); err == nil && time.Since(info.ModTime()) >= maxAge {
+			errs = append(errs, d.Clear(Checkouts.Join(folder.Name())))
+		}
+	}
+	return errors.Join(errs...)
+}
+
+func (d dirLayers) Digests() (map[string]bool, error) {
+	digests := make(map[string]bool)
+	err := filepath.WalkDir(d.root, func(_ string, entry fs.DirEntry, err error) error {
+		if errors.Is(err, fs.ErrNotExist) {
+			return nil // It has just been removed.
+		}
+		if err != nil {
+			return err
+		}
+		if sum, isLayer := strings.CutSuffix(entry.Name(), layerExt); isLayer {
+			digests["sha256:"+sum] = true
+		}
+		return nil
+	})
+	return digests, err
+}
