@@ -6,9 +6,9 @@ import (
 	"context"
 
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/dockerfile"
+	"github.com/tiffin-sandbox/tiffin/internal/build/dockerfile"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 )
 
 // Options adjust [Build].

@@ -22,14 +22,14 @@ func TestPackage(t *testing.T) {
 	}
 	tiffin := testrig.Tiffin(t)
 	nodeTest := []string{"--test", "--test-reporter=spec"}
-	sdk := []string{"./test/sdk.test.js", "./test/connection.test.js"}
+	sdk := []string{"./test/sdk.test.js", "./test/build.test.js", "./test/connection.test.js"}
 
 	for _, suite := range []struct {
 		name         string
 		runtime      func(testing.TB) string
 		flags, files []string
 	}{
-		{"frameworks", node22, nodeTest, []string{"test/deepagents.test.js", "test/mastra.test.js", "test/examples.test.js"}},
+		{"frameworks", node22, nodeTest, []string{"test/deepagents.test.js", "test/mastra.test.js", "test/stop.test.js", "test/examples.test.js"}},
 		{"node", node, nodeTest, sdk},
 		{"tarball", node, nodeTest, []string{"test/package.test.js"}},
 		{"imports", node, nodeTest, []string{"test/imports.test.js"}},

@@ -50,6 +50,33 @@ def test_snapshots(sb: Sandbox) -> None:
     assert snapshot not in Client().snapshots()
 
 
+def test_many_forks_of_a_built_image(tmp_path) -> None:
+    client, log = Client(), []
+    (tmp_path / "Dockerfile").write_text("FROM host\nARG WORD\nENV KEPT=$WORD\nRUN echo step ran\n")
+    first = client.build(tmp_path, args={"WORD": "given"}, on_log=log.append)
+    assert "  step ran" in log
+    files = {"Dockerfile": f"FROM {first.id}\nCOPY a /app/\n", "a/data": b"\xff"}
+    assert client.build(files, tag="py-built").name == "py-built"
+    with Sandbox.create(image="py-built") as sb:
+        forks = sb.fork_many(2)
+    assert len({fork.id for fork in forks}) == 2
+    for fork in forks:
+        with fork:
+            assert (fork.commands.run("echo $KEPT").stdout, fork.files.read("/app/data")) == ("given\n", b"\xff")
+    with pytest.raises(tiffin.InvalidError, match="line 2: RUN exit 3: exit code 3"):
+        client.build({}, dockerfile="FROM host\nRUN exit 3")
+    for snapshot in (first.id, "py-built"):
+        client.remove_snapshot(snapshot)
+
+
+def test_a_setup_sees_its_files(tmp_path) -> None:
+    lock = tmp_path / "deps.lock"
+    for version in (b"1", b"2"):
+        lock.write_bytes(version)
+        with Sandbox.create(setup="cp deps.lock installed", setup_files=[lock]) as sb:
+            assert sb.files.read("installed") == version
+
+
 def test_volumes() -> None:
     client, mount = Client(), tiffin.Mount(volume="python-test", target="/data", writable=True)
     client.create_volume(mount.volume)

@@ -181,6 +181,9 @@ func (j *Job) Input(ctx context.Context, req wire.InputRequest) error {
 			data, j.midLine = append(data, ctrlD), false
 		}
 	}
+	if len(data) > pipeSize && j.fed == 0 && !j.io.terminal {
+		enlargePipe(in)
+	}
 	_ = in.SetWriteDeadline(time.Time{})
 	defer context.AfterFunc(ctx, func() { _ = in.SetWriteDeadline(time.Unix(1, 0)) })()
 

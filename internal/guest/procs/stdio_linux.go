@@ -137,3 +137,14 @@ func (s *stdio) discard() {
 		_ = p.file.Close()
 	}
 }
+
+// enlargePipe lets a command read one large piece of input while the next is on its way.
+func enlargePipe(pipe *os.File) {
+	const inputPipeSize = 1 << 20
+	raw, err := pipe.SyscallConn()
+	if err != nil {
+		return
+	}
+	// This fails if the user is at the kernel's quota for pipes.
+	_ = raw.Control(func(fd uintptr) { _, _ = unix.FcntlInt(fd, unix.F_SETPIPE_SZ, inputPipeSize) })
+}

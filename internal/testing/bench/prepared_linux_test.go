@@ -153,7 +153,6 @@ func BenchmarkPreparedDocker(b *testing.B) {
 		text := "FROM " + image + "\n" + strings.Repeat("COPY Dockerfile /\nRUN cat /Dockerfile >>/log\n", 5)
 		must(b, os.WriteFile(filepath.Join(dir, "Dockerfile"), []byte(text), 0o644))
 		b.Setenv("TIFFIN_HOME", testrig.Client(b).Home())
-		b.Setenv("DOCKER_BUILDKIT", "1")
 		program(b, testrig.Tiffin(b), "image", "load", archive)()
 		race{
 			rounds: 10, against: "docker-build", baseline: command("build", "--network=none", "--tag", "tiffin.test/built", dir),
@@ -164,7 +163,7 @@ func BenchmarkPreparedDocker(b *testing.B) {
 		client, err := core.Open(b.Context(), core.Options{Adapter: docker.Adapter{Host: host}, Home: b.TempDir()})
 		must(b, err)
 		defer client.Close()
-		spec := prepare(b, client, image)
+		spec := prepare(b, client, "archive:"+testrig.DockerArchive(b, testrig.DebianImage(b), image))
 		run := command("run", "--rm", "--network=none", image, "true")
 		race{rounds: 10, against: "docker-run", baseline: run, tiffin: wholeLife(b, client, spec)}.run(b)
 		must(b, client.RemoveSnapshot(b.Context(), spec.Image))

@@ -14,9 +14,9 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/safetext"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 )
 
 // baseImage is what the SDKs call the image of the template "base".

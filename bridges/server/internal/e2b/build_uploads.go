@@ -14,8 +14,8 @@ import (
 	"sync/atomic"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/keyring"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 )
 
 const (

@@ -173,9 +173,11 @@ func (h *Handler) startBuild(c *call) error {
 }
 
 func (h *Handler) buildStatus(c *call) error {
-	offset, err := strconv.ParseUint(cmp.Or(c.r.URL.Query().Get("logsOffset"), "0"), 10, 31)
-	if err != nil {
-		return fault.Invalid.Errorf("logsOffset is not a count of entries")
+	query := c.r.URL.Query()
+	offset, offsetErr := strconv.ParseUint(cmp.Or(query.Get("logsOffset"), "0"), 10, 31)
+	limit, limitErr := strconv.ParseUint(cmp.Or(query.Get("limit"), strconv.Itoa(logPage)), 10, 31)
+	if offsetErr != nil || limitErr != nil {
+		return fault.Invalid.Errorf("logsOffset and limit are counts of entries")
 	}
 	own := h.buildsOf(c.key)
 	b, err := own.find(c)
@@ -184,7 +186,7 @@ func (h *Handler) buildStatus(c *call) error {
 		rest := b.log[min(int(offset), len(b.log)):]
 		reply = map[string]any{
 			"templateID": c.id, "buildID": b.id, "status": b.status,
-			"logs": []string{}, "logEntries": append([]logEntry{}, rest[:min(len(rest), logPage)]...),
+			"logs": []string{}, "logEntries": append([]logEntry{}, rest[:min(len(rest), int(limit), logPage)]...),
 		}
 		if b.reason != nil {
 			reply["reason"] = b.reason

@@ -122,7 +122,7 @@ func TestRefusals(t *testing.T) {
 	for _, query := range []string{"limit=0", "order=up", "state=asleep", "startedAfter=noon", "metadata=a%3D%2525"} {
 		r.control("GET /v2/sandboxes?"+query, "").refused(http.StatusBadRequest, query[:5])
 	}
-	for _, route := range []string{"POST /v3/templates", "GET /volumes", "GET /secrets?limit=1", "GET /sandboxes/any/logs"} {
+	for _, route := range []string{"GET /v2/templates", "GET /volumes", "GET /secrets?limit=1", "GET /sandboxes/any/logs"} {
 		r.control(route, "").refused(http.StatusNotImplemented, "does not support")
 	}
 	r.control("POST /sandboxes", `{"templateID": "host"}`).refused(http.StatusNotFound, "e2b.templates")

@@ -14,7 +14,7 @@ var parameters = map[string][]string{
 	"GET /v2/sandboxes":                         {"metadata", "state", "template", "startedAfter", "order", "limit", "nextToken"},
 	"GET /sandboxes/{id}/metrics":               {"start", "end"},
 	"GET /snapshots":                            {"sandboxID", "name", "order", "limit", "nextToken"},
-	"GET /templates/{id}/builds/{build}/status": {"logsOffset"},
+	"GET /templates/{id}/builds/{build}/status": {"logsOffset", "limit"},
 	"PUT " + uploadPath + "{hash}":              {"token"},
 
 	"GET /files":  fileParameters,

@@ -8,9 +8,9 @@ import (
 	"path"
 
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/dockerfile"
+	"github.com/tiffin-sandbox/tiffin/internal/build/dockerfile"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 )
 
 // BuildOptions are as in steps.Builder.

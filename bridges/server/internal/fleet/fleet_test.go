@@ -3,12 +3,14 @@ package fleet_test
 import (
 	"errors"
 	"log/slog"
+	"strings"
 	"sync"
 	"sync/atomic"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/build/dockerfile"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/testrig"
 )
 
@@ -96,5 +98,41 @@ func TestNamesAreForEachTenant(t *testing.T) {
 				t.Errorf("another tenant asked for %q: %v", ref, err)
 			}
 		}
+	}
+}
+
+func TestForksAndBuildsKeepToTheBounds(t *testing.T) {
+	ctx, client := t.Context(), testrig.Client(t)
+	f := open(t, client, fleet.Bounds{MaxSandboxesPerKey: 3, MaxSnapshots: 1})
+	tenant := f.Tenant("one")
+	build := func(tenant *fleet.Tenant, tag string, request dockerfile.Request) error {
+		_, err := tenant.BuildDockerfile(ctx, fleet.DockerfileBuild{BuildOptions: fleet.BuildOptions{Log: func(string) {}}, Request: request, Tag: tag})
+		return err
+	}
+	plain := dockerfile.Request{Text: "FROM host\nRUN touch /built"}
+	check(t, errors.Join(build(tenant, "app", plain), build(tenant, "app", plain)))
+	for name, c := range map[string]struct{ got, want error }{
+		"a second snapshot":         {build(tenant, "other", plain), core.ErrLimit},
+		"a folder of the host":      {build(tenant, "app", dockerfile.Request{Dir: "/etc", Text: plain.Text}), core.ErrPermission},
+		"an image":                  {build(tenant, "app", dockerfile.Request{Text: "FROM host\nCOPY --from=debian / /"}), core.ErrPermission},
+		"another tenant's snapshot": {build(f.Tenant("two"), "", dockerfile.Request{Text: "FROM app"}), core.ErrPermission},
+	} {
+		if !errors.Is(c.got, c.want) {
+			t.Errorf("%s: got %v, want %v", name, c.got, c.want)
+		}
+	}
+	if _, err := tenant.Create(ctx, core.Spec{Setup: "true", SetupFiles: []string{"/etc/passwd"}}); err == nil || !strings.Contains(err.Error(), "host_paths") {
+		t.Errorf("a set-up file of the host: %v", err)
+	}
+
+	source, err := tenant.Create(ctx, core.Spec{Image: "app"})
+	check(t, err)
+	if _, err := tenant.ForkMany(ctx, source.ID(), 3, core.ForkOptions{}); !errors.Is(err, core.ErrLimit) {
+		t.Errorf("forks over the limit: %v", err)
+	}
+	_, err = tenant.ForkMany(ctx, source.ID(), 2, core.ForkOptions{})
+	check(t, err)
+	if err := build(tenant, "app", plain); !errors.Is(err, core.ErrLimit) {
+		t.Errorf("a build with no slot: %v", err)
 	}
 }

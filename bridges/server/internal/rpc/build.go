@@ -7,7 +7,7 @@ import (
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
-	"github.com/tiffin-sandbox/tiffin/internal/dockerfile"
+	"github.com/tiffin-sandbox/tiffin/internal/build/dockerfile"
 )
 
 func (snapshots) Build(

@@ -2,6 +2,8 @@
 
 import asyncio
 import base64
+import pathlib
+import tempfile
 import time
 import unittest
 
@@ -140,6 +142,46 @@ class Async(unittest.IsolatedAsyncioTestCase):
         self.assertTrue(await box.kill())
         with self.assertRaises(e2b.SandboxNotRunningException):
             await sleeper.wait()
+
+
+class Templates(unittest.TestCase):
+    def test_a_template_is_built_tagged_and_started(self):
+        context = pathlib.Path(self.enterContext(tempfile.TemporaryDirectory()))
+        (context / "src").mkdir()
+        (context / "src/note").write_text("copied\n")
+        template = (
+            e2b.Template(file_context_path=context)
+            .from_base_image()
+            .set_envs({"LEVEL": "template"})
+            .set_workdir("/app")
+            .copy("src/*", "lib")
+            .run_cmd("echo $LEVEL $(whoami) >>lib/note")
+            .set_start_cmd("sleep 0.3; cp lib/note /tmp/started; sleep 600", "test -s /tmp/started")
+        )
+        built = e2b.Template.build(template, "built:v1", cpu_count=1, memory_mb=512)
+        self.assertTrue(e2b.Template.exists("built"))
+        self.assertRaises(e2b.SandboxException, e2b.Sandbox.create, "built")
+
+        e2b.Template.assign_tags("built:v1", "default")
+        e2b.Template.remove_tags("built", "v1")
+        tags = e2b.Template.get_tags(built.template_id)
+        self.assertEqual([(tag.tag, tag.build_id) for tag in tags], [("default", built.build_id)])
+        for name in ("built", f"built:{built.build_id}"):
+            with e2b.Sandbox.create(name) as box:
+                output = box.commands.run("cat /tmp/started; echo $PWD $LEVEL").stdout
+                self.assertEqual(output, "copied\ntemplate user\n/app template\n")
+
+        e2b.Template.remove_tags("built", "default")
+        self.assertFalse(e2b.Template.exists("built"))
+
+    def test_a_failure_says_why(self):
+        for reason, template in {
+            "exit code 3\nbroken": e2b.Template().from_base_image().run_cmd("echo broken; exit 3"),
+            "start command failed": e2b.Template().from_base_image().set_start_cmd("exit 4", "false"),
+            "does not allow the image": e2b.Template().from_image("dir:/etc"),
+        }.items():
+            with self.assertRaisesRegex(e2b.BuildException, reason):
+                e2b.Template.build(template, "failing")
 
 
 if __name__ == "__main__":

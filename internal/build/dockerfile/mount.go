@@ -10,8 +10,8 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 )
 
 // A sandbox cannot mount anything while it runs. So what RUN --mount asks for is an ordinary

@@ -18,9 +18,9 @@ import (
 	"github.com/moby/buildkit/frontend/dockerfile/shell"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/safetext"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 

@@ -21,8 +21,8 @@ import (
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/textfile"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
