@@ -113,7 +113,8 @@ func (c cache) disk(ctx context.Context, img *images.Image, top []driver.Layer) 
 		if len(top) == 0 {
 			return nil
 		}
-		return os.WriteFile(c.path("image", keyOf(top))+layersExt, []byte(strings.Join(portable.Digests(top), "\n")), 0o600)
+		digests := strings.Join(portable.Digests(top), "\n")
+		return os.WriteFile(c.path("image", keyOf(top))+layersExt, []byte(digests), 0o600)
 	})
 	return path, len(top), err
 }

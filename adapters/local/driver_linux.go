@@ -88,7 +88,8 @@ func (d *localDriver) boot(ctx context.Context, spec driver.Spec, restart bool) 
 	}
 	conn, report, err := jail.Launch(ctx, guest, jail.Plan{
 		ID: spec.ID, Dir: d.dir(spec.ID), Binds: append(img.binds, mounts...),
-		Layers: slices.Concat(stacked, img.layers), Stacked: len(stacked), Inherited: max(len(stacked)-spec.Baseline, 0),
+		Layers:  slices.Concat(stacked, img.layers),
+		Stacked: len(stacked), Inherited: max(len(stacked)-spec.Baseline, 0),
 		Limits: cgroup.Limits{Memory: limits.Memory, CPUs: limits.CPUs, PIDs: limits.PIDs},
 		Disk:   limits.Disk, InMemory: inMemory, Restart: restart,
 	})

@@ -258,7 +258,8 @@ func (c *Config) validate() error {
 		return errors.New("limits: none may be negative; 0 is no limit")
 	}
 	sizes := map[string]Size{
-		"memory": l.Memory, "disk": l.Disk, "request": l.Request, "storage_per_key": l.StoragePerKey, "reserve": l.Reserve,
+		"memory": l.Memory, "disk": l.Disk, "request": l.Request,
+		"storage_per_key": l.StoragePerKey, "reserve": l.Reserve,
 	}
 	for key, size := range sizes {
 		if size > 0 && size < minSize {

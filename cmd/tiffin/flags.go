@@ -46,7 +46,8 @@ type sandboxFlags struct {
 
 func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own, spec := pflag.NewFlagSet("sandbox", pflag.ContinueOnError), &f.base
-	own.StringVar(&spec.Name, "name", "", "call it `NAME`, which works wherever an id does, and keep it until it is killed")
+	own.StringVar(&spec.Name, "name", "",
+		"call it `NAME`, which works wherever an id does, and keep it until it is killed")
 	own.StringVar(&spec.Image, "image", "",
 		"start from `IMAGE`, such as python:3.13-slim, archive:PATH, host or dir:PATH (default: the backend's)")
 	own.BoolVar(&spec.Toolchains, "toolchains", false,

@@ -54,7 +54,7 @@ func checkIncrementalCaptures(t *harness) {
 	first := checkpointAfter(rewrite + "; echo 1 >note; ln note twin")
 	second := checkpointAfter("echo 2 >note")
 	if second.Layers[0] != first.Layers[0] || second.Size > first.Size+size/10 {
-		t.Errorf("after one small change, got the layers %v, want a small one on top of %v", second.Layers, first.Layers)
+		t.Errorf("got the layers %v, want a small one on top of %v", second.Layers, first.Layers)
 	}
 
 	var last core.Snapshot

@@ -121,7 +121,8 @@ func (w *workspace) checkWhole() {
 	t.equal("Name", info.Name, w.info.Name)
 	t.equal("Labels", info.Labels, w.info.Labels)
 	t.equal("Network", info.Network, w.info.Network)
-	t.equal("it has a gateway, or has stopped again", info.Gateway != core.GatewayNone || info.State == core.Stopped, true)
+	t.equal("it has a gateway, or has stopped again",
+		info.Gateway != core.GatewayNone || info.State == core.Stopped, true)
 
 	t.ok(w.Rollback(t.ctx, w.checkpoint.ID))
 	w.expect("cat edited deleted; ls; echo $KEPT", "first\ndeleted\ndeleted\nedited\nkept\na variable\n")
@@ -131,7 +132,8 @@ func checkStopKeepsAll(t *harness) {
 	t.ownHome()
 	w := t.createWorkspace(0, core.Spec{Entrypoint: []string{"sh", "-c", "echo ran >>/tmp/runs"}})
 	w.awaitFile("../tmp/runs")
-	w.start(core.Shell(`trap 'echo bye >/tmp/farewell; exit' TERM; trap '' HUP; echo >/tmp/ready; while :; do sleep 1; done`))
+	w.start(core.Shell(
+		`trap 'echo bye >/tmp/farewell; exit' TERM; trap '' HUP; echo >/tmp/ready; while :; do sleep 1; done`))
 	w.awaitFile("../tmp/ready")
 	t.ok(w.Stop(t.ctx))
 	t.ok(w.Stop(t.ctx))

@@ -109,7 +109,7 @@ func (s *Stack) add(entry *inode) error {
 	case name == "":
 		// The root directory belongs to the sandbox, not to the image.
 		return nil
-	case strings.HasPrefix(name, whiteoutPrefix) && !(isLiteral && s.Partial):
+	case strings.HasPrefix(name, whiteoutPrefix) && (!isLiteral || !s.Partial):
 		return s.whiteOut(dirName, name)
 	}
 

@@ -82,7 +82,8 @@ func (d *Dir) Ends() ([]control.End, error) {
 		info, statErr := entry.Info()
 		if statErr == nil && readVersioned(d.endPath(id), "the reason for its end", &file) == nil {
 			ends = append(ends, control.End{
-				ID: id, Labels: file.Labels, At: info.ModTime(), Reason: file.Message, Killed: file.Code == ReasonKilled,
+				ID: id, Labels: file.Labels, At: info.ModTime(),
+				Reason: file.Message, Killed: file.Code == ReasonKilled,
 			})
 		}
 	}

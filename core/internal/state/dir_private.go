@@ -66,7 +66,8 @@ func (d *Dir) SetSettings(r *Record, settings Settings) error {
 	if err != nil {
 		return err
 	}
-	return writeJSON(d.path(r.ID, settingsExt), settingsFile{Version: sideFileVersion, Settings: settings, Spare: spare})
+	file := settingsFile{Version: sideFileVersion, Settings: settings, Spare: spare}
+	return writeJSON(d.path(r.ID, settingsExt), file)
 }
 
 // Settings returns what SetSettings stored, or an error of class NotFound.

@@ -175,7 +175,7 @@ func (s *scope) start(ctx context.Context) ([]*instruction, error) {
 func (b *build) fromImage(ctx context.Context, image string) (steps.State, error) {
 	if ref := driver.ParseImage(image); ref.IsOnHost() && ref.Kind != driver.HostImage {
 		onHost := fault.Permission.Errorf("a Dockerfile cannot name a path of this machine as an image")
-		return steps.State{}, fault.WithHint(onHost, "give it a name with `tiffin image load`, or take a snapshot of it")
+		return steps.State{}, fault.WithHint(onHost, "name it with `tiffin image load`, or take a snapshot of it")
 	}
 	return b.From(ctx, image)
 }

@@ -89,7 +89,7 @@ func readText(file *os.File, err error) (string, error) {
 	defer file.Close()
 	text, err := io.ReadAll(io.LimitReader(textfile.NewReader(file), maxSize+1))
 	if len(text) > maxSize {
-		return "", fault.Limit.Errorf("%s is over %d MiB: move its data to files that it copies", file.Name(), maxSize>>20)
+		return "", fault.Limit.Errorf("%s is over %d MiB: move its data to other files", file.Name(), maxSize>>20)
 	}
 	return string(text), err
 }
@@ -159,7 +159,8 @@ func (c *buildContext) walkFrom(ctx context.Context, name, entry string, info fs
 	isIgnored, err := c.ignored.MatchesOrParentMatches(name)
 	isIgnored = isIgnored && name != "."
 	// An exception may bring back something in a folder that is ignored.
-	if err := cmp.Or(context.Cause(ctx), err); err != nil || isIgnored && !(info.IsDir() && c.ignored.Exclusions()) {
+	mayHoldException := info.IsDir() && c.ignored.Exclusions()
+	if err := cmp.Or(context.Cause(ctx), err); err != nil || isIgnored && !mayHoldException {
 		return err
 	}
 	header := &tar.Header{Name: entry, Mode: int64(wire.UnixMode(info.Mode())), ModTime: info.ModTime()}

@@ -52,7 +52,7 @@ func parseMount(text string) (*mount, error) {
 	case "tmpfs":
 		m.Mode = "1777"
 	default:
-		return nil, fault.Unsupported.Errorf("Tiffin supports mounts of type bind, cache and tmpfs, and not %.40q", kind)
+		return nil, fault.Unsupported.Errorf("Tiffin supports bind, cache and tmpfs mounts, and not %.40q", kind)
 	}
 	if m.Target == "" {
 		return nil, fault.Invalid.Errorf("a mount has no target")

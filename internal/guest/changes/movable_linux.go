@@ -19,7 +19,7 @@ func (t *Tracker) MakeMovable(parent int, name string) error {
 	t.moving.Lock()
 	defer t.moving.Unlock()
 	temp := ".tiffin-" + rand.Text()
-	if err := confine.Rename(parent, name, parent, temp); err != unix.EXDEV {
+	if err := confine.Rename(parent, name, parent, temp); !errors.Is(err, unix.EXDEV) {
 		if err != nil {
 			return err
 		}
@@ -90,7 +90,7 @@ func copyUp(parent int, name string, depth int) error {
 // its destination, unless it is there, and its entries are moved one by one.
 func moveTree(fromParent int, from string, toParent int, to string) error {
 	err := confine.Rename(fromParent, from, toParent, to)
-	if err != unix.EXDEV && err != unix.ENOTEMPTY {
+	if !errors.Is(err, unix.EXDEV) && !errors.Is(err, unix.ENOTEMPTY) {
 		return err
 	}
 	source, err := openDir(fromParent, from)
@@ -132,7 +132,7 @@ func makeLike(parent int, name string, stat *unix.Stat_t) (int, error) {
 	if err == nil {
 		err = unix.Fchmod(dir, stat.Mode&^unix.S_IFMT)
 	}
-	if err == unix.EPERM { // A sandbox with a writable mount may have no setgid files.
+	if errors.Is(err, unix.EPERM) { // A sandbox with a writable mount may have no setgid files.
 		err = unix.Fchmod(dir, stat.Mode&^(unix.S_IFMT|unix.S_ISUID|unix.S_ISGID))
 	}
 	if err != nil {

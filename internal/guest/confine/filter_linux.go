@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"runtime"
 	"slices"
 	"unsafe"
@@ -126,7 +127,7 @@ func (c modeCall) rule() code {
 func loadFilter(filter code) error {
 	_, err := loadFilterWith(filter, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
 	// gVisor knows no further flag.
-	if err == unix.EINVAL {
+	if errors.Is(err, unix.EINVAL) {
 		_, err = loadFilterWith(filter, 0)
 	}
 	return err

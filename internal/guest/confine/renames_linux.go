@@ -1,6 +1,7 @@
 package confine
 
 import (
+	"errors"
 	"os"
 	"slices"
 	"unsafe"
@@ -67,7 +68,7 @@ func (*Seal) WatchRenames(prepare func(PendingRename)) error {
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
 		unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
 	listener, err := loadFilterWith(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
-	if err == unix.EINVAL { // Before Linux 5.19, a signal can interrupt the whole wait.
+	if errors.Is(err, unix.EINVAL) { // Before Linux 5.19, a signal can interrupt the whole wait.
 		listener, err = loadFilterWith(filter, flags)
 	}
 	if err != nil {

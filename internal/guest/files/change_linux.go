@@ -104,7 +104,7 @@ func (f *FS) Move(ctx context.Context, from, to string) error {
 		return err
 	}
 	defer dst.close()
-	if err := confine.Rename(src.dir, src.name, dst.dir, dst.name); err != unix.EXDEV {
+	if err := confine.Rename(src.dir, src.name, dst.dir, dst.name); !errors.Is(err, unix.EXDEV) {
 		return err
 	}
 

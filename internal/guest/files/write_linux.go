@@ -93,7 +93,7 @@ func (f *FS) replace(e entry, old *os.File, stat *unix.Stat_t, c Content) error 
 	if err := fill(temp, c); err != nil {
 		return err
 	}
-	if err := confine.Rename(e.dir, name, e.dir, e.name); err != unix.EBUSY {
+	if err := confine.Rename(e.dir, name, e.dir, e.name); !errors.Is(err, unix.EBUSY) {
 		return err
 	}
 	// The file is a mount point, so it is overwritten in place.

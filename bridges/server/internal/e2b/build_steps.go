@@ -67,7 +67,8 @@ func (r *buildRun) log(line string) {
 		line = "The rest of the log is left out."
 	}
 	if len(r.build.log) < maxLogLines {
-		r.build.log = append(r.build.log, logEntry{Time: time.Now(), Level: "info", Message: fmt.Sprintf("%.500s", line)})
+		entry := logEntry{Time: time.Now(), Level: "info", Message: fmt.Sprintf("%.500s", line)}
+		r.build.log = append(r.build.log, entry)
 	}
 }
 

@@ -36,7 +36,7 @@ type uploads struct {
 // add returns a new file, which goes with all the others, or with this process.
 func (u *uploads) add(dir string) (*os.File, error) {
 	if len(u.files) == maxUploads {
-		return nil, fault.Limit.Errorf("this key's builds have their limit of %d uploads: copy whole folders", maxUploads)
+		return nil, fault.Limit.Errorf("this key's builds may have %d uploads: copy whole folders", maxUploads)
 	}
 	file, err := os.CreateTemp(dir, ".upload-")
 	if err != nil {

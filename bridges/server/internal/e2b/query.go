@@ -11,9 +11,10 @@ var fileParameters = []string{"path", "username", "signature", "signature_expira
 
 // parameters are what each route takes in its query. The other routes take nothing.
 var parameters = map[string][]string{
-	"GET /v2/sandboxes":                         {"metadata", "state", "template", "startedAfter", "order", "limit", "nextToken"},
-	"GET /sandboxes/{id}/metrics":               {"start", "end"},
-	"GET /snapshots":                            {"sandboxID", "name", "order", "limit", "nextToken"},
+	"GET /v2/sandboxes":           {"metadata", "state", "template", "startedAfter", "order", "limit", "nextToken"},
+	"GET /sandboxes/{id}/metrics": {"start", "end"},
+	"GET /snapshots":              {"sandboxID", "name", "order", "limit", "nextToken"},
+
 	"GET /templates/{id}/builds/{build}/status": {"logsOffset", "limit"},
 	"PUT " + uploadPath + "{hash}":              {"token"},
 

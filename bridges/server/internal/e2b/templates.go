@@ -60,7 +60,8 @@ func checkNames(names ...string) error {
 	}
 	for _, name := range names {
 		if name == "" || len(name) > 128 || strings.ContainsFunc(name, isOdd) {
-			return fault.Invalid.Errorf(`%.140q is not a name or a tag: use up to 128 letters, digits, ".", "_" and "-"`, name)
+			return fault.Invalid.Errorf(
+				`%.140q is not a name or a tag: use up to 128 letters, digits, ".", "_" and "-"`, name)
 		}
 	}
 	return nil

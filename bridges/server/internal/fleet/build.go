@@ -112,7 +112,11 @@ func writeContext(dir string, files map[string][]byte) error {
 		if !fs.ValidPath(name) {
 			return fault.Invalid.Errorf("the file %.200q of the context is not a path such as src/main.py", name)
 		}
-		errs := []error{root.MkdirAll(path.Dir(name), 0o755), root.WriteFile(name, data, 0o644), root.Chmod(name, 0o644)}
+		errs := []error{
+			root.MkdirAll(path.Dir(name), 0o755),
+			root.WriteFile(name, data, 0o644),
+			root.Chmod(name, 0o644),
+		}
 		for parent := path.Dir(name); parent != "."; parent = path.Dir(parent) {
 			errs = append(errs, root.Chmod(parent, 0o755))
 		}

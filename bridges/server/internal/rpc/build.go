@@ -17,8 +17,9 @@ func (snapshots) Build(
 	defer replies.Stop()
 	// If a line cannot be sent, the client has gone, and that ends the build.
 	log := func(line string) { _ = replies.Send(&v1.BuildResponse{Line: text(line)}) }
+	opts := fleet.BuildOptions{Network: networkOf(req.Network), Limits: requestedLimits(req.Limits), Log: log}
 	built, err := fleet.From(ctx).BuildDockerfile(ctx, fleet.DockerfileBuild{
-		BuildOptions: fleet.BuildOptions{Network: networkOf(req.Network), Limits: requestedLimits(req.Limits), Log: log},
+		BuildOptions: opts,
 		Request:      dockerfile.Request{Dir: req.Dir, Text: req.Dockerfile, Target: req.Target, Args: req.Args},
 		Files:        req.Files,
 		Tag:          req.Tag,
