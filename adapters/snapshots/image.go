@@ -143,7 +143,7 @@ func baseOf(ctx context.Context, client *core.Client, snapshot core.Snapshot) (*
 		err := fault.Unsupported.Errorf("it was made on %q, which is not an OCI image", snapshot.Image)
 		return nil, fault.WithHint(err, "prepare it on one, such as debian:12")
 	}
-	const advice = "if only Docker has that image, run `docker save IMAGE | tiffin image load`"
+	const advice = "if only Docker has that image, run `docker save IMAGE | tiffin image load -`"
 	base, err := images.Store{Home: client.Home()}.Get(ctx, snapshot.Image)
 	if err != nil {
 		return nil, fmt.Errorf("%w (%s)", err, advice)

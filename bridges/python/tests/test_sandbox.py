@@ -1,6 +1,7 @@
 import http.client
 import http.server
 import threading
+from pathlib import Path
 from urllib.parse import urlsplit
 
 import pytest
@@ -50,12 +51,13 @@ def test_snapshots(sb: Sandbox) -> None:
     assert snapshot not in Client().snapshots()
 
 
-def test_many_forks_of_a_built_image(tmp_path) -> None:
-    client, log = Client(), []
+def test_many_forks_of_a_built_image(tmp_path: Path) -> None:
+    client = Client()
+    log: list[str] = []
     (tmp_path / "Dockerfile").write_text("FROM host\nARG WORD\nENV KEPT=$WORD\nRUN echo step ran\n")
     first = client.build(tmp_path, args={"WORD": "given"}, on_log=log.append)
     assert "  step ran" in log
-    files = {"Dockerfile": f"FROM {first.id}\nCOPY a /app/\n", "a/data": b"\xff"}
+    files: dict[str, str | bytes] = {"Dockerfile": f"FROM {first.id}\nCOPY a /app/\n", "a/data": b"\xff"}
     assert client.build(files, tag="py-built").name == "py-built"
     with Sandbox.create(image="py-built") as sb:
         forks = sb.fork_many(2)
@@ -69,7 +71,7 @@ def test_many_forks_of_a_built_image(tmp_path) -> None:
         client.remove_snapshot(snapshot)
 
 
-def test_a_setup_sees_its_files(tmp_path) -> None:
+def test_a_setup_sees_its_files(tmp_path: Path) -> None:
     lock = tmp_path / "deps.lock"
     for version in (b"1", b"2"):
         lock.write_bytes(version)

@@ -1,7 +1,7 @@
 import { resolve } from "node:path";
 
 import { Connection, type Server } from "./connection.js";
-import { type Limits, type Network, type Snapshot, checkNetwork, limitsOf, snapshotOf } from "./spec.js";
+import { type Limits, type Network, type Snapshot, checkLimits, checkNetwork, snapshotOf } from "./spec.js";
 import { type Abortable, checkOptions, required } from "./values.js";
 
 /** A folder on the server's host, or files by their paths. */
@@ -32,7 +32,7 @@ export async function build(server: Server, context: BuildContext, options: Buil
     ...rest,
     ...(typeof context === "string" ? { dir: resolve(context) } : { files: encodeFiles(context) }),
     network: network && checkNetwork(network),
-    limits: limitsOf(limits),
+    limits: checkLimits(limits),
   };
   const connection = await Connection.open(server);
   let built;

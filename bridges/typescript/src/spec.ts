@@ -149,12 +149,12 @@ export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestS
     idleTimeout: duration("idleTimeoutMs", idleTimeoutMs),
     network: network && checkNetwork(network),
     mounts: mounts.map(mountOf),
-    limits: limitsOf(limits),
+    limits: checkLimits(limits),
   };
 }
 
 /** Checks limits, and returns them as a request has them. */
-export function limitsOf(limits: Limits): MessageInitShape<typeof pb.LimitsSchema> {
+export function checkLimits(limits: Limits): MessageInitShape<typeof pb.LimitsSchema> {
   checkOptions(limits, ["memoryBytes", "cpus", "pids", "diskBytes"]);
   return {
     memoryBytes: BigInt(whole("limits.memoryBytes", limits.memoryBytes)),

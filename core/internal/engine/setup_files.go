@@ -28,7 +28,7 @@ func findSetupFiles(spec control.Spec) (setupFiles, error) {
 		return setupFiles{}, err
 	}
 	hash, err := selection.Pack(io.Discard)
-	return setupFiles{selection: selection, hash: hash}, fault.Classify(err)
+	return setupFiles{selection: selection, hash: hash}, err
 }
 
 // copyTo puts the files in a sandbox's working directory. It fails if they are not what

@@ -149,7 +149,7 @@ func (c *buildContext) hash(ctx context.Context, names []string) (string, error)
 func (c *buildContext) walk(ctx context.Context, name string, visit steps.Visit) error {
 	info, err := c.root.Stat(name)
 	if err != nil {
-		return fault.Classify(err)
+		return err
 	}
 	return c.walkFrom(ctx, name, ".", info, visit)
 }
@@ -181,7 +181,7 @@ func (c *buildContext) walkFrom(ctx context.Context, name, entry string, info fs
 	case 0:
 		file, err := c.root.Open(name)
 		if err != nil {
-			return fault.Classify(err)
+			return err
 		}
 		defer file.Close()
 		header.Typeflag, header.Size = tar.TypeReg, info.Size()
@@ -214,7 +214,7 @@ func (c *buildContext) walkFolder(
 		_ = folder.Close() // It was only read.
 	}
 	if err != nil && !isIgnored {
-		return fault.Classify(err)
+		return err
 	}
 	slices.SortFunc(children, func(a, b fs.FileInfo) int { return cmp.Compare(a.Name(), b.Name()) })
 	for _, child := range children {

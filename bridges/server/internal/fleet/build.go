@@ -121,7 +121,7 @@ func writeContext(dir string, files map[string][]byte) error {
 			errs = append(errs, root.Chmod(parent, 0o755))
 		}
 		if err := cmp.Or(errs...); err != nil {
-			return fault.DiskFull(fault.Classify(err))
+			return fault.DiskFull(err)
 		}
 	}
 	return nil
