@@ -11,7 +11,6 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/sparse"
 )
 
 // This file measures the space that layers take, and frees it.
@@ -62,7 +61,8 @@ func (d dirLayers) Sizes() (map[Location]int64, error) {
 				if info.Name() != manifestFile {
 					counted[info.Name()] = append(counted[info.Name()], info)
 				}
-				sizes[location] += sparse.Size(info)
+				// Runs of zeros count too. They take no room here, but may once they are unpacked.
+				sizes[location] += info.Size()
 				return nil
 			})
 		}

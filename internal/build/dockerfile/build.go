@@ -3,7 +3,6 @@ package dockerfile
 import (
 	"cmp"
 	"context"
-	"errors"
 	"fmt"
 	"maps"
 	"path"
@@ -159,7 +158,8 @@ func (s *scope) start(ctx context.Context) ([]*instruction, error) {
 	for _, text := range s.state.Config.OnBuild {
 		parsed, _, err := parseInstructions(text)
 		if err != nil {
-			return nil, fmt.Errorf("its ONBUILD: %s: %w", safetext.Printable(text), errors.Unwrap(err))
+			// The error is not wrapped, since its line is not one of this file.
+			return nil, fault.Invalid.Errorf("the image's ONBUILD: %s", err.Error())
 		}
 		for _, i := range parsed {
 			i.node.StartLine = from.node.StartLine
