@@ -26,6 +26,7 @@ const (
 	EventSnapshot EventKind = control.EventSnapshot // Detail is the id of the snapshot or checkpoint
 	EventRollback EventKind = control.EventRollback // Detail is the same
 	EventFork     EventKind = control.EventFork     // Detail is the new sandbox's id
+	EventApply    EventKind = control.EventApply    // work was brought home
 
 	EventCommand EventKind = control.EventCommand // a command is about to start
 	EventExit    EventKind = control.EventExit    // it ended, or with Error did not start or finish

@@ -35,15 +35,16 @@ type Code struct {
 // A Cell is a piece of code to run.
 type Cell struct {
 	Code string
-	// Language is "python", "javascript", "shell", or the language or name of a
-	// Jupyter kernel in the image. With the prefix "jupyter:" it is always a kernel.
+	// Language is "python", "javascript", "typescript", "shell", or the language or name
+	// of a Jupyter kernel in the image. With the prefix "jupyter:" it is always a kernel.
 	// The default is that of the Context, or else Python.
 	Language string
 	// Context names the context to run in. If there is none of that name, a cell
 	// with a Language makes it. The default is named after the language.
 	Context string
 
-	// Env sets environment variables while the cell runs. A Jupyter kernel takes none.
+	// Env sets environment variables while the cell runs. Of Jupyter kernels, only those
+	// for Python and R take any.
 	Env map[string]string
 	// Timeout, if not zero, interrupts the cell. The wait for the context's
 	// earlier cells counts against it; the interpreter's start and a pause do not.
@@ -118,7 +119,7 @@ func canonicalLanguage(language string) string {
 	case "sh", "bash":
 		return wire.Shell
 	case "ts":
-		return "typescript"
+		return wire.TypeScript
 	}
 	return language
 }

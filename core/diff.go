@@ -31,7 +31,8 @@ type Change struct {
 // Diff lists what has changed, outside mounts, since the sandbox was created. A
 // folder comes before what it holds, and a deleted one stands for all that it held.
 // A file that was written or touched is Modified, whatever its content; a folder is
-// only if its mode or owner changed.
+// only if its mode or owner changed. In the copy of Spec.Repo, it leaves out .git and
+// what has been applied.
 func (s *Sandbox) Diff(ctx context.Context) ([]Change, error) {
 	changes, err := s.handle.Diff(ctx)
 	if err != nil {
@@ -46,14 +47,17 @@ type PatchOptions struct {
 	NoBinary bool
 	// Skip, if not nil, leaves out the changes for which it returns true.
 	Skip func(Change) bool
+	// OnIgnored, if not nil, gets the path in the checkout of each new file that is left out.
+	OnIgnored func(path string)
 }
 
 // Patch writes what has changed in the copy of Spec.Repo to w, as a patch that
-// `git apply` takes in the checkout. It leaves out new files that git would ignore.
+// `git apply` takes in the checkout. It leaves out what has been applied, new files that
+// git would ignore, and new virtual environments.
 // With no changes it writes nothing. The patch is the workload's work: read it
 // before you apply it.
 func (s *Sandbox) Patch(ctx context.Context, w io.Writer, opts PatchOptions) error {
-	converted := control.PatchOptions{NoBinary: opts.NoBinary}
+	converted := control.PatchOptions{NoBinary: opts.NoBinary, OnIgnored: opts.OnIgnored}
 	if opts.Skip != nil {
 		converted.Skip = func(change control.Change) bool { return opts.Skip(changeOf(change)) }
 	}

@@ -64,6 +64,8 @@ type Info struct {
 	Mounts  []Mount           `json:"mounts,omitempty"`
 	// RepoDir is where the copy of Spec.Repo is in the sandbox, or empty if there is none.
 	RepoDir string `json:"repo_dir,omitempty"`
+	// RepoSource is the folder that was copied, if it is known. Only [Sandbox.Info] fills it in.
+	RepoSource string `json:"repo_source,omitempty"`
 
 	Network Network `json:"network,omitzero"`
 	// NetworkMode is empty for a sandbox that has never had a network.
@@ -143,6 +145,7 @@ func infoOf(from control.Info) Info {
 		Labels:        from.Labels,
 		Mounts:        from.Mounts,
 		RepoDir:       from.RepoDir,
+		RepoSource:    from.RepoSource,
 		Network:       Network(from.Network),
 		NetworkMode:   NetworkMode(from.NetworkMode),
 		Isolation:     from.Isolation,

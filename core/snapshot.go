@@ -36,6 +36,9 @@ type Snapshot struct {
 	User    string `json:"user,omitempty"`
 	// Config, if not nil, takes the place of the image's settings.
 	Config *ImageConfig `json:"config,omitempty"`
+	// GitDir is the .git of its sandbox's copy of Spec.Repo, or empty. It holds the files as
+	// they were copied, even if they have been deleted since.
+	GitDir string `json:"git_dir,omitempty"`
 }
 
 // An ImageConfig holds an image's settings, such as those that a Dockerfile gives it.
@@ -135,6 +138,7 @@ func snapshotOf(from control.Snapshot) Snapshot {
 		Workdir:     from.Workdir,
 		User:        from.User,
 		Config:      from.Config,
+		GitDir:      from.GitDir,
 	}
 	for _, layer := range from.Layers {
 		snapshot.Layers = append(snapshot.Layers, Layer(layer))

@@ -16,6 +16,9 @@ const NoExpiry time.Duration = control.NoExpiry
 // KeepForever is the Keep of a sandbox that may stay stopped until it is killed.
 const KeepForever time.Duration = control.KeepForever
 
+// AllHistory is the History of a checkout's copy that has every commit.
+const AllHistory = control.AllHistory
+
 // DefaultLimits returns the limits of a sandbox whose Spec sets none.
 func DefaultLimits() Limits { return control.DefaultLimits() }
 
@@ -60,8 +63,13 @@ type Spec struct {
 	// Repo or else from this process's working directory, or only its name if it is in neither.
 	SetupFiles []string
 	// Repo is a folder of the host. What git does not ignore of it is copied to
-	// Workdir, without .git, as the baseline of [Sandbox.Patch].
+	// Workdir, as a repository with one commit. That copy is the baseline of
+	// [Sandbox.Patch] and [Sandbox.Apply].
 	Repo string
+	// History gives the copy that many of Repo's own last commits instead, or with AllHistory
+	// all that lead to HEAD, and the tags on them. It never has other branches, stashes,
+	// hooks, remotes or configuration.
+	History int
 	// Mounts show host paths or volumes. A relative Source starts at this process's
 	// working directory. A Volume that does not exist is made.
 	Mounts []Mount
@@ -135,6 +143,7 @@ func (s Spec) parse() control.Spec {
 		Setup:       s.Setup,
 		SetupFiles:  s.SetupFiles,
 		Repo:        s.Repo,
+		History:     s.History,
 		Mounts:      s.Mounts,
 		Workdir:     s.Workdir,
 		User:        s.User,

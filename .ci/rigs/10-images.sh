@@ -7,7 +7,7 @@ apt_install busybox-static mmdebstrap uidmap
 export TIFFIN_TEST_DEBIAN="$RIG_DIR/debian.tar"
 
 mmdebstrap --quiet --variant=minbase \
-	--include=python3,python3-pip,curl,git,ca-certificates \
+	--include=python3,python3-pip,curl,git,ca-certificates,sudo \
 	--dpkgopt='force-unsafe-io' \
 	--dpkgopt='path-exclude=/usr/share/doc/*' \
 	--dpkgopt='path-exclude=/usr/share/man/*' \

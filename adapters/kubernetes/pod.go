@@ -72,6 +72,10 @@ func (c *cluster) newPod(spec driver.Spec, netAdmin bool) *corev1.Pod {
 	pod.Spec.SecurityContext = cmp.Or(pod.Spec.SecurityContext, &corev1.PodSecurityContext{})
 	pod.Spec.SecurityContext.SeccompProfile = cmp.Or(pod.Spec.SecurityContext.SeccompProfile,
 		&corev1.SeccompProfile{Type: corev1.SeccompProfileTypeRuntimeDefault})
+	if pod.Spec.RuntimeClassName == nil && len(pod.Spec.SecurityContext.Sysctls) == 0 {
+		// This lets every user ping, as in Docker. Another runtime may not know the setting.
+		pod.Spec.SecurityContext.Sysctls = []corev1.Sysctl{{Name: "net.ipv4.ping_group_range", Value: "0 65535"}}
+	}
 
 	var base corev1.Container
 	if len(pod.Spec.Containers) > 0 {

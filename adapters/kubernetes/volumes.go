@@ -19,6 +19,8 @@ import (
 // volumesDir is where the first init container sees the volumes.
 const volumesDir = "/volumes"
 
+func (*cluster) Capabilities() driver.Capabilities { return driver.Capabilities{VolumeSubPaths: true} }
+
 // claimName joins with dots, which neither a group nor a volume's name can hold.
 func (c *cluster) claimName(volume string) string {
 	return manager + "." + c.settings.Group + "." + volume
@@ -100,7 +102,9 @@ func (c *cluster) volumesOf(mounts []driver.Mount) (volumes []corev1.Volume, san
 			}})
 			receiver = append(receiver, corev1.VolumeMount{Name: name, MountPath: volumesDir + "/" + name})
 		}
-		sandbox = append(sandbox, corev1.VolumeMount{Name: name, MountPath: m.Target, ReadOnly: !m.Writable})
+		sandbox = append(sandbox, corev1.VolumeMount{
+			Name: name, SubPath: m.SubPath, MountPath: m.Target, ReadOnly: !m.Writable,
+		})
 	}
 	return volumes, sandbox, receiver
 }

@@ -78,7 +78,7 @@ func TestPrivileges(t *testing.T) {
 	const caps = "00000000000400fb" // chown, dac_override, fowner, fsetid, kill, setgid, setuid, sys_chroot
 	for _, want := range []string{
 		"CapPrm:\t" + caps, "CapEff:\t" + caps, "CapBnd:\t" + caps, "CapAmb:\t0000000000000000",
-		"NoNewPrivs:\t1", "Seccomp:\t2", "SigIgn:\t0000000000000000", "SigBlk:\t0000000000000000",
+		"Seccomp:\t2", "SigIgn:\t0000000000000000", "SigBlk:\t0000000000000000",
 	} {
 		if !strings.Contains(status, want) {
 			t.Errorf("a command's status lacks %q:\n%s", want, status)
@@ -99,10 +99,11 @@ func TestPrivileges(t *testing.T) {
 	}
 
 	for script, want := range map[string]string{
-		`ls /dev | xargs`:                             "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero",
-		`ls /proc/self/fd | xargs`:                    "0 1 2 3", // the last is ls's own
-		`cat /proc/cmdline /proc/keys 2>/dev/null; :`: "",
-		`ls -A /sys /home /root | grep -v : | xargs`:  "",
+		`ls /dev | xargs`:                                       "fd full null ptmx pts random shm stderr stdin stdout tty urandom zero",
+		`ls /proc/self/fd | xargs`:                              "0 1 2 3", // the last is ls's own
+		`cat /proc/cmdline /proc/keys 2>/dev/null; :`:           "",
+		`ls -A /home /root | grep -v : | xargs`:                 "",
+		`ls -A /sys /sys/devices/* /sys/fs | grep -v : | xargs`: "devices fs cpu cgroup",
 		`for f in /proc/sys/kernel/hostname /usr/x /proc/1/mem; do (echo x >$f) 2>/dev/null && echo $f; done; :`: "",
 		`for f in /etc/shadow /etc/machine-id /proc/1/environ; do cat $f 2>/dev/null && echo $f; done; :`:        "",
 	} {

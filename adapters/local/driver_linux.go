@@ -149,7 +149,7 @@ func (d *localDriver) Destroy(ctx context.Context, id string) error {
 func (d *localDriver) Close() error { return nil }
 
 func (d *localDriver) Capabilities() driver.Capabilities {
-	return driver.Capabilities{HostImage: true, DiskIsMemory: true, StacksLayers: true}
+	return driver.Capabilities{HostImage: true, DiskIsMemory: true, StacksLayers: true, VolumeSubPaths: true}
 }
 
 func (d *localDriver) dir(id string) string { return filepath.Join(d.sandboxes, id) }

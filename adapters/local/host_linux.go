@@ -1,9 +1,12 @@
 package local
 
 import (
+	"cmp"
+	"context"
 	"io/fs"
 	"os"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"sync"
@@ -11,6 +14,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/adapters/internal/hostpath"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/sudo"
 )
 
 // systemDirs are the host's folders that the host image shows, read-only.
@@ -45,17 +49,38 @@ var etcSources = sync.OnceValue(func() []string {
 	return sources
 })
 
+// ownBin holds the host image's own programs.
+const ownBin = "/run/tiffin/bin"
+
+// The system's folders are read-only, so package managers install into each user's ~/.local.
+// The guest expands the "~".
+const userPrefix = "~/.local"
+
 var systemPath = []string{
-	"/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin",
+	ownBin, "/usr/local/sbin", "/usr/local/bin", "/usr/sbin", "/usr/bin", "/sbin", "/bin", "/usr/local/go/bin",
 }
 
-func (d *localDriver) hostImage(withToolchains bool) (*image, error) {
-	layer, err := d.layer("host", etcSources(), writeHostLayer)
+func (d *localDriver) hostImage(ctx context.Context, withToolchains bool) (*image, error) {
+	guest, err := d.host.Guest(ctx, runtime.GOARCH)
+	if err != nil {
+		return nil, err
+	}
+	kind, rootsHome := "host", fs.FileMode(0o700)
+	if withToolchains {
+		// They may be in root's home, and other users must reach them.
+		kind, rootsHome = "toolchains", 0o711
+	}
+	layer, err := d.layer(kind, slices.Concat(etcSources(), pythons, []string{guest}), func(w *layerWriter) {
+		w.dir("root", rootsHome)
+		writeHostLayer(w)
+		writeSudo(w, guest)
+		writePython(w)
+	})
 	if err != nil {
 		return nil, err
 	}
 	name := driver.ImageRef{Kind: driver.HostImage}.String()
-	img := &image{name: name, layers: []jail.Source{{Path: layer}}, env: []string{"LANG=C.UTF-8"}}
+	img := &image{name: name, layers: []jail.Source{{Path: layer}}, env: []string{"npm_config_prefix=" + userPrefix}}
 	for _, dir := range systemDirs {
 		info, err := os.Lstat(dir)
 		if err != nil || !info.IsDir() {
@@ -74,7 +99,7 @@ func (d *localDriver) hostImage(withToolchains bool) (*image, error) {
 		img.env = append(img.env, found.env...)
 		path = slices.Concat(found.path, path)
 	}
-	img.env = append(img.env, "PATH="+strings.Join(path, ":"))
+	img.env = append(img.env, "PATH="+userPrefix+"/bin:"+strings.Join(path, ":"))
 	return img, nil
 }
 
@@ -84,7 +109,6 @@ func writeHostLayer(w *layerWriter) {
 	for _, dir := range []string{"home", "mnt", "opt", "run", "var/cache", "var/lib", "var/log", "workspace"} {
 		w.dir(dir, 0o755)
 	}
-	w.dir("root", 0o700)
 	w.dir("var/tmp", 0o777|fs.ModeSticky)
 	w.link("var/run", "../run")
 	for _, dir := range systemDirs {
@@ -101,7 +125,37 @@ func writeHostLayer(w *layerWriter) {
 	w.file("etc/group", "root:x:0:\nuser:x:1000:\nnogroup:x:65534:\n")
 	w.file("etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n")
 	w.link("etc/mtab", "../proc/self/mounts")
+	// No package manager of the host's can be disturbed here.
+	w.file("etc/pip.conf", "[global]\nbreak-system-packages = true\n")
+	// These let root become any user through su or runuser, and nobody else.
+	w.dir("etc/pam.d", 0o755)
+	w.file("etc/pam.d/other", "auth sufficient pam_rootok.so\nauth required pam_deny.so\n"+
+		"account required pam_permit.so\nsession required pam_permit.so\n")
 	for _, source := range etcSources() {
 		w.copyPublic(source)
 	}
+}
+
+// writeSudo adds a copy of the guest program, which acts as sudo under that name.
+func writeSudo(w *layerWriter, guest string) {
+	program, err := os.ReadFile(guest)
+	w.err = cmp.Or(w.err, err)
+	name := filepath.Join(ownBin[1:], sudo.Name)
+	w.dir(filepath.Dir(name), 0o755)
+	w.fileMode(name, program, 0o755)
+	// This comes last, since a change of owner clears the bit.
+	w.err = cmp.Or(w.err, os.Chmod(filepath.Join(w.root, name), 0o755|fs.ModeSetuid))
+}
+
+// pythons are the places where a system may have a program that is called python.
+var pythons = []string{"/usr/local/bin/python", "/usr/bin/python"}
+
+// writePython makes python another name for python3, on a system that has only the latter.
+func writePython(w *layerWriter) {
+	for _, path := range pythons {
+		if _, err := os.Stat(path); err == nil {
+			return
+		}
+	}
+	w.link(filepath.Join(ownBin[1:], "python"), "/usr/bin/python3")
 }

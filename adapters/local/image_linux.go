@@ -29,7 +29,7 @@ type image struct {
 func (d *localDriver) image(ctx context.Context, spec driver.Spec) (*image, error) {
 	ref := spec.ImageRef()
 	if ref.Kind == driver.DefaultImage || ref.Kind == driver.HostImage {
-		return d.hostImage(spec.Toolchains)
+		return d.hostImage(ctx, spec.Toolchains)
 	}
 	if spec.Toolchains {
 		return nil, &fault.Error{

@@ -15,7 +15,7 @@ import (
 )
 
 // layerVersion changes whenever a generated layer would come out differently.
-const layerVersion = 2
+const layerVersion = 3
 
 // bootID changes each time that the machine starts.
 var bootID = sync.OnceValue(func() string {

@@ -18,7 +18,7 @@ func (d *localDriver) bindsOf(ctx context.Context, mounts []driver.Mount) ([]jai
 			binds[i].Access = jail.Writable
 		}
 		if m.Volume != "" {
-			binds[i].Path = d.path(volumesDir, m.Volume, volumeData)
+			binds[i].Path, binds[i].SubPath = d.path(volumesDir, m.Volume, volumeData), m.SubPath
 			continue
 		}
 		source, err := hostpath.Check(ctx, m, d.host.Home, jail.CanGuardSockets())

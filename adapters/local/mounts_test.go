@@ -105,3 +105,20 @@ func TestMountTargetStaysInTheImage(t *testing.T) {
 		t.Errorf("the host's folder now holds %v (%v)", entries, err)
 	}
 }
+
+func TestSubPathOfAVolumeFollowsNoLink(t *testing.T) {
+	t.Parallel()
+	client := testrig.Client(t)
+	create := func(subPath string) (*core.Sandbox, error) {
+		mount := core.Mount{Volume: "data", SubPath: subPath, Target: "/data", Writable: true}
+		return client.Create(t.Context(), core.Spec{Mounts: []core.Mount{mount}, Ephemeral: true})
+	}
+	sb, err := create("made/here")
+	if err != nil {
+		t.Fatal(err)
+	}
+	outputOf(t, sb, core.Exec("ln", "-s", t.TempDir(), "/data/link"))
+	if _, err := create("made/here/link"); err == nil {
+		t.Error("a link in the volume was mounted")
+	}
+}

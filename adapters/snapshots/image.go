@@ -81,6 +81,12 @@ func stackLayers(
 			return nil, err
 		}
 	}
+	if snapshot.GitDir != "" {
+		// It has files that were deleted since, and perhaps the checkout's whole history.
+		if err := stack.Remove(snapshot.GitDir); err != nil {
+			return nil, err
+		}
+	}
 	return &stack, nil
 }
 

@@ -115,7 +115,9 @@ func requestFor(spec driver.Spec) (distro.Request, error) {
 				Hint:   "copy the files in, or use a volume or the docker backend",
 			}
 		}
-		request.Mounts = append(request.Mounts, distro.Mount{Volume: m.Volume, Target: m.Target, Writable: m.Writable})
+		request.Mounts = append(request.Mounts, distro.Mount{
+			Volume: m.Volume, SubPath: m.SubPath, Target: m.Target, Writable: m.Writable,
+		})
 	}
 	return request, nil
 }

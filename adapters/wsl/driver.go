@@ -64,7 +64,9 @@ func (d *wslDriver) DiskUsage(
 func (d *wslDriver) Close() error { return nil }
 
 func (d *wslDriver) Capabilities() driver.Capabilities {
-	return driver.Capabilities{DiskIsMemory: true, StacksLayers: true, RuntimeIdleTimeout: 15 * time.Second}
+	return driver.Capabilities{
+		DiskIsMemory: true, StacksLayers: true, VolumeSubPaths: true, RuntimeIdleTimeout: 15 * time.Second,
+	}
 }
 
 func (d *wslDriver) Prune(ctx context.Context) error {

@@ -40,7 +40,7 @@ was created. Mounts are left out.`,
 				}
 				lines := make([]string, len(changes))
 				for i, c := range changes {
-					lines[i] = strings.ToUpper(string(c.Kind[:1])) + " " + c.Path
+					lines[i] = letterOf(c.Kind) + " " + c.Path
 					if c.Mode.IsDir() {
 						lines[i] += "/"
 					}
@@ -54,6 +54,9 @@ was created. Mounts are left out.`,
 	cmd.MarkFlagsMutuallyExclusive("patch", "json")
 	return cmd
 }
+
+// letterOf returns the letter by which git shows a kind of change.
+func letterOf(kind core.ChangeKind) string { return strings.ToUpper(string(kind[:1])) }
 
 // noteMounts names on standard error a sandbox's writable mounts, which a diff or a
 // rollback does not cover.
@@ -73,11 +76,15 @@ func (a *app) noteMounts(ctx context.Context, sb *core.Sandbox, omission string)
 // printPatch writes the patch byte for byte, except to a terminal, which the
 // sandbox's files must not steer.
 func (a *app) printPatch(ctx context.Context, sb *core.Sandbox) error {
+	ignored := 0
+	defer func() { a.noteIgnored(ignored) }()
+	opts := core.PatchOptions{OnIgnored: func(string) { ignored++ }}
 	if !term.IsTerminal(int(os.Stdout.Fd())) {
-		return sb.Patch(ctx, a.Stdout, core.PatchOptions{})
+		return sb.Patch(ctx, a.Stdout, opts)
 	}
 	var patch strings.Builder
-	if err := sb.Patch(ctx, &patch, core.PatchOptions{NoBinary: true}); err != nil {
+	opts.NoBinary = true
+	if err := sb.Patch(ctx, &patch, opts); err != nil {
 		return err
 	}
 	var lines []string

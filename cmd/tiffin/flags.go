@@ -56,7 +56,10 @@ func (f *sandboxFlags) register(flags *pflag.FlagSet) {
 	own.StringArrayVar(&spec.SetupFiles, "setup-file", nil,
 		"show --setup the file, folder or glob `PATH`, and run it again when that changes (repeatable)")
 	own.StringVar(&spec.Repo, "repo", "",
-		"copy what git does not ignore of `DIR` to the working directory, for diff --patch")
+		"copy what git does not ignore of `DIR` to the working directory, as a repository, for apply")
+	own.Func("history", "give that repository HEAD's history and tags, or with =`N` its last N commits",
+		into(&spec.History, parseHistory))
+	own.Lookup("history").NoOptDefVal = "all"
 	own.Func("copy", "copy a file or folder in, as `HOST:GUEST` (repeatable)", appendTo(&f.copies, parseCopy))
 	own.Func("mount", "show a host path as `HOST:GUEST[:rw]`, read-only unless said (repeatable)",
 		appendTo(&spec.Mounts, parseMount))

@@ -58,12 +58,13 @@ func (a *app) rootCommand() *cobra.Command {
 		}
 		root.AddCommand(commands...)
 	}
-	group("Work in a sandbox", a.runCommand(), a.execCommand(), a.shellCommand(), a.cpCommand(), a.batchCommand())
+	group("Work in a sandbox",
+		a.runCommand(), a.execCommand(), a.shellCommand(), a.agentCommand(), a.cpCommand(), a.batchCommand())
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
 		a.stopCommand(), a.startCommand(), a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand())
 	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand(), a.superviseCommand())
 	group("Save and compare",
-		a.diffCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand(), a.buildCommand())
+		a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand(), a.buildCommand())
 	group("Manage storage", a.dfCommand(), a.pruneCommand(), a.imageCommand(), a.volumeCommand())
 	group("Serve", a.mcpCommand(), a.serveCommand(), a.initConfigCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())

@@ -42,6 +42,7 @@ func conform(ctx context.Context, sb *core.Sandbox, spec core.Spec) error {
 	policy := spec.Network
 	for _, secret := range spec.Secrets {
 		for _, host := range secret.Hosts {
+			host = strings.TrimPrefix(host, "http://")
 			if !strings.Contains(host, ":") {
 				host += ":443"
 			}

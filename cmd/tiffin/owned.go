@@ -48,7 +48,7 @@ func (a *app) putAway(ctx context.Context, sb *core.Sandbox, spec core.Spec) err
 	kept := fmt.Sprintf("sandbox %s is stopped, and kept %s", ref, describeRetention(info))
 	switch {
 	case changed:
-		a.notice("the checkout has changed, so %s: `tiffin diff %s --patch | git apply` gets the changes", kept, ref)
+		a.notice("the checkout has changed, so %s: `tiffin apply %s` brings the changes home", kept, ref)
 	case info.Name == "":
 		a.notice("%s: `tiffin shell %s` returns to it", kept, ref)
 	}

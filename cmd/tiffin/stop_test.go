@@ -77,7 +77,7 @@ func TestAChangedCheckoutIsKept(t *testing.T) {
 	c.leftNothing()
 
 	got := c.run("run", "--repo", ".", "--", "sh", "-c", "echo new >main.txt; exit 3")
-	advice := regexp.MustCompile("^tiffin: .*`tiffin diff (\\w+) --patch.*\n$").FindStringSubmatch(got.stderr)
+	advice := regexp.MustCompile("^tiffin: .*`tiffin apply (\\w+)`.*\n$").FindStringSubmatch(got.stderr)
 	if got.code != 3 || advice == nil || c.info(advice[1]).State != core.Stopped {
 		t.Fatalf("run: %+v", got)
 	}

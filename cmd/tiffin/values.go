@@ -178,3 +178,13 @@ func parseEntrypoint(s string) ([]string, error) {
 	}
 	return []string{"sh", "-c", s}, nil
 }
+
+func parseHistory(s string) (int, error) {
+	switch s {
+	case "all":
+		return core.AllHistory, nil
+	case "none":
+		return 0, nil
+	}
+	return parseCount(s)
+}

@@ -14,6 +14,8 @@ type Capabilities struct {
 	// StacksLayers says that the backend boots on any Spec.Layers in about the time that
 	// it takes to read them once, and in no time after that.
 	StacksLayers bool
+	// VolumeSubPaths says that the backend honours Mount.SubPath.
+	VolumeSubPaths bool
 	// RuntimeIdleTimeout is how long the runtime itself waits before it stops a
 	// machine that seems unused, which the driver has to prevent. Zero is never.
 	RuntimeIdleTimeout time.Duration

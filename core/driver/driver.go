@@ -235,6 +235,9 @@ type Mount struct {
 	Source string `json:"source,omitempty"`
 	// Volume names a volume of the backend, in place of Source.
 	Volume string `json:"volume,omitempty"`
+	// SubPath, if not empty, is the folder of the Volume to show in its place, which is made
+	// if it is missing. Only a backend with Capabilities.VolumeSubPaths takes it.
+	SubPath string `json:"sub_path,omitempty"`
 	// Target is the absolute path in the sandbox.
 	Target string `json:"target"`
 	// Writable lets the sandbox change the host's files.

@@ -16,6 +16,7 @@ import (
 )
 
 var commandChecks = []check{
+	{"locale and a removed working directory", checkEverydaySettings},
 	{"timeout takes the tree", checkTimeout},
 	{"cancel takes the tree", checkCancel},
 	{"ends with its own process", checkSurvivors},
@@ -195,4 +196,11 @@ func checkConcurrency(t *harness) {
 		})
 	}
 	running.Wait()
+}
+
+func checkEverydaySettings(t *harness) {
+	sb := t.create(core.Spec{})
+	t.contains("the locale", sb.sh("echo $LANG"), "UTF-8")
+	sb.sh(`rm -rf "$PWD"`)
+	sb.expect("pwd", sb.Workdir()+"\n")
 }

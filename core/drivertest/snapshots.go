@@ -248,7 +248,7 @@ func checkPatch(t *harness) {
 	}
 	sb := t.create(core.Spec{Repo: dir})
 	t.equal("Diff", sb.changes(), "")
-	sb.expect("ls -A; echo two >edited; touch touched new.log", ".gitignore\nedited\ntouched\n")
+	sb.expect("ls -A; echo two >edited; touch touched new.log", ".git\n.gitignore\nedited\ntouched\n")
 	var patch strings.Builder
 	t.ok(t.own(sb.Fork(t.ctx, core.ForkOptions{})).Patch(t.ctx, &patch, core.PatchOptions{}))
 	t.contains("Patch", patch.String(), "--- a/edited\n+++ b/edited\n", "\n-one\n+two\n")

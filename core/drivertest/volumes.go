@@ -11,6 +11,7 @@ import (
 var volumeChecks = []check{
 	{"outlives sandboxes", checkVolumeOutlives},
 	{"any user may write", checkVolumeUsers},
+	{"a part of one", checkVolumeSubPath},
 	{"create, list and remove", checkVolumeLifecycle},
 }
 
@@ -65,4 +66,25 @@ func checkVolumeLifecycle(t *harness) {
 	t.ok(t.client.RemoveVolume(t.ctx, name))
 	t.eventually("the volume goes", func() bool { return !t.hasVolume(name) })
 	t.fails("a second RemoveVolume", t.client.RemoveVolume(t.ctx, name), core.ErrNotFound, name)
+}
+
+func checkVolumeSubPath(t *harness) {
+	name := t.volume()
+	part := func(subPath string) core.Spec {
+		return core.Spec{Mounts: []core.Mount{{Volume: name, SubPath: subPath, Target: "/data", Writable: true}}}
+	}
+	whole := t.createWith(Volumes, part(""))
+	whole.sh("mkdir /data/a; echo inside >/data/a/f")
+	sb, err := t.tryCreate(t.client, part("a"))
+	if t.client.Capabilities().VolumeSubPaths {
+		t.ok(err)
+		sb.expect("cat /data/f; echo new >/data/g", "inside\n")
+		whole.expect("cat /data/a/g", "new\n")
+		t.ok(sb.Kill(t.ctx))
+	} else {
+		t.fails("a part of a volume", err, core.ErrUnsupported)
+	}
+	t.fails("a path that leaves the volume", part("../other").Validate(), core.ErrInvalid)
+	t.ok(whole.Kill(t.ctx))
+	t.ok(t.client.RemoveVolume(t.ctx, name))
 }

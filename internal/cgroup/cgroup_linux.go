@@ -63,7 +63,8 @@ type Group struct {
 
 	name     string
 	limits   Limits
-	uid, gid int // the guest's, on the host
+	uid, gid int    // the guest's, on the host
+	workDir  string // the workload's cgroup, on v2
 }
 
 // New plans the cgroups of a sandbox whose guest will run as uid and gid.

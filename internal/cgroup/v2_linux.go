@@ -59,6 +59,7 @@ func enableControllers(dir string) {
 func (g *Group) setUpV2(dir string) {
 	enableControllers(dir)
 	work := filepath.Join(dir, workLeaf)
+	g.workDir = work
 	err := errors.Join(
 		os.Mkdir(work, 0o755),
 		g.grantToGuest(dir), g.grantToGuest(work),

@@ -101,4 +101,9 @@ type Sandbox interface {
 	Fork(ctx context.Context, count int, opts ForkOptions) ([]Sandbox, error)
 	Diff(ctx context.Context) ([]Change, error)
 	Patch(ctx context.Context, w io.Writer, opts PatchOptions) error
+	// Edits gives visit the changes of a patch, one file at a time.
+	Edits(ctx context.Context, opts EditOptions, visit func(Edit) error) error
+	// MarkApplied moves the baseline of those. It takes an archive of the files that have
+	// been brought home, in the format of package repo, and the last commit that has.
+	MarkApplied(ctx context.Context, files io.ReaderAt, commit string) error
 }

@@ -16,6 +16,7 @@ const (
 	EventSnapshot = "snapshot"
 	EventRollback = "rollback"
 	EventFork     = "fork"
+	EventApply    = "apply"
 
 	EventCommand = "command"
 	EventExit    = "exit"

@@ -2,7 +2,6 @@ package control
 
 import (
 	"context"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -32,6 +31,7 @@ type Spec struct {
 	Setup      string
 	SetupFiles []string
 	Repo       string
+	History    int
 	Mounts     []driver.Mount
 
 	Workdir    string
@@ -105,6 +105,8 @@ type Info struct {
 	Labels  map[string]string
 	Mounts  []driver.Mount
 	RepoDir string
+	// RepoSource is the checkout on this machine, and RepoCommit the copy's last commit that it has.
+	RepoSource, RepoCommit string
 
 	Network     Network
 	NetworkMode string
@@ -216,6 +218,7 @@ type Snapshot struct {
 	Workdir string
 	User    string
 	Config  *driver.ImageConfig
+	GitDir  string
 }
 
 // A Layer is an uncompressed OCI layer. Its JSON form is part of stored manifests.
@@ -223,21 +226,6 @@ type Layer struct {
 	// Digest is "sha256:" and the hash in hexadecimal.
 	Digest string `json:"digest"`
 	Size   int64  `json:"size"`
-}
-
-// A Change is a path that differs from what it was.
-type Change struct {
-	// Path is absolute and clean.
-	Path string
-	// Kind is wire.Added, wire.Modified or wire.Deleted.
-	Kind string
-	Mode fs.FileMode
-}
-
-// PatchOptions adjust Sandbox.Patch.
-type PatchOptions struct {
-	NoBinary bool
-	Skip     func(Change) bool
 }
 
 // The values of Usage.Kind.

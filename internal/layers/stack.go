@@ -22,7 +22,6 @@ import (
 
 const (
 	whiteoutPrefix = ".wh."
-	opaqueName     = ".wh..wh..opq"
 
 	// Linux's limits on a name, a path and the links followed in one path.
 	maxName  = 255
@@ -95,6 +94,13 @@ func (s *Stack) Apply(ctx context.Context, layer string) error {
 	return context.Cause(ctx)
 }
 
+// Remove deletes a file or a tree as if by one more layer. One that is missing is no error.
+func (s *Stack) Remove(name string) error {
+	s.files = append(s.files, "")
+	dir, base := path.Split(name)
+	return s.whiteOut(dir, whiteoutPrefix+base)
+}
+
 func (s *Stack) top() int { return len(s.files) - 1 }
 
 // add applies one entry of the top layer.
@@ -152,7 +158,7 @@ func (s *Stack) whiteOut(dirName, marker string) error {
 	switch {
 	case dir == nil:
 		return err
-	case marker != opaqueName:
+	case marker != wire.OpaqueName:
 		s.hide(dir, strings.TrimPrefix(marker, whiteoutPrefix))
 		return nil
 	}

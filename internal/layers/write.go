@@ -97,7 +97,7 @@ func (w *writer) dir(dir *node, name string, merged bool) error {
 		isNew = dir.replaces // Otherwise the layers beneath may have it too.
 	}
 	if merged && isNew && dir.replaces {
-		if err := w.marker(name + opaqueName); err != nil {
+		if err := w.marker(name + wire.OpaqueName); err != nil {
 			return err
 		}
 	}

@@ -71,6 +71,8 @@ type Change struct {
 const (
 	// WhiteoutPrefix starts the name of a layer's entry that deletes a file.
 	WhiteoutPrefix = ".wh."
+	// OpaqueName is the entry with which a layer hides all that lower layers have in a directory.
+	OpaqueName = WhiteoutPrefix + WhiteoutPrefix + ".opq"
 	// LiteralRecord is a PAX record on a file whose own name starts that way.
 	LiteralRecord = "TIFFIN.literal"
 	// SparseRecord is a PAX record on a file that has holes, which the layer holds as zeros.

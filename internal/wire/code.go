@@ -20,6 +20,8 @@ var (
 const (
 	Python     = "python"
 	JavaScript = "javascript"
+	// TypeScript is left to a kernel if the image has one.
+	TypeScript = "typescript"
 	Shell      = "shell"
 )
 

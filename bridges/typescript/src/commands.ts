@@ -54,7 +54,8 @@ export class Commands {
     try {
       return await process.wait({ signal });
     } catch (error) {
-      if (!hasCode(error, "lost")) await process.kill().catch(() => {}); // the first error is the one to report
+      // A kill would wake a sandbox that has stopped.
+      if (!hasCode(error, "lost", "stopped")) await process.kill().catch(() => {}); // the first error is the one to report
       throw error;
     }
   }

@@ -23,3 +23,4 @@ export type { OutputOptions } from "./output.js";
 export type { Output, Process, TerminalSize } from "./process.js";
 export type { End, Info, Limits, Mount, Network, Snapshot, Spec, Stop } from "./spec.js";
 export type { Abortable } from "./values.js";
+export type { Applied, ApplyOptions } from "./apply.js";

@@ -1,3 +1,4 @@
+import { type Applied, type ApplyOptions, apply } from "./apply.js";
 import { type AuditEvent, auditEvents } from "./audit.js";
 import { Code } from "./code.js";
 import { Commands } from "./commands.js";
@@ -233,6 +234,11 @@ export class Sandbox implements AsyncDisposable {
       for await (const { data } of connection.stream((c, call) => c.snapshots.getPatch(request, call))) yield data;
     }
     return concat(chunks());
+  }
+
+  /** Brings those changes and the sandbox's commits home to the repo, and replaces none of its own changes. */
+  apply(options: ApplyOptions = {}): Promise<Applied> {
+    return apply(this.#target, options);
   }
 
   #call<T>(send: (c: Connection, ref: { sandboxId: string }) => Promise<T>, signal?: AbortSignal): Promise<T> {

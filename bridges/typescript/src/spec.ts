@@ -59,6 +59,8 @@ export interface Spec {
   toolchains?: boolean;
   /** A checkout on the server's host, to copy into the working directory. */
   repo?: string;
+  /** Gives that copy all the repo's history, or so many of its last commits. By default it has one of its own. */
+  history?: boolean | number;
 }
 
 /** When and why a sandbox stopped. */
@@ -134,17 +136,18 @@ export interface Snapshot {
 export const specOptions = [
   ...(["image", "setup", "workdir", "user", "env", "labels", "mounts", "limits", "ttlMs"] as const),
   ...(["idleTimeoutMs", "network", "secrets", "entrypoint", "toolchains", "repo"] as const),
-  ...(["name", "keepMs", "onExpiry", "setupFiles"] as const),
+  ...(["name", "keepMs", "onExpiry", "setupFiles", "history"] as const),
 ];
 
 /** Checks a spec, and returns the request that creates its sandbox. */
 export function requestOf(spec: Spec): MessageInitShape<typeof pb.CreateRequestSchema> {
   checkOptions(spec, specOptions);
-  const { limits = {}, mounts = [], network, ttlMs, idleTimeoutMs, keepMs, ...rest } = spec;
+  const { limits = {}, mounts = [], network, ttlMs, idleTimeoutMs, keepMs, history, ...rest } = spec;
   if (!Array.isArray(spec.setupFiles ?? [])) throw invalidOption("setupFiles", "it is not an array");
   return {
     ...rest,
     ...lifetime(ttlMs),
+    history: history === true ? -1 : whole("history", history || undefined),
     ...(keepMs === Infinity ? { keepForever: true } : { keep: duration("keepMs", keepMs) }),
     idleTimeout: duration("idleTimeoutMs", idleTimeoutMs),
     network: network && checkNetwork(network),

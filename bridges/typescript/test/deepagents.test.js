@@ -47,6 +47,10 @@ test("binary files, listing and deleting", async () => {
     (await backend.glob("**/*.png")).files.map((file) => file.path),
     ["/workspace/d/p.png"],
   );
+  assert.deepEqual(
+    (await backend.glob("**/*.png", "/workspace")).files.map((file) => file.path),
+    ["d/p.png"],
+  );
   assert.ok((await backend.ls("/workspace")).files.some((file) => file.path === "/workspace/d/" && file.is_dir));
   const downloads = await backend.downloadFiles(["/workspace/d", "/missing", "/workspace/d/p.png"]);
   assert.deepEqual(
@@ -55,7 +59,8 @@ test("binary files, listing and deleting", async () => {
   );
   assert.equal((await backend.delete("/workspace/d")).error, undefined);
   assert.ok((await backend.delete("/workspace/d")).error);
-  assert.ok((await backend.ls("/workspace/d")).error);
+  assert.deepEqual(await backend.ls("/workspace/d"), { files: [] });
+  assert.match((await backend.read("/workspace/d/p.txt")).error, /^Not found/);
 });
 
 test("requests that race for one label share a sandbox", async () => {

@@ -20,6 +20,10 @@ import (
 // backend whose streams can drop.
 const ownerGrace = 10 * time.Second
 
+// trustEveryCheckout has git work in a checkout of another owner. Its check is for machines
+// that several people share, and the owner of a mount means nothing in a sandbox.
+var trustEveryCheckout = []wire.Text{"GIT_CONFIG_COUNT=1", "GIT_CONFIG_KEY_0=safe.directory", "GIT_CONFIG_VALUE_0=*"}
+
 // A bootPlan says what a machine starts with.
 type bootPlan struct {
 	// spec has an image that the driver knows. Whoever makes the plan sees to its
@@ -56,6 +60,9 @@ func (e *Engine) boot(ctx context.Context, b *backend, record *state.Record, pla
 		if err := checkMountsUnchanged(record, request.Mounts); err != nil {
 			return nil, err
 		}
+	}
+	if err := checkSubPaths(b, request.Mounts); err != nil {
+		return nil, err
 	}
 	releaseVolumes, err := e.reserveVolumes(ctx, b, request.Mounts)
 	if err != nil {
@@ -154,6 +161,9 @@ func (h *handle) prepareMachine(
 		request.Env = append(wire.Convert[wire.Text](image.Env), request.Env...)
 	}
 	request.Env = append(wire.Convert[wire.Text](machine.Env), request.Env...)
+	if !isRestart && (len(record.Mounts) > 0 || record.Baseline.Repo != nil || plan.checkout != nil) {
+		request.Env = slices.Concat(trustEveryCheckout, request.Env)
+	}
 	request.Restarted = isRestart
 	request.Marked = len(record.Baseline.Layers) > len(record.Stacked)
 	request.Stacked = len(record.Stacked) > 0

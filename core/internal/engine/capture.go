@@ -95,7 +95,7 @@ func (h *handle) captureLayers(
 	if m.Changes, err = h.engine.shorten(ctx, draft, m.Changes, limit); err != nil {
 		return err
 	}
-	return store.Keep(m.Location, m.Layers())
+	return store.Keep(m.Location, m.HeldLayers())
 }
 
 // layerLimit returns the most that a sandbox's changes may take as layers, whose headers

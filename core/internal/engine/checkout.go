@@ -62,7 +62,8 @@ func (e *Engine) stackCheckout(ctx context.Context, b *backend, record state.Rec
 	if plan.checkout == nil || !driver.CapabilitiesOf(b.Driver).StacksLayers {
 		return nil
 	}
-	if files, size := plan.checkout.Size(); files <= maxStreamedFiles && size <= maxStreamedCheckout {
+	files, size := plan.checkout.Size()
+	if files <= maxStreamedFiles && size <= maxStreamedCheckout && plan.spec.History == 0 {
 		return nil
 	}
 	survey := *plan
@@ -102,39 +103,45 @@ func (h *handle) copyCheckout(
 	for _, dir := range site.Dirs {
 		copied.repo.Dir = path.Join(copied.repo.Dir, string(dir.Name))
 	}
-	copied.layer, err = h.engine.checkoutLayer(ctx, checkout, site, state.SandboxLocation(h.id))
+	copied.layer, copied.repo.Commit, err = h.engine.checkoutLayer(ctx, checkout, site, state.SandboxLocation(h.id))
 	return copied, err
 }
 
-// checkoutLayer makes a location hold the layer of a checkout. It reads the files only if
-// they have changed since they were last copied.
+// checkoutLayer makes a location hold the layer of a checkout, and returns it with the commit
+// that is checked out there. It reads the files only if they have changed since the last time.
 func (e *Engine) checkoutLayer(
 	ctx context.Context, checkout *repo.Checkout, site wire.Site, holder state.Location,
-) (control.Layer, error) {
+) (layer control.Layer, commit string, err error) {
 	folder := sha256.Sum256(fmt.Appendf(nil, "%q %v", checkout.Dir, site))
 	cache := state.Checkouts.Join(hex.EncodeToString(folder[:16]))
 	fingerprint := checkout.Fingerprint()
 	cached, err := e.layers.Find(cache, fingerprint)
-	if err == nil && e.layers.Share(cached.Changes, cached.Location, holder) == nil {
+	if err == nil && cached.Baseline.Repo != nil && e.layers.Share(cached.Changes, cached.Location, holder) == nil {
 		e.layers.MarkUsed(cache)
-		return cached.Changes[0], nil
+		return cached.Changes[0], cached.Baseline.Repo.Commit, nil
 	}
 
 	draft, err := e.layers.NewDraft()
 	if err != nil {
-		return control.Layer{}, err
+		return layer, "", err
 	}
 	defer draft.Close()
-	layer, err := writeLayer(draft, math.MaxInt64, func(w io.Writer) error { return checkout.WriteLayer(ctx, w, site) })
+	layer, err = writeLayer(draft, math.MaxInt64, func(w io.Writer) (err error) {
+		commit, err = checkout.WriteLayer(ctx, w, site)
+		return err
+	})
 	if err != nil {
-		return control.Layer{}, err
+		return layer, "", err
 	}
-	m := &state.Manifest{ID: state.NewSnapshotID(), Name: fingerprint, Changes: []control.Layer{layer}}
+	m := &state.Manifest{
+		ID: state.NewSnapshotID(), Name: fingerprint, Changes: []control.Layer{layer},
+		Baseline: state.Baseline{Repo: &state.Repo{Commit: commit}},
+	}
 	if err := e.layers.Share(m.Changes, draft.Location(), holder); err != nil {
-		return control.Layer{}, err
+		return layer, "", err
 	}
 	if fingerprint != "" {
 		_ = draft.Cache(m, cache) // If this fails, the next create reads the files again.
 	}
-	return layer, nil
+	return layer, commit, nil
 }

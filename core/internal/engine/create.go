@@ -40,7 +40,7 @@ func (e *Engine) create(ctx context.Context, spec control.Spec) (*handle, error)
 	}
 	var checkout *repo.Checkout
 	if spec.Repo != "" {
-		opened, err := repo.Open(ctx, spec.Repo)
+		opened, err := repo.Open(ctx, spec.Repo, spec.History)
 		if err != nil {
 			return nil, fault.InField("Spec.Repo", err)
 		}

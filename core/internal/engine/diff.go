@@ -2,14 +2,10 @@ package engine
 
 import (
 	"context"
-	"io"
-	"io/fs"
 	"path"
 	"slices"
-	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
-	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/core/internal/validate"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
@@ -25,19 +21,28 @@ const (
 )
 
 func (h *handle) Diff(ctx context.Context) ([]control.Change, error) {
+	record, changes, err := h.listChanges(ctx)
+	if err != nil || record.Baseline.Repo == nil || record.Baseline.Repo.Commit == "" && !hasApplied(record) {
+		return changes, err
+	}
+	return h.dropWhatIsHome(ctx, record, changes)
+}
+
+// listChanges returns all that the guest says has changed, and the sandbox's record.
+func (h *handle) listChanges(ctx context.Context) (*state.Record, []control.Change, error) {
 	record, err := h.record(ctx)
 	if err != nil {
-		return nil, err
+		return nil, nil, err
 	}
 	if record.BaselineLost {
-		return nil, errBaselineLost
+		return nil, nil, errBaselineLost
 	}
 	var changes []control.Change
 	err = link.Download(ctx, h.workload.Link, wire.Changes, wire.None{}, func(call *link.Call) (err error) {
 		changes, err = receiveChanges(call)
 		return err
 	})
-	return changes, err
+	return record, changes, err
 }
 
 func receiveChanges(call *link.Call) ([]control.Change, error) {
@@ -75,68 +80,4 @@ func isPossible(change control.Change) bool {
 	return validate.AbsolutePath(change.Path) == nil &&
 		path.Clean(change.Path) == change.Path &&
 		slices.Contains([]string{wire.Added, wire.Modified, wire.Deleted}, change.Kind)
-}
-
-func (h *handle) Patch(ctx context.Context, w io.Writer, opts control.PatchOptions) error {
-	record, err := h.record(ctx)
-	if err != nil {
-		return err
-	}
-	baseline := record.Baseline
-	if baseline.Repo == nil || len(baseline.Layers) == 0 {
-		return &fault.Error{
-			Class:  fault.Unsupported,
-			Field:  "Spec.Repo",
-			Reason: "none was given, so there is no checkout to compare with",
-		}
-	}
-	pristine, err := h.engine.layers.Open(state.SandboxLocation(h.id), baseline.Layers[len(baseline.Layers)-1])
-	if err != nil {
-		return err
-	}
-	defer pristine.Close()
-	changes, err := h.Diff(ctx)
-	if err != nil {
-		return err
-	}
-	if opts.Skip != nil {
-		changes = slices.DeleteFunc(changes, opts.Skip)
-	}
-
-	root := strings.TrimSuffix(baseline.Repo.Dir, "/") + "/"
-	checkout := repo.Copy{
-		Repo:     *baseline.Repo,
-		Pristine: pristine,
-		Changes:  changesBeneath(root, changes),
-		Read:     func(c repo.Change) ([]byte, error) { return h.readAsGitDoes(ctx, root+c.Name, c.Mode) },
-	}
-	return checkout.WritePatch(w, !opts.NoBinary)
-}
-
-// changesBeneath returns the changes in a directory, whose path ends in a slash.
-func changesBeneath(root string, changes []control.Change) []repo.Change {
-	var beneath []repo.Change
-	for _, change := range changes {
-		deleted := change.Kind == wire.Deleted
-		if name, ok := strings.CutPrefix(change.Path, root); ok {
-			beneath = append(beneath, repo.Change{Name: name, Mode: change.Mode, Deleted: deleted})
-		} else if strings.HasPrefix(root, change.Path+"/") && (deleted || !change.Mode.IsDir()) {
-			// The directory itself, or one above it, is gone.
-			beneath = append(beneath, repo.Change{Deleted: true})
-		}
-	}
-	return beneath
-}
-
-// readAsGitDoes returns a file's contents, or where a symbolic link points.
-func (h *handle) readAsGitDoes(ctx context.Context, name string, mode fs.FileMode) ([]byte, error) {
-	file := wire.Target{Path: wire.Text(name)}
-	if mode&fs.ModeSymlink == 0 {
-		return control.ReadFile(ctx, h.Files(), file)
-	}
-	info, err := h.Files().Stat(ctx, wire.StatRequest{Target: file})
-	if err != nil {
-		return nil, &fs.PathError{Op: "stat", Path: name, Err: err}
-	}
-	return []byte(info.Link), nil
 }

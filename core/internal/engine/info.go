@@ -18,6 +18,10 @@ func (h *handle) Info(ctx context.Context) (control.Info, error) {
 		return control.Info{}, err
 	}
 	info := infoOf(record)
+	// Others can write a record that a cluster keeps, and must not choose what an apply writes to.
+	if record.Baseline.Repo != nil && !h.backend.records.Shared() {
+		info.RepoSource = record.Baseline.Repo.Source
+	}
 	if record.Network.IsOpen() && record.Phase != state.Stopped {
 		info.Gateway = h.network.GatewayState(ctx)
 	}
@@ -68,7 +72,7 @@ func infoOf(r *state.Record) control.Info {
 		SurvivesCrash: r.KeepsDisk || r.Saved != "",
 	}
 	if r.Baseline.Repo != nil {
-		info.RepoDir = r.Baseline.Repo.Dir
+		info.RepoDir, info.RepoCommit = r.Baseline.Repo.Dir, r.Baseline.Repo.Commit
 	}
 	return info
 }

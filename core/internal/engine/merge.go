@@ -66,16 +66,24 @@ func firstToMerge(chain []control.Layer, limit int64) int {
 // mergeBaseline shortens the baseline of a snapshot that other sandboxes will start from.
 // A checkout stays a layer of its own, since a patch is made against it.
 func (e *Engine) mergeBaseline(ctx context.Context, draft state.Draft, m *state.Manifest) error {
-	end := len(m.Baseline.Layers)
-	if m.Baseline.Repo != nil {
-		end = max(end-1, 0)
-	}
-	merged, err := e.shorten(ctx, draft, m.Baseline.Layers[:end], math.MaxInt64)
-	if err != nil || len(merged) == end {
+	baseline, checkout := &m.Baseline, m.Baseline.RepoIndex()
+	merged, err := e.shorten(ctx, draft, baseline.Layers[checkout+1:], math.MaxInt64)
+	if err != nil {
 		return err
 	}
-	m.Baseline.Layers = slices.Concat(merged, m.Baseline.Layers[end:])
-	return e.layers.Keep(draft.Location(), m.Layers())
+	if checkout >= 0 {
+		beneath, err := e.shorten(ctx, draft, baseline.Layers[:checkout], math.MaxInt64)
+		if err != nil {
+			return err
+		}
+		baseline.AboveRepo = len(merged)
+		merged = slices.Concat(beneath, baseline.Layers[checkout:checkout+1], merged)
+	}
+	if len(merged) == len(baseline.Layers) {
+		return nil
+	}
+	baseline.Layers = merged
+	return e.layers.Keep(draft.Location(), m.HeldLayers())
 }
 
 // writeLayer stores in a draft the layer that write produces.

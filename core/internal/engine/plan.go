@@ -134,6 +134,20 @@ func checkEnforced(required, enforced driver.Limits) error {
 	}
 }
 
+// checkSubPaths keeps a driver that knows nothing of them from showing a whole volume.
+func checkSubPaths(b *backend, mounts []driver.Mount) error {
+	hasSubPath := func(m driver.Mount) bool { return m.SubPath != "" }
+	if !slices.ContainsFunc(mounts, hasSubPath) || driver.CapabilitiesOf(b.Driver).VolumeSubPaths {
+		return nil
+	}
+	return &fault.Error{
+		Class:  fault.Unsupported,
+		Field:  "Spec.Mounts",
+		Reason: "the " + b.name + " backend cannot mount a part of a volume",
+		Hint:   "give that part a volume of its own",
+	}
+}
+
 // realSources returns the path of each mount's source with no links in it, if that differs.
 func realSources(mounts []driver.Mount) map[string]string {
 	var sources map[string]string

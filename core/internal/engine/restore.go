@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
 	"slices"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -30,7 +29,11 @@ func (p bootPlan) baseline() state.Baseline {
 	case p.snapshot != nil && p.keepBaseline:
 		baseline = p.snapshot.Baseline
 	case p.snapshot != nil:
+		baseline = p.snapshot.Baseline
 		baseline.Layers = p.snapshot.Layers()
+		if baseline.Repo != nil {
+			baseline.AboveRepo += len(p.snapshot.Changes)
+		}
 	}
 	if p.copied != nil {
 		baseline = p.copied.onTopOf(baseline)
@@ -64,7 +67,7 @@ func (e *Engine) offerLayers(request *driver.Spec, record *state.Record, plan bo
 	if plan.snapshot == nil {
 		return nil
 	}
-	return e.layers.Share(plan.snapshot.Layers(), plan.snapshot.Location, own)
+	return e.layers.Share(plan.snapshot.HeldLayers(), plan.snapshot.Location, own)
 }
 
 // restoreLayers streams to a new guest those of a plan's layers that its driver has not
@@ -101,16 +104,8 @@ func (h *handle) restoreLayers(
 // applyLayer streams to the guest a layer that the sandbox holds.
 func (h *handle) applyLayer(ctx context.Context, layer control.Layer) error {
 	file := h.engine.layers.Files(state.SandboxLocation(h.id), layer)[0]
-	content, err := file.Open()
-	if err != nil {
-		return err
-	}
-	defer content.Close()
-	send := func(w io.Writer) error {
-		_, err := io.CopyBuffer(w, content, make([]byte, wire.MaxData))
-		return err
-	}
-	err = link.Upload(ctx, h.link, wire.Apply, wire.None{}, send, nil)
+	// After a dropped connection, the layer is sent again from its start.
+	err := link.Upload(ctx, h.link, wire.Apply, wire.None{}, file.CopyTo, nil)
 	if err != nil && ctx.Err() == nil {
 		// The guest may trip over damage before the digest shows it, and says less.
 		return cmp.Or(file.Verify(), err)

@@ -145,7 +145,7 @@ func (h *handle) beginRollback(
 		return err
 	}
 	defer draft.Close()
-	if err := layers.Share(snapshot.Layers(), snapshot.Location, draft.Location()); err != nil {
+	if err := layers.Share(snapshot.HeldLayers(), snapshot.Location, draft.Location()); err != nil {
 		return err
 	}
 	// The layers that the driver has stacked were verified then, and are not read again.

@@ -193,7 +193,7 @@ func (e *Engine) findSnapshot(ref string) (*state.Manifest, error) {
 }
 
 func snapshotOf(m *state.Manifest) control.Snapshot {
-	return control.Snapshot{
+	snapshot := control.Snapshot{
 		ID:          m.ID,
 		Name:        m.Name,
 		Sandbox:     m.Sandbox,
@@ -206,6 +206,10 @@ func snapshotOf(m *state.Manifest) control.Snapshot {
 		User:        m.User,
 		Config:      m.Config,
 	}
+	if checkout := m.Baseline.Repo; checkout != nil && checkout.Commit != "" {
+		snapshot.GitDir = path.Join(checkout.Dir, ".git")
+	}
+	return snapshot
 }
 
 func snapshotsOf(manifests []*state.Manifest) []control.Snapshot {

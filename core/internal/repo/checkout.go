@@ -1,19 +1,17 @@
-// Package repo copies a user's checkout as git sees it, and writes the changes to
-// that copy as a patch for git. Only the listing of a checkout runs git.
+// Package repo copies a user's checkout into a sandbox as a git repository, and brings the
+// work that is done there home again, as a patch or straight into the checkout.
 package repo
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
+	"fmt"
 	"io/fs"
 	"math"
 	"os"
-	"os/exec"
 	"path"
 	"path/filepath"
-	"slices"
 	"strings"
 	"syscall"
 	"time"
@@ -37,43 +35,58 @@ type Checkout struct {
 	// listedAt is from before any of the files was looked at.
 	listedAt time.Time
 	entries  []entry // those of wanted that can be copied, each folder before its files
+
+	branch string
+	// history is nil if the copy is to have one commit of its own.
+	history *history
 }
 
 // Open lists a folder of a work tree. In a folder that is in none, it goes by the
-// .gitignore files alone.
-func Open(ctx context.Context, dir string) (*Checkout, error) {
-	c, err := open(ctx, dir)
+// .gitignore files alone. commits is control.Spec.History.
+func Open(ctx context.Context, dir string, commits int) (*Checkout, error) {
+	dir, err := realPath(dir)
 	if err != nil {
 		return nil, err
 	}
+	c := &Checkout{Dir: dir, wanted: make(map[string]fs.FileInfo), listedAt: time.Now(), branch: defaultBranch}
+	top := findTop(dir)
+	switch {
+	case commits != 0 && top == "":
+		return nil, errHistory("%s is not a git checkout", dir, "leave the history out")
+	case commits != 0 && top != dir:
+		return nil, errHistory("it would show all of %s", top, "copy that whole checkout, or leave the history out")
+	case top == "":
+		err = c.walk(ctx)
+	default:
+		err = c.openWorkTree(ctx, top, commits)
+	}
+	if err != nil {
+		return nil, err
+	}
+	c.Repo.Source = dir
 	c.sortEntries()
 	return c, nil
 }
 
-func open(ctx context.Context, dir string) (*Checkout, error) {
-	dir, err := filepath.Abs(dir)
-	if err == nil {
-		dir, err = filepath.EvalSymlinks(dir)
-	}
-	if err != nil {
-		return nil, err
-	}
-	c := &Checkout{Dir: dir, wanted: make(map[string]fs.FileInfo), listedAt: time.Now()}
-	top := dir
-	for !hasGit(top) {
-		if top == filepath.Dir(top) {
-			return c, c.walk(ctx)
-		}
-		top = filepath.Dir(top)
-	}
+func errHistory(format, dir, hint string) error {
+	return &fault.Error{Class: fault.Invalid, Field: "Spec.History", Reason: fmt.Sprintf(format, dir), Hint: hint}
+}
+
+// openWorkTree lists and describes a folder of the work tree whose top is given.
+func (c *Checkout) openWorkTree(ctx context.Context, top string, commits int) error {
 	if err := c.list(ctx, ""); err != nil {
-		return nil, err
+		return err
 	}
-	if entries, _ := os.ReadDir(dir); len(c.wanted) == 0 && top != dir && len(entries) > 0 {
-		ignored := fault.Invalid.Errorf("the repository at %s ignores all of %s", top, dir)
-		return nil, fault.WithHint(ignored, "copy it with --copy, or run `git init` in it")
+	if entries, _ := os.ReadDir(c.Dir); len(c.wanted) == 0 && top != c.Dir && len(entries) > 0 {
+		ignored := fault.Invalid.Errorf("the repository at %s ignores all of %s", top, c.Dir)
+		return fault.WithHint(ignored, "copy it with --copy, or run `git init` in it")
 	}
-	return c, c.describe(ctx, top)
+	git := hostGit{dir: c.Dir}
+	err := c.describe(ctx, git, top)
+	if err == nil && commits != 0 {
+		c.history, err = findHistory(ctx, git, commits)
+	}
+	return err
 }
 
 // want adds a path from Dir, with slashes, and the folders that lead to it.
@@ -91,11 +104,12 @@ func (c *Checkout) want(name string) error {
 
 // list asks git for the files beneath sub, and those of the repositories within.
 func (c *Checkout) list(ctx context.Context, sub string) error {
-	out, err := git(ctx, filepath.Join(c.Dir, sub), "ls-files", "-z", "--cached", "--others", "--exclude-standard")
+	git := hostGit{dir: filepath.Join(c.Dir, sub)}
+	out, err := git.run(ctx, "ls-files", "-z", "--cached", "--others", "--exclude-standard")
 	if err != nil {
 		return err
 	}
-	for name := range strings.FieldsFuncSeq(out, func(r rune) bool { return r == 0 }) {
+	for _, name := range splitAtZeros(out) {
 		name = path.Join(sub, name)
 		if name == cmp.Or(sub, ".") || !filepath.IsLocal(name) || c.wanted[name] != nil {
 			continue
@@ -136,20 +150,25 @@ func (c *Checkout) walk(ctx context.Context) error {
 	})
 }
 
-// describe notes what a patch needs to know of the work tree whose top is given.
-func (c *Checkout) describe(ctx context.Context, top string) error {
-	out, err := git(ctx, c.Dir, "rev-parse", "--show-object-format", "--git-path", "info/exclude")
+// describe notes what a patch and the copy's repository need to know of the work tree.
+func (c *Checkout) describe(ctx context.Context, git hostGit, top string) error {
+	out, err := git.line(ctx, "rev-parse", "--show-object-format", "--git-path", "info/exclude")
 	if err != nil {
 		return err
 	}
-	format, exclude, _ := strings.Cut(strings.TrimSpace(out), "\n")
+	format, exclude, _ := strings.Cut(out, "\n")
 	if !filepath.IsAbs(exclude) {
 		exclude = filepath.Join(c.Dir, exclude)
 	}
-	prefix, err := filepath.Rel(top, c.Dir)
-	c.Repo = state.Repo{
-		SHA256: format == "sha256", Ignores: map[string]string{".": readIgnoreFile(exclude, maxRecorded)},
+	// This fails where HEAD is on no branch.
+	ref, _ := git.line(ctx, "symbolic-ref", "--quiet", "HEAD")
+	if branch, ok := strings.CutPrefix(ref, "refs/heads/"); ok {
+		c.branch = branch
 	}
+	ignores := globalIgnores(ctx, git) + "\n" + readIgnoreFile(exclude, maxRecorded)
+	c.Repo = state.Repo{SHA256: format == "sha256", Ignores: map[string]string{".": ignores}}
+
+	prefix, err := filepath.Rel(top, c.Dir)
 	prefix = filepath.ToSlash(prefix)
 	if prefix != "." {
 		c.Repo.Prefix = prefix
@@ -161,9 +180,15 @@ func (c *Checkout) describe(ctx context.Context, top string) error {
 	return err
 }
 
-func hasGit(dir string) bool {
-	_, err := os.Lstat(filepath.Join(dir, ".git"))
-	return err == nil
+// globalIgnores returns the rules that the user has for every repository.
+func globalIgnores(ctx context.Context, git hostGit) string {
+	name, err := git.line(ctx, "config", "--global", "--includes", "--type=path", "core.excludesFile")
+	if err != nil { // It is not set.
+		home, _ := os.UserHomeDir()
+		name = filepath.Join(cmp.Or(os.Getenv("XDG_CONFIG_HOME"), filepath.Join(home, ".config")), "git", "ignore")
+	}
+	name, _ = filepath.EvalSymlinks(name) // Such files are often links into a repository of dotfiles.
+	return readIgnoreFile(name, maxRecorded)
 }
 
 // readIgnoreFile returns nothing for a link, as git does.
@@ -173,31 +198,4 @@ func readIgnoreFile(name string, limit int64) string {
 	}
 	text, _ := os.ReadFile(name)
 	return textfile.Decode(text)
-}
-
-// git runs a command that only reads. The repository may be a stranger's, so every
-// setting by which such a command could start a program is overridden: the file
-// system monitor, hooks, and the fetch of a partial clone's missing objects.
-func git(ctx context.Context, dir string, args ...string) (string, error) {
-	safety := []string{"--no-pager", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull}
-	cmd := exec.CommandContext(ctx, "git", append(safety, args...)...)
-	cmd.Dir = dir
-	// Inside a hook, these would point git at the hook's own repository.
-	cmd.Env = slices.DeleteFunc(cmd.Environ(), func(entry string) bool {
-		name, _, _ := strings.Cut(entry, "=")
-		return slices.Contains([]string{"GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR"}, name)
-	})
-	cmd.Env = append(cmd.Env, "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0")
-	out, err := cmd.Output()
-	exit, failed := errors.AsType[*exec.ExitError](err)
-	switch {
-	case ctx.Err() != nil:
-		return "", context.Cause(ctx)
-	case failed:
-		return "", fault.Invalid.Errorf("git cannot list %s: %s", dir, bytes.TrimSpace(exit.Stderr))
-	case err != nil:
-		noGit := fault.Unsupported.Errorf("%s is a git checkout, and %w", dir, err)
-		return "", fault.WithHint(noGit, "install git, or copy the folder with --copy")
-	}
-	return string(out), nil
 }

@@ -4,8 +4,6 @@ import (
 	"bufio"
 	"bytes"
 	"compress/zlib"
-	"crypto/sha1"
-	"crypto/sha256"
 	"encoding/binary"
 	"encoding/hex"
 	"fmt"
@@ -14,6 +12,8 @@ import (
 	"strings"
 
 	"github.com/rogpeppe/go-internal/diff"
+
+	"github.com/tiffin-sandbox/tiffin/internal/control"
 )
 
 // The modes that git knows.
@@ -21,16 +21,14 @@ const (
 	modeFile    = "100644"
 	modeProgram = "100755"
 	modeLink    = "120000"
+	modeFolder  = "40000"
 )
 
 // maxText is the largest file that is compared by line.
 const maxText = 8 << 20
 
 // A blob is one version of a file. With no mode, the file does not exist.
-type blob struct {
-	mode string
-	data []byte
-}
+type blob control.FileVersion
 
 // modeOf returns git's mode for a file, or "" for what git does not track.
 func modeOf(mode fs.FileMode) string {
@@ -45,19 +43,16 @@ func modeOf(mode fs.FileMode) string {
 	return modeFile
 }
 
-func (b blob) isBinary() bool { return len(b.data) > maxText || bytes.IndexByte(b.data, 0) >= 0 }
+func (b blob) isBinary() bool { return len(b.Data) > maxText || bytes.IndexByte(b.Data, 0) >= 0 }
 
 // id returns the blob's name in git, by which `git apply` checks a binary file.
 func (b blob) id(useSHA256 bool) string {
-	hash := sha1.New()
-	if useSHA256 {
-		hash = sha256.New()
-	}
-	if b.mode == "" {
+	hash := newHash(useSHA256)
+	if b.Mode == "" {
 		return strings.Repeat("00", hash.Size())
 	}
-	fmt.Fprintf(hash, "blob %d\x00", len(b.data))
-	hash.Write(b.data)
+	fmt.Fprintf(hash, "blob %d\x00", len(b.Data))
+	hash.Write(b.Data)
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
@@ -69,11 +64,11 @@ type formatter struct {
 
 // file writes how one file changed, if it did.
 func (w formatter) file(name string, before, after blob) {
-	same := bytes.Equal(before.data, after.data)
-	if same && before.mode == after.mode {
+	same := bytes.Equal(before.Data, after.Data)
+	if same && before.Mode == after.Mode {
 		return
 	}
-	if before.mode != "" && after.mode != "" && (before.mode == modeLink) != (after.mode == modeLink) {
+	if before.Mode != "" && after.Mode != "" && (before.Mode == modeLink) != (after.Mode == modeLink) {
 		w.file(name, before, blob{})
 		w.file(name, blob{}, after)
 		return
@@ -82,19 +77,19 @@ func (w formatter) file(name string, before, after blob) {
 	from, to, sharedMode := quote("a/"+name), quote("b/"+name), ""
 	fmt.Fprintf(w, "diff --git %s %s\n", from, to)
 	switch {
-	case before.mode == "":
+	case before.Mode == "":
 		from = "/dev/null"
-		fmt.Fprintf(w, "new file mode %s\n", after.mode)
-	case after.mode == "":
+		fmt.Fprintf(w, "new file mode %s\n", after.Mode)
+	case after.Mode == "":
 		to = "/dev/null"
-		fmt.Fprintf(w, "deleted file mode %s\n", before.mode)
-	case before.mode != after.mode:
-		fmt.Fprintf(w, "old mode %s\nnew mode %s\n", before.mode, after.mode)
+		fmt.Fprintf(w, "deleted file mode %s\n", before.Mode)
+	case before.Mode != after.Mode:
+		fmt.Fprintf(w, "old mode %s\nnew mode %s\n", before.Mode, after.Mode)
 		if same {
 			return
 		}
 	default:
-		sharedMode = " " + after.mode
+		sharedMode = " " + after.Mode
 	}
 	fmt.Fprintf(w, "index %s..%s%s\n", before.id(w.sha256), after.id(w.sha256), sharedMode)
 
@@ -104,11 +99,11 @@ func (w formatter) file(name string, before, after blob) {
 		fmt.Fprintf(w, "Binary files %s and %s differ\n", from, to)
 	case isBinary:
 		fmt.Fprintln(w, "GIT binary patch")
-		w.literal(after.data)
-		w.literal(before.data) // `git apply --reverse` needs the old contents.
+		w.literal(after.Data)
+		w.literal(before.Data) // `git apply --reverse` needs the old contents.
 	default:
 		// The first three lines are the library's own header.
-		hunks := bytes.SplitAfterN(diff.Diff("", before.data, "", after.data), []byte("\n"), 4)[3]
+		hunks := bytes.SplitAfterN(diff.Diff("", before.Data, "", after.Data), []byte("\n"), 4)[3]
 		fmt.Fprintf(w, "--- %s\n+++ %s\n%s", from, to, hunks)
 	}
 }

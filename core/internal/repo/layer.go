@@ -65,6 +65,7 @@ func (c *Checkout) Size() (files int, bytes int64) {
 func (c *Checkout) Fingerprint() string {
 	hash := sha256.New()
 	hash.Write(bootID()) // A layer from before a power cut may not be whole.
+	fmt.Fprintf(hash, "%q %q %t %q", c.branch, c.outerIgnores(), c.Repo.SHA256, fmt.Sprint(c.history))
 	var line []byte
 	for _, e := range c.entries {
 		changedAt, inode := changeStamp(e.info)
@@ -85,79 +86,158 @@ func (c *Checkout) Fingerprint() string {
 	return hex.EncodeToString(hash.Sum(nil))
 }
 
-// WriteLayer writes the layer that puts the checkout at a site, as its user's.
-func (c *Checkout) WriteLayer(ctx context.Context, w io.Writer, site wire.Site) error {
-	top, err := os.Stat(c.Dir)
-	if err != nil {
-		return err
-	}
-	buffered := bufio.NewWriterSize(w, 256<<10)
-	archive := tar.NewWriter(buffered)
-	prefix := ""
-	for _, dir := range site.Dirs {
-		prefix += string(dir.Name) + "/"
-		header := &tar.Header{
-			Typeflag: tar.TypeDir, Name: prefix, Mode: int64(dir.Mode), Uid: dir.UID, Gid: dir.GID,
-			ModTime: top.ModTime(), Format: tar.FormatPAX,
-		}
-		if err := archive.WriteHeader(header); err != nil {
-			return err
-		}
-	}
-	buffer := make([]byte, 64<<10)
-	for _, e := range c.entries {
-		if ctx.Err() != nil {
-			return context.Cause(ctx)
-		}
-		header := &tar.Header{
-			Name: prefix + e.name, Mode: int64(e.info.Mode().Perm()), Uid: site.UID, Gid: site.GID,
-			ModTime: e.info.ModTime(), Format: tar.FormatPAX,
-		}
-		if runtime.GOOS == "windows" {
-			header.Mode = 0o755 // Windows does not say what is a program.
-		}
-		if strings.HasPrefix(e.info.Name(), wire.WhiteoutPrefix) {
-			header.PAXRecords = map[string]string{wire.LiteralRecord: "1"}
-		}
-		if err := c.writeEntry(archive, e, header, buffer); err != nil {
-			return err
-		}
-	}
-	return errors.Join(archive.Close(), buffered.Flush())
+// A layerWriter writes the layer of a checkout.
+type layerWriter struct {
+	checkout *Checkout
+	site     wire.Site
+	archive  *tar.Writer
+	buffer   []byte
+	// scratch is a temporary folder.
+	scratch string
+	// prefix leads from the root to the copy.
+	prefix string
+	// modTime is the latest of the checkout, so that the same files make the same layer.
+	modTime time.Time
+	err     error
+
+	// These collect the only commit of a copy that has no history, and are otherwise nil.
+	pack  *packWriter
+	index []indexEntry
 }
 
-func (c *Checkout) writeEntry(archive *tar.Writer, e entry, header *tar.Header, buffer []byte) error {
-	name := filepath.Join(c.Dir, e.name)
-	switch e.info.Mode().Type() {
-	case fs.ModeDir:
-		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
-		return archive.WriteHeader(header)
-	case fs.ModeSymlink:
-		target, err := os.Readlink(name)
+// WriteLayer writes the layer that puts the checkout at a site, as its user's. It returns
+// the commit that the copy's repository has checked out.
+func (c *Checkout) WriteLayer(ctx context.Context, w io.Writer, site wire.Site) (commit string, err error) {
+	scratch, err := os.MkdirTemp("", "tiffin-repo-")
+	if err != nil {
+		return "", err
+	}
+	defer os.RemoveAll(scratch)
+	buffered := bufio.NewWriterSize(w, 256<<10)
+	l := &layerWriter{
+		checkout: c, site: site, archive: tar.NewWriter(buffered), buffer: make([]byte, 64<<10), scratch: scratch,
+	}
+	if c.history == nil {
+		objects, err := os.Create(filepath.Join(scratch, "objects"))
 		if err != nil {
-			return err
+			return "", err
 		}
-		header.Typeflag, header.Linkname = tar.TypeSymlink, filepath.ToSlash(target)
-		return archive.WriteHeader(header)
+		defer objects.Close()
+		l.pack = newPackWriter(objects, c.Repo.SHA256)
 	}
 
-	file, err := os.Open(name)
+	if err := l.writeSite(); err != nil {
+		return "", err
+	}
+	for _, e := range c.entries {
+		if ctx.Err() != nil {
+			return "", context.Cause(ctx)
+		}
+		if err := l.writeEntry(e); err != nil {
+			return "", err
+		}
+	}
+	if commit, err = l.writeGitDir(ctx); err != nil {
+		return "", err
+	}
+	return commit, errors.Join(l.archive.Close(), buffered.Flush())
+}
+
+// writeSite writes the folders that lead to the copy.
+func (l *layerWriter) writeSite() error {
+	top, err := os.Stat(l.checkout.Dir)
 	if err != nil {
 		return err
+	}
+	l.modTime = top.ModTime()
+	for _, dir := range l.site.Dirs {
+		l.prefix += string(dir.Name) + "/"
+		header := &tar.Header{
+			Typeflag: tar.TypeDir, Name: l.prefix, Mode: int64(dir.Mode), Uid: dir.UID, Gid: dir.GID,
+			ModTime: top.ModTime(), Format: tar.FormatPAX,
+		}
+		if err := l.archive.WriteHeader(header); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func (l *layerWriter) header(name string, mode fs.FileMode, modTime time.Time) *tar.Header {
+	return &tar.Header{
+		Name: l.prefix + name, Mode: int64(mode), Uid: l.site.UID, Gid: l.site.GID,
+		ModTime: modTime, Format: tar.FormatPAX,
+	}
+}
+
+func (l *layerWriter) writeEntry(e entry) (err error) {
+	mode := e.info.Mode()
+	if runtime.GOOS == "windows" {
+		mode = mode.Type() | 0o755 // Windows does not say what is a program.
+	}
+	header := l.header(e.name, mode.Perm(), e.info.ModTime())
+	if strings.HasPrefix(e.info.Name(), wire.WhiteoutPrefix) {
+		header.PAXRecords = map[string]string{wire.LiteralRecord: "1"}
+	}
+	if header.ModTime.After(l.modTime) {
+		l.modTime = header.ModTime
+	}
+
+	var id []byte
+	switch name := filepath.Join(l.checkout.Dir, e.name); mode.Type() {
+	case fs.ModeDir:
+		header.Typeflag, header.Name = tar.TypeDir, header.Name+"/"
+		return l.archive.WriteHeader(header)
+	case fs.ModeSymlink:
+		id, err = l.copyLink(name, header)
+	default:
+		id, err = l.copyFile(name, header)
+	}
+	if l.pack != nil && !isGitsOwn(e.name) {
+		l.index = append(l.index, indexEntry{name: e.name, mode: modeOf(mode), id: id})
+	}
+	return err
+}
+
+// copyLink and copyFile write an entry. If there is a pack, they add to it and return the id.
+func (l *layerWriter) copyLink(name string, header *tar.Header) (id []byte, err error) {
+	target, err := os.Readlink(name)
+	if err != nil {
+		return nil, err
+	}
+	header.Typeflag, header.Linkname = tar.TypeSymlink, filepath.ToSlash(target)
+	if err := l.archive.WriteHeader(header); err != nil || l.pack == nil {
+		return nil, err
+	}
+	return l.pack.addBytes(blobObject, []byte(header.Linkname))
+}
+
+func (l *layerWriter) copyFile(name string, header *tar.Header) (id []byte, err error) {
+	file, err := os.Open(name)
+	if err != nil {
+		return nil, err
 	}
 	defer file.Close()
 	// The file may have been saved again since it was listed.
 	info, err := file.Stat()
 	if err != nil {
-		return err
+		return nil, err
 	}
 	header.Typeflag, header.Size = tar.TypeReg, info.Size()
-	if err := archive.WriteHeader(header); err != nil {
+	if err := l.archive.WriteHeader(header); err != nil {
+		return nil, err
+	}
+	copyTo := func(w io.Writer) error {
+		copied, err := io.CopyBuffer(w, io.LimitReader(file, header.Size), l.buffer)
+		if err == nil && copied < header.Size {
+			return fmt.Errorf("%s shrank while it was being copied", name)
+		}
 		return err
 	}
-	copied, err := io.CopyBuffer(archive, io.LimitReader(file, header.Size), buffer)
-	if err == nil && copied < header.Size {
-		return fmt.Errorf("%s shrank while it was being copied", name)
+	if l.pack == nil {
+		return nil, copyTo(l.archive)
 	}
-	return err
+	return l.pack.add(blobObject, header.Size, func(blob io.Writer) error {
+		return copyTo(io.MultiWriter(l.archive, blob))
+	})
 }

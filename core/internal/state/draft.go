@@ -111,7 +111,7 @@ func (d *dirDraft) Publish(m *Manifest, in Location) error {
 		return err
 	}
 	manifest := filepath.Join(d.layers.path(d.location), manifestFile)
-	if err := errors.Join(syncFile(manifest), d.layers.Sync(d.location, m.Layers())); err != nil {
+	if err := errors.Join(syncFile(manifest), d.layers.Sync(d.location, m.HeldLayers())); err != nil {
 		return err
 	}
 	if err := d.moveTo(in, m); err != nil {

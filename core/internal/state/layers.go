@@ -156,11 +156,34 @@ func (m *Manifest) Layers() []control.Layer {
 	return slices.Concat(m.Baseline.Layers, m.Changes)
 }
 
+// HeldLayers returns the layers that the snapshot's location must hold.
+func (m *Manifest) HeldLayers() []control.Layer {
+	return slices.Concat(m.Baseline.HeldLayers(), m.Changes)
+}
+
 // A Baseline is what a sandbox's changes are counted from, beyond its image.
 type Baseline struct {
 	Layers []control.Layer `json:"layers,omitempty"`
-	// Repo is set if the last of Layers is a checkout.
-	Repo *Repo `json:"repo,omitempty"`
+	// Repo is set if one of Layers is a checkout. AboveRepo counts those after that one,
+	// which came with a snapshot.
+	Repo      *Repo `json:"repo,omitempty"`
+	AboveRepo int   `json:"above_repo,omitempty"`
+}
+
+// RepoIndex returns the place of the checkout in Layers, or -1 if there is none.
+func (b Baseline) RepoIndex() int {
+	if b.Repo == nil || b.AboveRepo < 0 {
+		return -1
+	}
+	return max(len(b.Layers)-1-b.AboveRepo, -1)
+}
+
+// HeldLayers returns Layers, and the checkout's applied files if it has any.
+func (b Baseline) HeldLayers() []control.Layer {
+	if b.Repo == nil || b.Repo.Applied.Digest == "" {
+		return b.Layers
+	}
+	return append(slices.Clone(b.Layers), b.Repo.Applied)
 }
 
 // A Repo is a checkout that was copied into a sandbox.
@@ -168,6 +191,14 @@ type Repo struct {
 	// Dir is where it is in the sandbox, and Prefix where in the user's repository.
 	Dir    string `json:"dir"`
 	Prefix string `json:"prefix,omitempty"`
+	// Source is the folder on the host that was copied.
+	Source string `json:"source,omitempty"`
+	// Commit is the last commit of the copy that the checkout has. It is empty for a copy
+	// that is no repository, as those of the first release are.
+	Commit string `json:"commit,omitempty"`
+	// Applied holds the last version of each file that has been brought home. It is no
+	// part of the file system; package repo has its format.
+	Applied control.Layer `json:"applied,omitzero"`
 	// SHA256 says that the repository names its objects by that hash, and not SHA-1.
 	SHA256 bool `json:"sha256,omitempty"`
 	// Ignores are the ignore files that were not copied, by the directory that they

@@ -163,7 +163,7 @@ func (r *Record) Enter(phase Phase) {
 
 // HeldLayers returns the layers that the sandbox's location must hold.
 func (r *Record) HeldLayers() []control.Layer {
-	return slices.Concat(r.Baseline.Layers, r.StackedChanges())
+	return slices.Concat(r.Baseline.HeldLayers(), r.StackedChanges())
 }
 
 // StackedChanges returns those of Stacked that come after the baseline.

@@ -36,6 +36,7 @@ func Spec(spec control.Spec) error {
 		fault.InvalidField("Spec.Setup", Argument(spec.Setup)),
 		fault.InvalidField("Spec.SetupFiles", checkSetupFiles(spec)),
 		fault.InvalidField("Spec.Repo", checkRepo(spec.Repo)),
+		fault.InvalidField("Spec.History", checkHistory(spec)),
 		fault.InvalidField("Spec.Workdir", AbsolutePath(cmp.Or(spec.Workdir, wire.DefaultWorkdir))),
 		fault.InvalidField("Spec.User", User(spec.User)),
 		fault.InvalidField("Spec.Env", Env(spec.Env)),
@@ -97,6 +98,16 @@ func checkRepo(dir string) error {
 	return nil
 }
 
+func checkHistory(spec control.Spec) error {
+	switch {
+	case spec.History < control.AllHistory:
+		return fmt.Errorf("%d is not a number of commits", spec.History)
+	case spec.History != 0 && spec.Repo == "":
+		return errors.New("there is no checkout whose history it could be")
+	}
+	return nil
+}
+
 func statOnHost(name string) (fs.FileInfo, error) {
 	info, err := os.Stat(name)
 	if errors.Is(err, fs.ErrNotExist) {
@@ -142,6 +153,9 @@ func checkMounts(mounts []driver.Mount) error {
 
 // checkMountSource checks whichever field of a mount says what it shows.
 func checkMountSource(field string, mount driver.Mount) error {
+	if mount.SubPath != "" && (mount.Volume == "" || mount.SubPath == "." || !fs.ValidPath(mount.SubPath)) {
+		return fault.InvalidField(field+".SubPath", fmt.Errorf("%.200q is not a folder inside a volume", mount.SubPath))
+	}
 	if mount.Volume == "" {
 		_, err := statOnHost(mount.Source)
 		return fault.InvalidField(field+".Source", err)

@@ -37,6 +37,8 @@ type Root struct {
 	Instance string
 	// Baseline is the file for that baseline, if there is an Instance and there are Overlays.
 	Baseline *os.File
+	// RuntimeFiles are written afresh each time that a container starts, so they are left out.
+	RuntimeFiles []string
 }
 
 // An Overlay is a writable folder over read-only layers.
@@ -214,6 +216,9 @@ func (t *Tracker) readMounts() (mountSet, error) {
 	if t.root.isContainer() && t.root.Instance != "" {
 		// These are no mounts, but are left out in the same way.
 		mounts[baselineFile], mounts[newBaselineFile] = true, true
+	}
+	for _, name := range t.root.RuntimeFiles {
+		mounts[name] = true
 	}
 	return mounts, nil
 }

@@ -14,10 +14,6 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-// opaqueName is the entry with which an OCI layer hides all that lower layers have in
-// a directory.
-const opaqueName = wire.WhiteoutPrefix + wire.WhiteoutPrefix + ".opq"
-
 // Apply applies a layer that WriteLayer wrote, where a whiteout deletes a file. It
 // skips the entries that are on a mount.
 func (t *Tracker) Apply(layer io.Reader) error { return t.applyTo("/", layer) }
@@ -116,11 +112,11 @@ func (e *extractor) add(header *tar.Header, data io.Reader) error {
 	}
 
 	switch {
-	case isWhiteout && entryName == opaqueName && !e.forOverlay:
+	case isWhiteout && entryName == wire.OpaqueName && !e.forOverlay:
 		return e.removeContents(dir, strings.TrimSuffix(parent, "/"))
 	case isWhiteout && !e.forOverlay:
 		return e.remove(dir, base, name)
-	case isWhiteout && entryName == opaqueName:
+	case isWhiteout && entryName == wire.OpaqueName:
 		return unix.Fsetxattr(dir, "user.overlay.opaque", []byte("y"), 0)
 	case isWhiteout:
 		return unix.Mknodat(dir, base, unix.S_IFCHR, 0)

@@ -31,6 +31,10 @@ type Options struct {
 	// NoSetuid forbids making setuid and setgid files, for a sandbox that can
 	// write where the host would honour them.
 	NoSetuid bool
+	// HonourSetuid lets a program such as sudo make its caller the sandbox's root. That root
+	// has the filter and no more than WorkloadCaps, like any other. It takes CAP_SYS_ADMIN,
+	// without which the kernel accepts a filter only together with no_new_privs.
+	HonourSetuid bool
 
 	// CgroupTasks are the "tasks" files of the workload's v1 cgroups, and CgroupDir
 	// is its v2 cgroup or zero. With neither, it shares the guest's.
@@ -74,7 +78,7 @@ func Apply(opts Options) (*Seal, error) {
 	if err != nil {
 		return nil, fmt.Errorf("protect the guest: %w", err)
 	}
-	if err := loadFilter(buildFilter(uint64(s.key), opts.NoSetuid)); err != nil {
+	if err := s.loadFilter(buildFilter(uint64(s.key), opts.NoSetuid)); err != nil {
 		return nil, fmt.Errorf("load the seccomp filter: %w", err)
 	}
 	return s, nil

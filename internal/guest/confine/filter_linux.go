@@ -95,12 +95,12 @@ func buildFilter(key uint64, noSetuid bool) code {
 
 // LimitAllocation has fallocate fail, as on a full disk, for more than limit bytes. That
 // one call could otherwise take a whole disk before any watch has looked.
-func (*Seal) LimitAllocation(limit int64) error {
+func (s *Seal) LimitAllocation(limit int64) error {
 	const mode, length = 1, 3
 	takesSpace := ifArgAbove(length, uint64(limit), fail(unix.ENOSPC), allow)
 	rule := ifArgHas(mode, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_COLLAPSE_RANGE, allow, takesSpace)
 	// The first filter has already refused the calls of other architectures.
-	return loadFilter(slices.Concat(load(offsetNumber), branch(unix.BPF_JEQ, unix.SYS_FALLOCATE, rule, allow)))
+	return s.loadFilter(slices.Concat(load(offsetNumber), branch(unix.BPF_JEQ, unix.SYS_FALLOCATE, rule, allow)))
 }
 
 // A modeCall is a call that gives a file its mode.
@@ -123,22 +123,24 @@ func (c modeCall) rule() code {
 	return ifArgHas(c.flags, unix.O_CREAT|unix.O_TMPFILE&^unix.O_DIRECTORY, rule, allow)
 }
 
-// loadFilter puts filter, and no_new_privs, on every thread.
-func loadFilter(filter code) error {
-	_, err := loadFilterWith(filter, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
+// loadFilter puts a filter on every thread.
+func (s *Seal) loadFilter(filter code) error {
+	_, err := s.loadFilterWith(filter, unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW)
 	// gVisor knows no further flag.
 	if errors.Is(err, unix.EINVAL) {
-		_, err = loadFilterWith(filter, 0)
+		_, err = s.loadFilterWith(filter, 0)
 	}
 	return err
 }
 
 // loadFilterWith is loadFilter with further flags. It returns the listener, if they ask for one.
-func loadFilterWith(filter code, flags uintptr) (listener int, err error) {
+func (s *Seal) loadFilterWith(filter code, flags uintptr) (listener int, err error) {
 	runtime.LockOSThread()
 	defer runtime.UnlockOSThread()
-	if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
-		return -1, err
+	if !s.opts.HonourSetuid {
+		if err := unix.Prctl(unix.PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0); err != nil {
+			return -1, err
+		}
 	}
 	program := unix.SockFprog{Len: uint16(len(filter)), Filter: &filter[0]}
 	result, _, errno := unix.Syscall(unix.SYS_SECCOMP,

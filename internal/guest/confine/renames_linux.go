@@ -57,7 +57,7 @@ type response struct {
 
 // WatchRenames calls prepare before each rename by the workload, which then goes ahead as
 // it was asked. So nothing that prepare reads decides what the workload may do.
-func (*Seal) WatchRenames(prepare func(PendingRename)) error {
+func (s *Seal) WatchRenames(prepare func(PendingRename)) error {
 	notify := code{{Code: unix.BPF_RET | unix.BPF_K, K: unix.SECCOMP_RET_USER_NOTIF}}
 	rule := allow
 	for _, number := range renameCalls {
@@ -67,9 +67,9 @@ func (*Seal) WatchRenames(prepare func(PendingRename)) error {
 	filter := slices.Concat(load(offsetNumber), rule)
 	const flags = unix.SECCOMP_FILTER_FLAG_NEW_LISTENER | unix.SECCOMP_FILTER_FLAG_TSYNC_ESRCH |
 		unix.SECCOMP_FILTER_FLAG_SPEC_ALLOW
-	listener, err := loadFilterWith(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
+	listener, err := s.loadFilterWith(filter, flags|unix.SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV)
 	if errors.Is(err, unix.EINVAL) { // Before Linux 5.19, a signal can interrupt the whole wait.
-		listener, err = loadFilterWith(filter, flags)
+		listener, err = s.loadFilterWith(filter, flags)
 	}
 	if err != nil {
 		return err

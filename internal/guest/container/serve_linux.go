@@ -55,8 +55,10 @@ func serve(args []string) error {
 	if err != nil {
 		return err
 	}
+	// Docker and Kubernetes mount these files, and Apple writes them.
+	root := changes.Root{Instance: settings.Instance, RuntimeFiles: []string{"/etc/hosts", "/etc/resolv.conf"}}
 	return errors.New(server.Run(server.Config{
-		Seal: seal, Cgroup: cgroup.Own(), Root: changes.Root{Instance: settings.Instance},
+		Seal: seal, Cgroup: cgroup.Own(), Root: root,
 		Accept: func() (io.ReadWriteCloser, error) { return accept(listener) },
 	}))
 }

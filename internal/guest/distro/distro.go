@@ -87,8 +87,8 @@ type Request struct {
 
 // A Mount shows a volume.
 type Mount struct {
-	Volume, Target string
-	Writable       bool
+	Volume, SubPath, Target string
+	Writable                bool
 }
 
 // Limits has the fields of driver.Limits.

@@ -169,6 +169,7 @@ func (c *call) launch(ctx context.Context) error {
 	plan.Stacked, plan.Inherited = len(c.Layers), c.Inherited
 	for _, m := range c.Mounts {
 		bind := jail.Bind{Source: jail.Source{Path: c.path(volumesDir, m.Volume, volumeData)}, Target: m.Target}
+		bind.SubPath = m.SubPath
 		if m.Writable {
 			bind.Access = jail.Writable
 		}

@@ -4,11 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/files"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
@@ -17,10 +15,6 @@ const (
 	returnGrace = 3 * time.Second
 	// turnTimeout is how long it waits for a gateway that is at its limit.
 	turnTimeout = 30 * time.Second
-
-	// These are in memory, so that no diff or snapshot has them.
-	authorityFile = "/dev/shm/.tiffin-ca.pem"
-	bundleFile    = "/dev/shm/.tiffin-ca-bundle.pem"
 )
 
 // A Gateway is a host process that has offered to take the traffic.
@@ -157,36 +151,4 @@ func (n *Network) take() (o *offer, waiting bool) {
 		}
 	}
 	return nil, waiting
-}
-
-// trust writes the files that trustEnv names.
-func (n *Network) trust(authority string) error {
-	if authority == "" {
-		return nil
-	}
-	var system string
-	for _, path := range []string{
-		"/etc/ssl/certs/ca-certificates.crt", "/etc/pki/tls/certs/ca-bundle.crt",
-		"/etc/ssl/ca-bundle.pem", "/etc/ssl/cert.pem",
-	} {
-		system = n.files.Text(path)
-		if system != "" {
-			break
-		}
-	}
-	return errors.Join(
-		n.files.Write(authorityFile, files.Content{Data: strings.NewReader(authority), Mode: 0o644}),
-		n.files.Write(bundleFile, files.Content{Data: strings.NewReader(authority + system), Mode: 0o644}),
-	)
-}
-
-func trustEnv() []string {
-	env := []string{"NODE_EXTRA_CA_CERTS=" + authorityFile, "DENO_CERT=" + authorityFile}
-	for _, name := range []string{
-		"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "PIP_CERT", "GIT_SSL_CAINFO",
-		"AWS_CA_BUNDLE", "CARGO_HTTP_CAINFO", "GRPC_DEFAULT_SSL_ROOTS_FILE_PATH",
-	} {
-		env = append(env, name+"="+bundleFile)
-	}
-	return env
 }

@@ -55,9 +55,9 @@ func replaceText(text, old, replacement string, all bool) (string, int, error) {
 	first := strings.Index(shown, old)
 	switch {
 	case first < 0:
-		return "", 0, fault.NoMatch.Errorf("the old text is not in the file: read it again, and copy the text exactly")
+		return "", 0, fault.NoMatch.Errorf("the old text was not found: read it again, and copy the text exactly")
 	case !all && strings.Contains(shown[first+1:], old):
-		return "", 0, fault.Ambiguous.Errorf("the old text is in the file %d times: "+
+		return "", 0, fault.Ambiguous.Errorf("the old text is in multiple places (%d): "+
 			"add the lines around it, or replace all",
 			max(strings.Count(shown, old), 2))
 	}

@@ -69,7 +69,7 @@ func build(message *boot, names []string, fds []int) (cfg server.Config, report 
 		}
 	}
 
-	root := rootBuilder{plan: &message.Plan, trees: trees}
+	root := rootBuilder{plan: &message.Plan, trees: trees, cgroups: message.Cgroups}
 	defer root.close()
 	// Until becomeRoot, the guest reaches the host's paths as its caller would.
 	err = root.gather()
@@ -88,7 +88,7 @@ func build(message *boot, names []string, fds []int) (cfg server.Config, report 
 	cfg.Check = root.score.check
 	cfg.Root = root.takeRoot()
 	cfg.Seal, err = confine.Apply(confine.Options{
-		NoSetuid: message.NoSetuid, MaxProcesses: message.MaxProcesses,
+		NoSetuid: message.NoSetuid, HonourSetuid: true, MaxProcesses: message.MaxProcesses,
 		CgroupTasks: cfg.Cgroup.Tasks(), CgroupDir: cfg.Cgroup.Dir(), CgroupNamespace: true,
 	})
 	return cfg, Report{InMemory: root.inMemory}, err

@@ -127,7 +127,7 @@ func (l *launch) boot(ctx context.Context) (Report, error) {
 		return Report{}, fault.Unavailable.Errorf("map the sandbox's ids: %w", err)
 	}
 	l.group.Complete(l.pid)
-	message := boot{Plan: l.plan}
+	message := boot{Plan: l.plan, Cgroups: l.group.Views()}
 	missing := make(map[string]string)
 	for controller, err := range l.group.Missing {
 		missing[controller] = err.Error()

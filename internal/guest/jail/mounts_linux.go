@@ -55,7 +55,29 @@ func mountProc(proc int) error {
 	}
 	// The sandbox's network is its own, so any user there may have any port.
 	_ = os.WriteFile("/proc/sys/net/ipv4/ip_unprivileged_port_start", []byte("0"), 0)
+	// And any may ping. The range must end at a group that the sandbox has.
+	const pingGroups = "/proc/sys/net/ipv4/ping_group_range"
+	if os.WriteFile(pingGroups, fmt.Append(nil, "0 ", idCount-1), 0) != nil {
+		_ = os.WriteFile(pingGroups, []byte("0 0"), 0)
+	}
+	if err := newBootID(); err != nil {
+		return err
+	}
 	return restrictProc()
+}
+
+// newBootID gives each run a boot id of its own. Process ids start again at a wake, and
+// programs tell by the boot id that those in their lock files are out of date.
+func newBootID() error {
+	const random, source = "/proc/sys/kernel/random/", "/dev/boot_id"
+	id, err := os.ReadFile(random + "uuid")
+	if err != nil {
+		return err
+	}
+	if err := os.WriteFile(source, id, 0o444); err != nil {
+		return err
+	}
+	return errors.Join(unix.Mount(source, random+"boot_id", "", unix.MS_BIND, ""), os.Remove(source))
 }
 
 // restrictProc covers the parts of /proc that reveal or change the whole machine.

@@ -98,10 +98,15 @@ type Bind struct {
 	Source
 	Target string
 	Access Access
+	// SubPath, if not empty, is the folder beneath the Source to show in its place. It is
+	// made if it is missing, and no link may lead to it.
+	SubPath string `json:",omitempty"`
 	// Hidden are paths beneath it, relative to it, that are covered up.
 	Hidden []string
 	// Guarded keeps the sandbox from its sockets, as far as the kernel can.
 	Guarded bool
+
+	isDir bool // set in the guest
 }
 
 // A Report says how a sandbox's limits turned out.
@@ -129,6 +134,8 @@ type boot struct {
 	Files        []string
 	MaxProcesses uint64
 	NoSetuid     bool
+	// Cgroups are those that the workload is shown.
+	Cgroups []cgroup.View
 }
 
 // An outcome answers a boot, or a request to a launcher.

@@ -24,6 +24,15 @@ func Scaffold() []Entry {
 		{Name: "etc/resolv.conf", Mode: 0o644, Content: "nameserver 127.0.0.1\n"},
 		{Name: "proc", Mode: dir},
 		{Name: "sys", Mode: dir},
+		{Name: "sys/devices", Mode: dir},
+		{Name: "sys/devices/system", Mode: dir},
+		{Name: "sys/devices/system/cpu", Mode: dir},
+		{Name: "sys/fs", Mode: dir},
+		{Name: "sys/fs/cgroup", Mode: dir},
+		{Name: "sys/fs/cgroup/cpu", Mode: dir},
+		{Name: "sys/fs/cgroup/cpuacct", Mode: dir},
+		{Name: "sys/fs/cgroup/cpuset", Mode: dir},
+		{Name: "sys/fs/cgroup/memory", Mode: dir},
 		{Name: "tmp", Mode: fs.ModeDir | fs.ModeSticky | 0o777},
 	}
 }

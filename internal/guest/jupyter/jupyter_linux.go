@@ -29,6 +29,8 @@ const (
 
 // A Conn is the client of one kernel.
 type Conn struct {
+	isPrepared bool // prepareEnv has run
+
 	// Args and Env start the kernel.
 	Args, Env []string
 
@@ -134,10 +136,18 @@ func (c *Conn) Run(cell repl.Cell) (status int, err error) {
 			return 0, err
 		}
 	}
-	id, err := c.request(c.shell, "execute_request", map[string]any{
-		"code": cell.Code, "silent": false, "store_history": true, "user_expressions": struct{}{},
-		"allow_stdin": false, "stop_on_error": false,
-	})
+	if err := c.prepareEnv(); err != nil {
+		return 0, err
+	}
+	if len(cell.Env) > 0 {
+		set, restore := c.envCode(cell.Env)
+		if _, err := c.execute(set, true); err != nil {
+			return 0, err
+		}
+		// A kernel takes its requests in order. If this one is lost, so is the kernel.
+		defer func() { _, _ = c.execute(restore, true) }()
+	}
+	id, err := c.execute(cell.Code, false)
 	if err != nil {
 		return 0, err
 	}
@@ -165,6 +175,14 @@ func (c *Conn) Run(cell repl.Cell) (status int, err error) {
 	// Some kernels describe an error only in their reply.
 	reply.emit(cell.Emit)
 	return 1, nil
+}
+
+// execute sends code to run, and returns the request's id. Silent code is not counted as a cell.
+func (c *Conn) execute(code string, silent bool) (string, error) {
+	return c.request(c.shell, "execute_request", map[string]any{
+		"code": code, "silent": silent, "store_history": !silent, "user_expressions": struct{}{},
+		"allow_stdin": false, "stop_on_error": false,
+	})
 }
 
 // emit passes a message on as a line. Content that was too large is left out.

@@ -49,12 +49,21 @@ func (p Place) dataDirs() []string {
 	return slices.DeleteFunc(dirs, func(dir string) bool { return !path.IsAbs(dir) })
 }
 
+// HasKernel reports whether the image has a kernel for a language.
+func (p Place) HasKernel(language string) bool {
+	err := p.User.Do(func() error {
+		_, err := p.find(language)
+		return err
+	})
+	return err == nil
+}
+
 // find returns the kernel with a name, or else the first one for that language.
 // The prefix "jupyter:" is optional.
 func (p Place) find(language string) (*spec, error) {
 	want := strings.TrimPrefix(language, "jupyter:")
 	var byLanguage *spec
-	choices := []string{"python", "javascript", "shell"}
+	choices := []string{"python", "javascript", "typescript", "shell"}
 	for _, dir := range p.dataDirs() {
 		// Most of these directories do not exist.
 		entries, _ := p.Files.List(path.Join(dir, "kernels"))

@@ -68,8 +68,8 @@ func (c *cell) execute() (wire.Exit, error) {
 	switch {
 	case err != nil:
 		return wire.Exit{}, err
-	case in.kernel && len(req.Env) > 0:
-		return wire.Exit{}, fault.Unsupported.Errorf("a Jupyter kernel takes no variables for one cell: " +
+	case in.refusesEnv && len(req.Env) > 0:
+		return wire.Exit{}, fault.Unsupported.Errorf("this Jupyter kernel takes no variables for one cell: " +
 			"set them on its context")
 	}
 	exit := wire.Exit{Cell: &wire.CellExit{Restarted: restarted}}

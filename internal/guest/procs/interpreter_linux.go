@@ -32,6 +32,8 @@ type interpreter struct {
 	// which prints through messages, and any other's before its first cell.
 	own    *log
 	kernel bool
+	// refusesEnv says that it cannot set variables for one cell.
+	refusesEnv bool
 
 	count  atomic.Int64           // of the cells that it has been given
 	killed atomic.Pointer[string] // why, if the guest ended it
@@ -45,13 +47,12 @@ func (s *Supervisor) startInterpreter(req *wire.ContextRequest) (*interpreter, e
 	}
 	in := &interpreter{tag: s.cfg.Seal.NewTag(), io: new(stdio), own: newLog()}
 	var args []string
-	switch req.Language {
-	case wire.Python, wire.JavaScript, wire.Shell:
+	if isBuiltIn(req.Language, s.place(set)) {
 		args, err = builtInCommand(req.Language, set)
 		if err == nil {
 			err = in.openPipes(req.Language, set.user.UID)
 		}
-	default:
+	} else {
 		args, err = in.openKernel(s, req.Language, &set)
 	}
 	if err != nil {
@@ -72,6 +73,17 @@ func (s *Supervisor) startInterpreter(req *wire.ContextRequest) (*interpreter, e
 		in.conn.Close()
 	}()
 	return in, nil
+}
+
+func isBuiltIn(language string, place jupyter.Place) bool {
+	if language == wire.TypeScript {
+		return !place.HasKernel(language)
+	}
+	return language == wire.Python || language == wire.JavaScript || language == wire.Shell
+}
+
+func (s *Supervisor) place(set setting) jupyter.Place {
+	return jupyter.Place{Files: s.cfg.Files, User: set.user, Env: set.env}
 }
 
 func builtInCommand(language string, set setting) ([]string, error) {
@@ -108,11 +120,12 @@ func (in *interpreter) openPipes(language string, uid uint32) error {
 
 // openKernel returns the command of a Jupyter kernel, and adds its variables to set.
 func (in *interpreter) openKernel(s *Supervisor, language string, set *setting) ([]string, error) {
-	conn, err := jupyter.Prepare(language, jupyter.Place{Files: s.cfg.Files, User: set.user, Env: set.env})
+	conn, err := jupyter.Prepare(language, s.place(*set))
 	if err != nil {
 		return nil, err
 	}
 	in.conn, in.kernel, set.env = conn, true, slices.Clone(conn.Env)
+	in.refusesEnv = !conn.TakesEnv()
 	if _, found := set.lookPath(conn.Args[0]); !found {
 		return nil, fault.Unsupported.Errorf("the Jupyter kernel for %s needs %s, which is not on the sandbox's PATH",
 			language, conn.Args[0])

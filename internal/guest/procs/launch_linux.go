@@ -6,24 +6,13 @@ import (
 	"os"
 	"path"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/guest/account"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/confine"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
-
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
-// A setting is the user, folder and environment that a process starts with.
-type setting struct {
-	user *account.User
-	dir  string
-	env  []string
-}
 
 // A notRunnable is a program that a shell would give up on with this exit code.
 type notRunnable struct {
@@ -32,58 +21,6 @@ type notRunnable struct {
 }
 
 func (e *notRunnable) Error() string { return e.message }
-
-// SetNetworkEnv sets the variables with which later commands use the gateway.
-func (s *Supervisor) SetNetworkEnv(env []string) { s.networkEnv.Store(env) }
-
-// settingOf combines the defaults, the sandbox's settings and those of the call.
-func (s *Supervisor) settingOf(req *wire.StartRequest) (setting, error) {
-	user, err := s.cfg.User(req.User)
-	if err != nil {
-		return setting{}, err
-	}
-	dir := string(req.Dir)
-	if !path.IsAbs(dir) {
-		dir = path.Join(s.cfg.Workdir, dir)
-	}
-	env := []string{"PATH=" + defaultPath, "HOME=" + user.Home, "USER=" + user.Name, "LOGNAME=" + user.Name}
-	if req.Cols > 0 {
-		env = append(env, "TERM=xterm-256color")
-	}
-	networkEnv, _ := s.networkEnv.Load().([]string)
-	for _, entry := range slices.Concat(s.cfg.Env, networkEnv, wire.Convert[string](req.Env)) {
-		name, _, _ := strings.Cut(entry, "=")
-		env = append(slices.DeleteFunc(env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), entry)
-	}
-	return setting{user: user, dir: dir, env: env}, nil
-}
-
-// lookPath finds a program as a shell would.
-func (set setting) lookPath(name string) (string, bool) {
-	if strings.Contains(name, "/") {
-		return name, true
-	}
-	var dirs string
-	for _, entry := range set.env {
-		if value, ok := strings.CutPrefix(entry, "PATH="); ok {
-			dirs = value
-		}
-	}
-	for dir := range strings.SplitSeq(dirs, ":") {
-		if !path.IsAbs(dir) {
-			dir = path.Join(set.dir, dir)
-		}
-		if file := path.Join(dir, name); isProgram(file) {
-			return file, true
-		}
-	}
-	return "", false
-}
-
-func isProgram(file string) bool {
-	var stat unix.Stat_t
-	return unix.Stat(file, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFREG && stat.Mode&0o111 != 0
-}
 
 // findShell returns the shell that runs scripts, whatever PATH says.
 func findShell() (string, error) {

@@ -24,6 +24,10 @@ type Config struct {
 	// Env and Workdir are the sandbox's defaults.
 	Env     []string
 	Workdir string
+	// MakeWorkdir makes Workdir again, after the workload has removed it.
+	MakeWorkdir func() error
+	// Toolchains are the folders that show those of the host's user.
+	Toolchains []string
 	// User finds a user; an empty spec is the sandbox's default.
 	User func(spec string) (*account.User, error)
 	// Busy is told of each piece of work that begins (+1) and ends (-1).

@@ -125,6 +125,38 @@
     return `const ${bindings.filter(Boolean).map((binding) => `${binding} = ${call}`).join(", ")}`;
   };
 
+  const isTypeScript = process.argv.splice(2).includes("typescript");
+
+  /**
+   * Returns TypeScript as JavaScript, by Node's own means or else with the project's compiler.
+   * @type {(code: string) => string}
+   */
+  const stripTypes = (code) => {
+    const { stripTypeScriptTypes } = /** @type {any} */ (require("node:module"));
+    if (!stripTypeScriptTypes) return compileTypes(code);
+    const { emitWarning } = process;
+    process.emitWarning = () => {}; // It would say that the function is experimental.
+    try {
+      return stripTypeScriptTypes(code); // which keeps the line numbers
+    } catch {
+      return stripTypeScriptTypes(code, { mode: "transform" }); // which also takes an enum
+    } finally {
+      process.emitWarning = emitWarning;
+    }
+  };
+
+  /** @type {(code: string) => string} */
+  const compileTypes = (code) => {
+    let compiler;
+    try {
+      compiler = require(require.resolve("typescript"));
+    } catch {
+      throw new Error(`Node.js ${process.versions.node} cannot run TypeScript: use 22.13 or later, or install typescript`);
+    }
+    const compilerOptions = { target: "esnext", module: "preserve", verbatimModuleSyntax: true };
+    return compiler.transpileModule(code, { compilerOptions }).outputText;
+  };
+
   /** @type {(code: string) => string} */
   const prepare = (code) => {
     /** @type {(change: (text: string, call: string, at: number) => string) => string} */
@@ -153,7 +185,14 @@
   const evaluate = (cell) =>
     new Promise((resolve, reject) => {
       const name = `cell-${cell.count}`;
-      const expression = `${prepare(cell.code)}\n//# sourceURL=${name}`;
+      let script;
+      try {
+        script = prepare(isTypeScript ? stripTypes(cell.code) : cell.code);
+      } catch (error) {
+        answer("started"); // The guest heeds nothing before this.
+        throw error;
+      }
+      const expression = `${script}\n//# sourceURL=${name}`;
       const request = { expression, replMode: true, awaitPromise: true, objectGroup: "cell" };
       /** @type {(error: Error | null, reply: inspector.Runtime.EvaluateReturnType) => void} */
       const settle = (error, reply) => {

@@ -24,13 +24,20 @@ sys.path[:] = USER_PATH
 
 TYPE_CHECKING = False  # importing typing would slow the first cell
 if TYPE_CHECKING:
-    from asyncio import AbstractEventLoop
+    from collections.abc import Callable, Sequence
+    from importlib.machinery import ModuleSpec
     from typing import Any
+
+    from tiffin_loop import EventLoop
 
     Bundle = dict[str, Any]  # the forms of one value, by media type
 
-OWN_FILE = sys._getframe().f_code.co_filename
+# The guest fills in the text of each tiffin_*.py, by the name of its module.
+MODULES: dict[str, str] = {}
+OWN_FILES = (sys._getframe().f_code.co_filename, "<tiffin>")
+IS_FOR_E2B = os.environ.pop("TIFFIN_NOTEBOOK", "") == "e2b"
 CO_COROUTINE = 0x80
+STARTS_A_PROGRAM = frozenset(("os.system", "os.posix_spawn", "subprocess.Popen"))  # audit events
 MAX_JSON_ITEMS = 10_000
 MAX_TABLE_VALUES = 20_000
 MAX_FIGURE_PIXELS = 64_000_000
@@ -86,7 +93,20 @@ class Channel:
                 raise KeyboardInterrupt
 
     def send(self, kind: str, content: dict[str, Any]) -> None:
+        flush_output()  # What was printed before a result comes before it.
         self.write(f"{kind} {json.dumps(content)}")
+
+
+def flush_output() -> None:
+    for stream in (sys.stdout, sys.stderr):  # which a cell may have replaced
+        with contextlib.suppress(Exception):
+            stream.flush()
+
+
+def flush_before_programs(event: str, _details: object) -> None:
+    """Keeps an unfinished line ahead of the output of a program that the cell starts next."""
+    if event in STARTS_A_PROGRAM:
+        flush_output()
 
 
 def loaded(module: str, name: str) -> Any:
@@ -122,6 +142,8 @@ def bundle_of(value: Any) -> Bundle:
         add(lambda: {"application/vnd.tiffin.table+json": table_of(value)})
     elif isinstance(value, loaded("matplotlib.figure", "Figure")):
         add(lambda: {"image/png": png_of(value)})
+        if IS_FOR_E2B:
+            add(lambda: {"e2b/chart": __import__("tiffin_charts").describe_figure(value)})
         if close := loaded("matplotlib.pyplot", "close"):
             close(value)
     return bundle
@@ -167,11 +189,12 @@ def png_of(figure: Any) -> bytes:
         dpi /= 2
 
 
-def display(*values: object, **_options: object) -> None:
-    """Adds values to the results of the running cell."""
+def display(*values: Any, raw: bool = False, **_options: object) -> None:
+    """Adds values to the results of the running cell. With `raw`, each is its forms by media type."""
     for value in values:
         if channel.running:
-            channel.send("display_data", {"data": bundle_of(value)})
+            forms = {kind: encodable(kind, form) for kind, form in value.items()} if raw else bundle_of(value)
+            channel.send("display_data", {"data": forms})
 
 
 def show_figures(*_args: object, **_options: object) -> None:
@@ -183,16 +206,61 @@ def show_figures(*_args: object, **_options: object) -> None:
         figures.destroy_all()
 
 
-class ImportHook:
-    """Connects libraries to display() as they are imported. It finds no module itself."""
+def connect_pillow(module: types.ModuleType) -> None:
+    """Has an image's show() display it. On E2B, so does its save() to a path."""
+    save = module.Image.save
 
-    def find_spec(self, name: str, *_args: object) -> None:
+    def save_and_display(image: object, fp: object, *args: object, **options: object) -> None:
+        save(image, fp, *args, **options)
+        if isinstance(fp, str):
+            display(image)
+
+    module.Image.show = lambda image, *_args, **_options: display(image)
+    if IS_FOR_E2B:
+        module.Image.save = save_and_display
+
+
+class ImportHook:
+    """Supplies the program's own modules, and connects libraries to display() as they are imported."""
+
+    def find_spec(self, name: str, path: Sequence[str] | None = None, _target: object = None) -> ModuleSpec | None:
+        if name in MODULES:
+            from importlib.machinery import ModuleSpec
+
+            return ModuleSpec(name, self)  # type: ignore[arg-type]
+        if name == "PIL.Image":
+            return self.after_import(name, path, connect_pillow)
         if name == "matplotlib.pyplot":
             self.set_backend()
         elif name == "IPython.display":  # whose own display() only prints, outside IPython
             vars(__import__("IPython.core.display", fromlist=["*"]))["display"] = display
             if functions := sys.modules.get("IPython.core.display_functions"):
                 vars(functions)["display"] = display
+        return None
+
+    def create_module(self, _spec: ModuleSpec) -> None:
+        """Asks for an ordinary module."""
+
+    def exec_module(self, module: types.ModuleType) -> None:
+        exec(compile(MODULES[module.__name__], OWN_FILES[1], "exec", dont_inherit=True), vars(module))
+
+    def after_import(
+        self, name: str, path: Sequence[str] | None, action: Callable[[types.ModuleType], None]
+    ) -> ModuleSpec | None:
+        """Finds a module, and has it passed to `action` once it has been run."""
+        from importlib.machinery import PathFinder
+
+        spec: Any = PathFinder.find_spec(name, path)
+        if spec is None:
+            return None
+        run = spec.loader.exec_module
+
+        def run_and_act(module: types.ModuleType) -> None:
+            run(module)
+            action(module)
+
+        spec.loader.exec_module = run_and_act
+        return spec  # type: ignore[no-any-return]
 
     def set_backend(self) -> None:
         """Does what MPLBACKEND would, without breaking the scripts that a cell starts."""
@@ -203,22 +271,24 @@ class ImportHook:
         sys.modules["matplotlib"].rcParams["backend"] = "module://tiffin_figures"
 
 
+def dedent(source: str) -> str:
+    """Takes the indentation of a cell's first line off every line, as IPython does."""
+    first = next((line for line in source.split("\n") if line.strip() and line.strip()[0] != "#"), "")
+    indent = first[: len(first) - len(first.lstrip())]
+    if not indent:
+        return source
+    return "\n".join(line[len(indent) :] if line.startswith(indent) else line for line in source.split("\n"))
+
+
 def parse(source: str, name: str) -> ast.Module:
-    """Parses a cell, which may have a notebook's !command, %pip and %matplotlib lines."""
-    lines = source.split("\n")
-    while True:
-        try:
-            return ast.parse("\n".join(lines), name)
-        except SyntaxError as error:
-            at = min(error.lineno or 1, len(lines)) - 1
-            text = lines[at].lstrip()
-            indent = lines[at][: -len(text)]
-            if text.startswith(("!", "%pip ")):
-                lines[at] = f"{indent}__import__('subprocess').run({text[1:]!r}, shell=True) and None"
-            elif text.startswith("%matplotlib"):
-                lines[at] = f"{indent}pass"
-            else:
-                raise
+    """Parses a cell. Only one that is not Python needs the code for IPython's syntax."""
+    try:
+        return ast.parse(source, name)
+    except SyntaxError:
+        pass
+    import tiffin_syntax
+
+    return tiffin_syntax.parse(source, name)
 
 
 class Interpreter:
@@ -228,36 +298,51 @@ class Interpreter:
         # pickle and multiprocessing look for a cell's classes in __main__.
         self.program, self.main = sys.modules["__main__"], types.ModuleType("__main__")
         sys.modules["__main__"] = self.main
-        self.loop: AbstractEventLoop | None = None
+        self.namespace = vars(self.main)
+        self.loop: EventLoop | None = None
+        site: Any = sys.modules.get("site")
+        sites = [*site.getsitepackages(), *[site.USER_SITE] * bool(site.ENABLE_USER_SITE)] if site else []
+        self.missing_sites = [folder for folder in sites if folder not in sys.path]
+
+    def find_new_packages(self) -> None:
+        """Puts on the path the folders that an installer has made since Python started."""
+        for folder in [folder for folder in self.missing_sites if os.path.isdir(folder)]:
+            self.missing_sites.remove(folder)
+            sys.modules["site"].addsitedir(folder)
+
+    def start_loop(self) -> EventLoop:
+        if self.loop is None:
+            import tiffin_loop  # whose asyncio takes longer than all the rest of the start
+
+            self.loop = tiffin_loop.EventLoop()
+        return self.loop
 
     def evaluate(self, tree: Any, name: str, mode: str) -> Any:
         code = compile(tree, name, mode, ast.PyCF_ALLOW_TOP_LEVEL_AWAIT, dont_inherit=True)
-        value = eval(code, vars(self.main))
-        if not code.co_flags & CO_COROUTINE:
-            return value
-        import asyncio  # which takes longer than all the rest of the start
+        if code.co_flags & CO_COROUTINE:
+            return self.start_loop().run(eval(code, self.namespace))
+        with self.loop.seem_to_run() if self.loop else contextlib.nullcontext():
+            return eval(code, self.namespace)
 
-        self.loop = self.loop or asyncio.new_event_loop()
-        task = self.loop.create_task(value)
-        try:
-            return self.loop.run_until_complete(task)
-        finally:
-            if task.cancel():  # or it would go on during a later cell
-                self.loop.run_until_complete(asyncio.wait([task]))
-
-    def execute(self, source: str, name: str) -> None:
-        source = source.replace("\r\n", "\n")
+    def value_of(self, source: str, name: str) -> Any:
+        """Runs code, and returns the value of its last expression."""
+        source = dedent(source.replace("\r\n", "\n"))
         linecache.cache[name] = (len(source), None, [f"{line}\n" for line in source.split("\n")], name)
-        tree, value = parse(source, name), None
+        if "asyncio" in source:
+            self.start_loop()
+        tree = parse(source, name)
         last = tree.body[-1] if tree.body and not source.rstrip().endswith(";") else None
         if isinstance(last, ast.Expr):
             tree.body.pop()
         if tree.body:
             self.evaluate(tree, name, "exec")
-        if isinstance(last, ast.Expr):
-            value = self.evaluate(ast.Expression(last.value), name, "eval")
+        return self.evaluate(ast.Expression(last.value), name, "eval") if isinstance(last, ast.Expr) else None
+
+    def execute(self, source: str, name: str) -> None:
+        self.find_new_packages()
+        value = self.value_of(source, name)
         if value is not None:
-            vars(self.main)["_"] = value
+            self.namespace["_"] = value
             channel.send("execute_result", {"data": bundle_of(value)})
         show_figures()
 
@@ -277,9 +362,7 @@ class Interpreter:
                 channel.running = False
         except BaseException as error:
             status = report(error)
-        for stream in (sys.stdout, sys.stderr):  # which the cell may have replaced
-            with contextlib.suppress(Exception):
-                stream.flush()
+        flush_output()
         if os.getpid() != channel.pid:  # the cell forked
             os._exit(status)
         if figures := loaded("matplotlib._pylab_helpers", "Gcf"):
@@ -298,7 +381,7 @@ def report(error: BaseException) -> int:
     import traceback
 
     trace = traceback.TracebackException.from_exception(error)
-    frames = [frame for frame in trace.stack if frame.filename != OWN_FILE]
+    frames = [frame for frame in trace.stack if frame.filename not in OWN_FILES]
     while frames and not frames[0].filename.startswith("<cell "):
         del frames[0]
     trace.stack[:] = frames
@@ -310,13 +393,19 @@ def report(error: BaseException) -> int:
 def serve() -> None:
     for stream in (sys.stdout, sys.stderr):
         if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(encoding="utf-8", errors="backslashreplace")
+            # A whole line is one write, however many pieces print() makes of it.
+            stream.reconfigure(encoding="utf-8", errors="backslashreplace", line_buffering=True, write_through=False)
+    os.register_at_fork(before=flush_output)
+    sys.addaudithook(flush_before_programs)
     sys.argv = [""]
     sys.meta_path.insert(0, ImportHook())
     vars(builtins)["display"] = display
     interpreter = Interpreter()
+    vars(builtins)["_tiffin"] = interpreter  # for the magics
     for line in channel.cells:
         channel.write(f"done {interpreter.run(json.loads(line))}")
+        if interpreter.loop:
+            interpreter.loop.run_until_readable(channel.cells.fileno())
 
 
 channel = Channel()

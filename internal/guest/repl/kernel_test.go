@@ -3,7 +3,6 @@
 package repl_test
 
 import (
-	"errors"
 	"strings"
 	"testing"
 
@@ -20,9 +19,7 @@ func TestJupyterKernel(t *testing.T) {
 		step{"1 / 0", "----> 1 1 / 0\n\nZeroDivisionError: division by zero…"},
 		step{"display('x' * (17 << 20)); 1", "=1;dropped:1"},
 	)
-	if _, err := n.sb.Code.Run(t.Context(), core.Cell{Language: n.language, Env: map[string]string{"V": ""}}); !errors.Is(err, core.ErrUnsupported) {
-		t.Errorf("a cell with Env: got %v, want ErrUnsupported", err)
-	}
+	n.seesVariable("import os; os.environ.get('V')", "='a=b';", "")
 	n.timesOut("while True: pass")
 	n.check(step{"n", "=5;"}, step{"import os; os._exit(7)", "(exit code 7), and the context's state is lost…"}, step{"n", "NameError…"})
 

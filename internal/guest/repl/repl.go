@@ -14,12 +14,13 @@ package repl
 import (
 	"bufio"
 	"bytes"
-	_ "embed" // for the programs
+	"embed" // for the programs
 	"encoding/json"
 	"errors"
 	"io"
 	"os"
 	"strconv"
+	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
@@ -29,7 +30,24 @@ var (
 	pythonProgram string
 	//go:embed cells.js
 	nodeProgram string
+	// pythonModules are the parts of the Python program that most cells do not need.
+	//go:embed tiffin_*.py
+	pythonModules embed.FS
 )
+
+// withModules returns the Python program with the text of its modules, which it compiles
+// only when it imports them.
+func withModules(program string) string {
+	sources := make(map[string]string)
+	files, _ := pythonModules.ReadDir(".") // Embedded files can always be read.
+	for _, file := range files {
+		source, _ := pythonModules.ReadFile(file.Name())
+		sources[strings.TrimSuffix(file.Name(), ".py")] = string(source)
+	}
+	literal, _ := json.Marshal(sources) // This JSON is also Python.
+	const placeholder = "MODULES: dict[str, str] = "
+	return strings.Replace(program, placeholder+"{}", placeholder+string(literal), 1)
+}
 
 // A Cell is code to run, and where its news goes.
 type Cell struct {
@@ -52,6 +70,8 @@ func Command(language string) (names, args []string) {
 		return []string{"python3", "python"}, []string{"-u", "-"}
 	case wire.JavaScript:
 		return []string{"node", "nodejs"}, []string{"-"}
+	case wire.TypeScript:
+		return []string{"node", "nodejs"}, []string{"-", language}
 	}
 	return nil, nil
 }
@@ -72,9 +92,11 @@ func New(language string, stdin, cells, answers *os.File) *Conn {
 		lines:   bufio.NewReaderSize(answers, 32<<10),
 		request: jsonRequest,
 	}
-	program := pythonProgram
+	var program string
 	switch language {
-	case wire.JavaScript:
+	case wire.Python:
+		program = withModules(pythonProgram)
+	case wire.JavaScript, wire.TypeScript:
 		program = nodeProgram
 	case wire.Shell:
 		_ = cells.Close()

@@ -5,6 +5,8 @@ package server
 import (
 	"fmt"
 	"io"
+	"maps"
+	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -95,6 +97,7 @@ func Run(cfg Config) (reason string) {
 
 	reason = <-s.life.ended
 	if sb := s.sandbox.Load(); sb != nil {
+		s.hangUp(nil, false)
 		sb.procs.Shutdown()
 	}
 	return reason
@@ -192,7 +195,9 @@ func (s *server) init(req wire.InitRequest) (err error) {
 	}
 	sb.procs = procs.New(procs.Config{
 		Seal: s.cfg.Seal, Cgroup: s.cfg.Cgroup, Env: wire.Convert[string](req.Env), Workdir: workdir,
-		Files: sb.files, User: sb.lookUp, Busy: s.life.addJobs, Check: s.cfg.Check,
+		MakeWorkdir: func() error { return sb.makeWorkdir(workdir) },
+		Toolchains:  slices.Collect(maps.Keys(s.cfg.Root.Overlays)),
+		Files:       sb.files, User: sb.lookUp, Busy: s.life.addJobs, Check: s.cfg.Check,
 		CheckDisk: newDiskWatch(s.tracker, req.DiskLimit).check, MemoryLimit: req.MemoryLimit,
 	})
 	s.sandbox.Store(sb)

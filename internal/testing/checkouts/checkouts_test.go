@@ -1,6 +1,6 @@
 //go:build linux
 
-// Package checkouts has only tests, of Spec.Repo and patches. They need a backend,
+// Package checkouts has only tests, of Spec.Repo, patches and Apply. They need a backend,
 // which the tests under core may not import.
 package checkouts
 
@@ -21,6 +21,19 @@ import (
 
 // These tests go through a real sandbox, and take the real git's word.
 
+func TestMain(m *testing.M) {
+	// Tiffin's own calls of git must not depend on whoever runs the tests.
+	for name, value := range map[string]string{
+		"GIT_CONFIG_GLOBAL": os.DevNull, "GIT_CONFIG_NOSYSTEM": "1",
+		"GIT_AUTHOR_NAME": "t", "GIT_AUTHOR_EMAIL": "t@example.com", "GIT_COMMITTER_NAME": "t", "GIT_COMMITTER_EMAIL": "t@example.com",
+	} {
+		if err := os.Setenv(name, value); err != nil {
+			panic(err)
+		}
+	}
+	m.Run()
+}
+
 // inventory describes what git tracks of a tree.
 const inventory = `find . -name .git -prune -o -name '*.log' -prune -o -name build -prune -o -type l -printf '%p -> %l\n' \
 	-o -type f -perm -100 -printf '%p is a program\n' -exec cksum {} + -o -type f -exec cksum {} + | LC_ALL=C sort`
@@ -33,8 +46,6 @@ func host(t *testing.T, dir, script string, input []byte) string {
 	}
 	cmd := exec.Command("sh", "-ec", script)
 	cmd.Dir, cmd.Stdin = dir, bytes.NewReader(input)
-	cmd.Env = append(os.Environ(), "GIT_CONFIG_GLOBAL=/dev/null", "GIT_CONFIG_NOSYSTEM=1",
-		"GIT_AUTHOR_NAME=t", "GIT_AUTHOR_EMAIL=t@example.com", "GIT_COMMITTER_NAME=t", "GIT_COMMITTER_EMAIL=t@example.com")
 	out, err := cmd.CombinedOutput()
 	if err != nil {
 		t.Fatalf("%s: %v\n%s\nits input:\n%.4000s", script, err, out, input)
@@ -82,7 +93,7 @@ func TestPatchApplies(t *testing.T) {
 		mkdir todir; echo 10 >todir/f; rm -r dir gone; echo file >dir; mv 'sp ace' 'moved space '; echo 11 >>'é "q" \b'
 		echo 12 >>bom; printf 'th\351\n' >>latin; touch touched; echo more >>untracked; : >newempty; echo odd >"$(printf 'n\nl\t\377')"
 		printf -- '-- a/x\n++ b/x\n\\ No newline\n' >tricky; echo 13 >.wh.f; head -c 3000 /dev/urandom >newbin; mkfifo pipe
-		mkdir build .git; echo no >build/out; echo no >run.log; echo no >.git/config`
+		mkdir build; echo no >build/out; echo no >run.log; echo no >.git/config`
 	for _, format := range []string{"sha1", "sha256"} {
 		t.Run(format, func(t *testing.T) {
 			t.Parallel()
@@ -189,9 +200,12 @@ func TestCopyRunsNothingOfTheRepositorys(t *testing.T) {
 		echo '* filter=trap' >.git/info/attributes
 		for key in core.fsmonitor core.pager filter.trap.clean; do git config $key "$PWD/.git/trap"; git -C nested config $key "$PWD/.git/trap"; done`, nil)
 	sb := testrig.Sandbox(t, core.Spec{Repo: dir})
-	if got, want := inside(t, sb, "find . -type f | LC_ALL=C sort | xargs"), "./.gitignore ./forced.log ./nested/.gitignore ./nested/f\n"; got != want {
+	if got, want := inside(t, sb, "find . -name .git -prune -o -type f -print | LC_ALL=C sort | xargs"), "./.gitignore ./forced.log ./nested/.gitignore ./nested/f\n"; got != want {
 		t.Errorf("the copy has %q, want %q", got, want)
 	}
 	patchOf(t, sb)
+	inside(t, sb, "echo new >.gitignore; echo new >nested/f; git commit -qam work; ! grep -r trap .git")
+	apply(t, sb, core.ApplyOptions{})
+	testrig.Sandbox(t, core.Spec{Repo: dir, History: core.AllHistory})
 	host(t, dir, "test ! -e .git/ran; git ls-files -co >/dev/null; test -e .git/ran", nil) // plain git springs the trap
 }

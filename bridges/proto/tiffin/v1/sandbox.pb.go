@@ -643,7 +643,10 @@ type CreateRequest struct {
 	OnExpiry string `protobuf:"bytes,20,opt,name=on_expiry,json=onExpiry,proto3" json:"on_expiry,omitempty"`
 	// Files, folders or globs on the server's host that setup sees in the working directory.
 	// It runs again when they change.
-	SetupFiles    []string `protobuf:"bytes,21,rep,name=setup_files,json=setupFiles,proto3" json:"setup_files,omitempty"`
+	SetupFiles []string `protobuf:"bytes,21,rep,name=setup_files,json=setupFiles,proto3" json:"setup_files,omitempty"`
+	// How many of the repo's last commits its copy has, or -1 for all. With none, the copy has
+	// one commit of its own.
+	History       int32 `protobuf:"varint,22,opt,name=history,proto3" json:"history,omitempty"`
 	unknownFields protoimpl.UnknownFields
 	sizeCache     protoimpl.SizeCache
 }
@@ -823,6 +826,13 @@ func (x *CreateRequest) GetSetupFiles() []string {
 		return x.SetupFiles
 	}
 	return nil
+}
+
+func (x *CreateRequest) GetHistory() int32 {
+	if x != nil {
+		return x.History
+	}
+	return 0
 }
 
 type CreateResponse struct {
@@ -2999,7 +3009,7 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04Stop\x12*\n" +
 	"\x02at\x18\x01 \x01(\v2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n" +
 	"\x06reason\x18\x02 \x01(\tR\x06reason\x12\"\n" +
-	"\rout_of_memory\x18\x03 \x01(\bR\voutOfMemory\"\xff\x06\n" +
+	"\rout_of_memory\x18\x03 \x01(\bR\voutOfMemory\"\x99\a\n" +
 	"\rCreateRequest\x12\x14\n" +
 	"\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n" +
 	"\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n" +
@@ -3027,7 +3037,8 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\fkeep_forever\x18\x13 \x01(\bR\vkeepForever\x12\x1b\n" +
 	"\ton_expiry\x18\x14 \x01(\tR\bonExpiry\x12\x1f\n" +
 	"\vsetup_files\x18\x15 \x03(\tR\n" +
-	"setupFiles\x1a6\n" +
+	"setupFiles\x12\x18\n" +
+	"\ahistory\x18\x16 \x01(\x05R\ahistory\x1a6\n" +
 	"\bEnvEntry\x12\x10\n" +
 	"\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n" +

@@ -1078,6 +1078,341 @@ func (x *GetPatchResponse) GetData() []byte {
 	return nil
 }
 
+type ApplyRequest struct {
+	state     protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	// The default is the folder that was copied.
+	Dir string `protobuf:"bytes,2,opt,name=dir,proto3" json:"dir,omitempty"`
+	// If there are any, the only files and folders to apply. Each begins at dir.
+	Paths []string `protobuf:"bytes,3,rep,name=paths,proto3" json:"paths,omitempty"`
+	// Writes conflict markers where both sides have changed the same lines.
+	Markers bool `protobuf:"varint,4,opt,name=markers,proto3" json:"markers,omitempty"`
+	// Changes nothing, and says what would be applied.
+	DryRun        bool `protobuf:"varint,5,opt,name=dry_run,json=dryRun,proto3" json:"dry_run,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyRequest) Reset() {
+	*x = ApplyRequest{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyRequest) ProtoMessage() {}
+
+func (x *ApplyRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyRequest.ProtoReflect.Descriptor instead.
+func (*ApplyRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{20}
+}
+
+func (x *ApplyRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+func (x *ApplyRequest) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *ApplyRequest) GetPaths() []string {
+	if x != nil {
+		return x.Paths
+	}
+	return nil
+}
+
+func (x *ApplyRequest) GetMarkers() bool {
+	if x != nil {
+		return x.Markers
+	}
+	return false
+}
+
+func (x *ApplyRequest) GetDryRun() bool {
+	if x != nil {
+		return x.DryRun
+	}
+	return false
+}
+
+type ApplyResponse struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Dir   string                 `protobuf:"bytes,1,opt,name=dir,proto3" json:"dir,omitempty"`
+	Files []*AppliedFile         `protobuf:"bytes,2,rep,name=files,proto3" json:"files,omitempty"`
+	// Oldest first.
+	Commits []*AppliedCommit `protobuf:"bytes,3,rep,name=commits,proto3" json:"commits,omitempty"`
+	LeftOut []*Omission      `protobuf:"bytes,4,rep,name=left_out,json=leftOut,proto3" json:"left_out,omitempty"`
+	// Counts the new files that git ignores, or that are in a virtual environment.
+	Ignored       int32 `protobuf:"varint,5,opt,name=ignored,proto3" json:"ignored,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *ApplyResponse) Reset() {
+	*x = ApplyResponse{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *ApplyResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*ApplyResponse) ProtoMessage() {}
+
+func (x *ApplyResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use ApplyResponse.ProtoReflect.Descriptor instead.
+func (*ApplyResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{21}
+}
+
+func (x *ApplyResponse) GetDir() string {
+	if x != nil {
+		return x.Dir
+	}
+	return ""
+}
+
+func (x *ApplyResponse) GetFiles() []*AppliedFile {
+	if x != nil {
+		return x.Files
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetCommits() []*AppliedCommit {
+	if x != nil {
+		return x.Commits
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetLeftOut() []*Omission {
+	if x != nil {
+		return x.LeftOut
+	}
+	return nil
+}
+
+func (x *ApplyResponse) GetIgnored() int32 {
+	if x != nil {
+		return x.Ignored
+	}
+	return 0
+}
+
+type AppliedFile struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	Path  string                 `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	// "added", "modified" or "deleted".
+	Kind string `protobuf:"bytes,2,opt,name=kind,proto3" json:"kind,omitempty"`
+	// Says that it had been changed on the host too.
+	Merged        bool `protobuf:"varint,3,opt,name=merged,proto3" json:"merged,omitempty"`
+	HasMarkers    bool `protobuf:"varint,4,opt,name=has_markers,json=hasMarkers,proto3" json:"has_markers,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppliedFile) Reset() {
+	*x = AppliedFile{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppliedFile) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppliedFile) ProtoMessage() {}
+
+func (x *AppliedFile) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppliedFile.ProtoReflect.Descriptor instead.
+func (*AppliedFile) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{22}
+}
+
+func (x *AppliedFile) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *AppliedFile) GetKind() string {
+	if x != nil {
+		return x.Kind
+	}
+	return ""
+}
+
+func (x *AppliedFile) GetMerged() bool {
+	if x != nil {
+		return x.Merged
+	}
+	return false
+}
+
+func (x *AppliedFile) GetHasMarkers() bool {
+	if x != nil {
+		return x.HasMarkers
+	}
+	return false
+}
+
+type AppliedCommit struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty in a dry run.
+	Id            string `protobuf:"bytes,1,opt,name=id,proto3" json:"id,omitempty"`
+	Subject       string `protobuf:"bytes,2,opt,name=subject,proto3" json:"subject,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *AppliedCommit) Reset() {
+	*x = AppliedCommit{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *AppliedCommit) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*AppliedCommit) ProtoMessage() {}
+
+func (x *AppliedCommit) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use AppliedCommit.ProtoReflect.Descriptor instead.
+func (*AppliedCommit) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{23}
+}
+
+func (x *AppliedCommit) GetId() string {
+	if x != nil {
+		return x.Id
+	}
+	return ""
+}
+
+func (x *AppliedCommit) GetSubject() string {
+	if x != nil {
+		return x.Subject
+	}
+	return ""
+}
+
+// An Omission is work that was not brought home, or not as a commit.
+type Omission struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// Empty for whole commits.
+	Path          string `protobuf:"bytes,1,opt,name=path,proto3" json:"path,omitempty"`
+	Reason        string `protobuf:"bytes,2,opt,name=reason,proto3" json:"reason,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Omission) Reset() {
+	*x = Omission{}
+	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Omission) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Omission) ProtoMessage() {}
+
+func (x *Omission) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Omission.ProtoReflect.Descriptor instead.
+func (*Omission) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{24}
+}
+
+func (x *Omission) GetPath() string {
+	if x != nil {
+		return x.Path
+	}
+	return ""
+}
+
+func (x *Omission) GetReason() string {
+	if x != nil {
+		return x.Reason
+	}
+	return ""
+}
+
 type Volume struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	Name          string                 `protobuf:"bytes,1,opt,name=name,proto3" json:"name,omitempty"`
@@ -1088,7 +1423,7 @@ type Volume struct {
 
 func (x *Volume) Reset() {
 	*x = Volume{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[25]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1100,7 +1435,7 @@ func (x *Volume) String() string {
 func (*Volume) ProtoMessage() {}
 
 func (x *Volume) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[20]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[25]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1113,7 +1448,7 @@ func (x *Volume) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Volume.ProtoReflect.Descriptor instead.
 func (*Volume) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{20}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{25}
 }
 
 func (x *Volume) GetName() string {
@@ -1140,7 +1475,7 @@ type CreateVolumeRequest struct {
 
 func (x *CreateVolumeRequest) Reset() {
 	*x = CreateVolumeRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[26]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1152,7 +1487,7 @@ func (x *CreateVolumeRequest) String() string {
 func (*CreateVolumeRequest) ProtoMessage() {}
 
 func (x *CreateVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[21]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[26]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1165,7 +1500,7 @@ func (x *CreateVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateVolumeRequest.ProtoReflect.Descriptor instead.
 func (*CreateVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{21}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{26}
 }
 
 func (x *CreateVolumeRequest) GetName() string {
@@ -1183,7 +1518,7 @@ type CreateVolumeResponse struct {
 
 func (x *CreateVolumeResponse) Reset() {
 	*x = CreateVolumeResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[27]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1195,7 +1530,7 @@ func (x *CreateVolumeResponse) String() string {
 func (*CreateVolumeResponse) ProtoMessage() {}
 
 func (x *CreateVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[22]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[27]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1208,7 +1543,7 @@ func (x *CreateVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use CreateVolumeResponse.ProtoReflect.Descriptor instead.
 func (*CreateVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{22}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{27}
 }
 
 type ListVolumesRequest struct {
@@ -1219,7 +1554,7 @@ type ListVolumesRequest struct {
 
 func (x *ListVolumesRequest) Reset() {
 	*x = ListVolumesRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[28]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1231,7 +1566,7 @@ func (x *ListVolumesRequest) String() string {
 func (*ListVolumesRequest) ProtoMessage() {}
 
 func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[23]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[28]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1244,7 +1579,7 @@ func (x *ListVolumesRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesRequest.ProtoReflect.Descriptor instead.
 func (*ListVolumesRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{23}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{28}
 }
 
 type ListVolumesResponse struct {
@@ -1256,7 +1591,7 @@ type ListVolumesResponse struct {
 
 func (x *ListVolumesResponse) Reset() {
 	*x = ListVolumesResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[29]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1268,7 +1603,7 @@ func (x *ListVolumesResponse) String() string {
 func (*ListVolumesResponse) ProtoMessage() {}
 
 func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[24]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[29]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1281,7 +1616,7 @@ func (x *ListVolumesResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use ListVolumesResponse.ProtoReflect.Descriptor instead.
 func (*ListVolumesResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{24}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{29}
 }
 
 func (x *ListVolumesResponse) GetVolumes() []*Volume {
@@ -1300,7 +1635,7 @@ type RemoveVolumeRequest struct {
 
 func (x *RemoveVolumeRequest) Reset() {
 	*x = RemoveVolumeRequest{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[25]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[30]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1312,7 +1647,7 @@ func (x *RemoveVolumeRequest) String() string {
 func (*RemoveVolumeRequest) ProtoMessage() {}
 
 func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[25]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[30]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1325,7 +1660,7 @@ func (x *RemoveVolumeRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveVolumeRequest.ProtoReflect.Descriptor instead.
 func (*RemoveVolumeRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{25}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{30}
 }
 
 func (x *RemoveVolumeRequest) GetName() string {
@@ -1343,7 +1678,7 @@ type RemoveVolumeResponse struct {
 
 func (x *RemoveVolumeResponse) Reset() {
 	*x = RemoveVolumeResponse{}
-	mi := &file_tiffin_v1_storage_proto_msgTypes[26]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[31]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -1355,7 +1690,7 @@ func (x *RemoveVolumeResponse) String() string {
 func (*RemoveVolumeResponse) ProtoMessage() {}
 
 func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_storage_proto_msgTypes[26]
+	mi := &file_tiffin_v1_storage_proto_msgTypes[31]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -1368,7 +1703,7 @@ func (x *RemoveVolumeResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use RemoveVolumeResponse.ProtoReflect.Descriptor instead.
 func (*RemoveVolumeResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{26}
+	return file_tiffin_v1_storage_proto_rawDescGZIP(), []int{31}
 }
 
 var File_tiffin_v1_storage_proto protoreflect.FileDescriptor
@@ -1453,7 +1788,32 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n" +
 	"\tno_binary\x18\x02 \x01(\bR\bnoBinary\"&\n" +
 	"\x10GetPatchResponse\x12\x12\n" +
-	"\x04data\x18\x01 \x01(\fR\x04data\"W\n" +
+	"\x04data\x18\x01 \x01(\fR\x04data\"\x88\x01\n" +
+	"\fApplyRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x10\n" +
+	"\x03dir\x18\x02 \x01(\tR\x03dir\x12\x14\n" +
+	"\x05paths\x18\x03 \x03(\tR\x05paths\x12\x18\n" +
+	"\amarkers\x18\x04 \x01(\bR\amarkers\x12\x17\n" +
+	"\adry_run\x18\x05 \x01(\bR\x06dryRun\"\xcd\x01\n" +
+	"\rApplyResponse\x12\x10\n" +
+	"\x03dir\x18\x01 \x01(\tR\x03dir\x12,\n" +
+	"\x05files\x18\x02 \x03(\v2\x16.tiffin.v1.AppliedFileR\x05files\x122\n" +
+	"\acommits\x18\x03 \x03(\v2\x18.tiffin.v1.AppliedCommitR\acommits\x12.\n" +
+	"\bleft_out\x18\x04 \x03(\v2\x13.tiffin.v1.OmissionR\aleftOut\x12\x18\n" +
+	"\aignored\x18\x05 \x01(\x05R\aignored\"n\n" +
+	"\vAppliedFile\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n" +
+	"\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n" +
+	"\x06merged\x18\x03 \x01(\bR\x06merged\x12\x1f\n" +
+	"\vhas_markers\x18\x04 \x01(\bR\n" +
+	"hasMarkers\"9\n" +
+	"\rAppliedCommit\x12\x0e\n" +
+	"\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n" +
+	"\asubject\x18\x02 \x01(\tR\asubject\"6\n" +
+	"\bOmission\x12\x12\n" +
+	"\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n" +
+	"\x06reason\x18\x02 \x01(\tR\x06reason\"W\n" +
 	"\x06Volume\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\x129\n" +
 	"\n" +
@@ -1466,7 +1826,7 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\avolumes\x18\x01 \x03(\v2\x11.tiffin.v1.VolumeR\avolumes\")\n" +
 	"\x13RemoveVolumeRequest\x12\x12\n" +
 	"\x04name\x18\x01 \x01(\tR\x04name\"\x16\n" +
-	"\x14RemoveVolumeResponse2\xbb\x05\n" +
+	"\x14RemoveVolumeResponse2\xf7\x05\n" +
 	"\x0fSnapshotService\x12U\n" +
 	"\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12<\n" +
 	"\x05Build\x12\x17.tiffin.v1.BuildRequest\x1a\x18.tiffin.v1.BuildResponse0\x01\x12R\n" +
@@ -1477,7 +1837,8 @@ const file_tiffin_v1_storage_proto_rawDesc = "" +
 	"\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a\".tiffin.v1.ListCheckpointsResponse\x12C\n" +
 	"\bRollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n" +
 	"\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n" +
-	"\bGetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n" +
+	"\bGetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x01\x12:\n" +
+	"\x05Apply\x12\x17.tiffin.v1.ApplyRequest\x1a\x18.tiffin.v1.ApplyResponse2\xff\x01\n" +
 	"\rVolumeService\x12O\n" +
 	"\fCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n" +
 	"\vListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n" +
@@ -1495,7 +1856,7 @@ func file_tiffin_v1_storage_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_storage_proto_rawDescData
 }
 
-var file_tiffin_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 29)
+var file_tiffin_v1_storage_proto_msgTypes = make([]protoimpl.MessageInfo, 34)
 var file_tiffin_v1_storage_proto_goTypes = []any{
 	(*Snapshot)(nil),                // 0: tiffin.v1.Snapshot
 	(*CreateSnapshotRequest)(nil),   // 1: tiffin.v1.CreateSnapshotRequest
@@ -1517,62 +1878,72 @@ var file_tiffin_v1_storage_proto_goTypes = []any{
 	(*Change)(nil),                  // 17: tiffin.v1.Change
 	(*GetPatchRequest)(nil),         // 18: tiffin.v1.GetPatchRequest
 	(*GetPatchResponse)(nil),        // 19: tiffin.v1.GetPatchResponse
-	(*Volume)(nil),                  // 20: tiffin.v1.Volume
-	(*CreateVolumeRequest)(nil),     // 21: tiffin.v1.CreateVolumeRequest
-	(*CreateVolumeResponse)(nil),    // 22: tiffin.v1.CreateVolumeResponse
-	(*ListVolumesRequest)(nil),      // 23: tiffin.v1.ListVolumesRequest
-	(*ListVolumesResponse)(nil),     // 24: tiffin.v1.ListVolumesResponse
-	(*RemoveVolumeRequest)(nil),     // 25: tiffin.v1.RemoveVolumeRequest
-	(*RemoveVolumeResponse)(nil),    // 26: tiffin.v1.RemoveVolumeResponse
-	nil,                             // 27: tiffin.v1.BuildRequest.FilesEntry
-	nil,                             // 28: tiffin.v1.BuildRequest.ArgsEntry
-	(*timestamppb.Timestamp)(nil),   // 29: google.protobuf.Timestamp
-	(*Network)(nil),                 // 30: tiffin.v1.Network
-	(*Limits)(nil),                  // 31: tiffin.v1.Limits
+	(*ApplyRequest)(nil),            // 20: tiffin.v1.ApplyRequest
+	(*ApplyResponse)(nil),           // 21: tiffin.v1.ApplyResponse
+	(*AppliedFile)(nil),             // 22: tiffin.v1.AppliedFile
+	(*AppliedCommit)(nil),           // 23: tiffin.v1.AppliedCommit
+	(*Omission)(nil),                // 24: tiffin.v1.Omission
+	(*Volume)(nil),                  // 25: tiffin.v1.Volume
+	(*CreateVolumeRequest)(nil),     // 26: tiffin.v1.CreateVolumeRequest
+	(*CreateVolumeResponse)(nil),    // 27: tiffin.v1.CreateVolumeResponse
+	(*ListVolumesRequest)(nil),      // 28: tiffin.v1.ListVolumesRequest
+	(*ListVolumesResponse)(nil),     // 29: tiffin.v1.ListVolumesResponse
+	(*RemoveVolumeRequest)(nil),     // 30: tiffin.v1.RemoveVolumeRequest
+	(*RemoveVolumeResponse)(nil),    // 31: tiffin.v1.RemoveVolumeResponse
+	nil,                             // 32: tiffin.v1.BuildRequest.FilesEntry
+	nil,                             // 33: tiffin.v1.BuildRequest.ArgsEntry
+	(*timestamppb.Timestamp)(nil),   // 34: google.protobuf.Timestamp
+	(*Network)(nil),                 // 35: tiffin.v1.Network
+	(*Limits)(nil),                  // 36: tiffin.v1.Limits
 }
 var file_tiffin_v1_storage_proto_depIdxs = []int32{
-	29, // 0: tiffin.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
+	34, // 0: tiffin.v1.Snapshot.created_at:type_name -> google.protobuf.Timestamp
 	0,  // 1: tiffin.v1.CreateSnapshotResponse.snapshot:type_name -> tiffin.v1.Snapshot
-	27, // 2: tiffin.v1.BuildRequest.files:type_name -> tiffin.v1.BuildRequest.FilesEntry
-	28, // 3: tiffin.v1.BuildRequest.args:type_name -> tiffin.v1.BuildRequest.ArgsEntry
-	30, // 4: tiffin.v1.BuildRequest.network:type_name -> tiffin.v1.Network
-	31, // 5: tiffin.v1.BuildRequest.limits:type_name -> tiffin.v1.Limits
+	32, // 2: tiffin.v1.BuildRequest.files:type_name -> tiffin.v1.BuildRequest.FilesEntry
+	33, // 3: tiffin.v1.BuildRequest.args:type_name -> tiffin.v1.BuildRequest.ArgsEntry
+	35, // 4: tiffin.v1.BuildRequest.network:type_name -> tiffin.v1.Network
+	36, // 5: tiffin.v1.BuildRequest.limits:type_name -> tiffin.v1.Limits
 	0,  // 6: tiffin.v1.BuildResponse.snapshot:type_name -> tiffin.v1.Snapshot
 	0,  // 7: tiffin.v1.ListSnapshotsResponse.snapshots:type_name -> tiffin.v1.Snapshot
 	0,  // 8: tiffin.v1.CheckpointResponse.snapshot:type_name -> tiffin.v1.Snapshot
 	0,  // 9: tiffin.v1.ListCheckpointsResponse.checkpoints:type_name -> tiffin.v1.Snapshot
 	17, // 10: tiffin.v1.DiffResponse.changes:type_name -> tiffin.v1.Change
-	29, // 11: tiffin.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
-	20, // 12: tiffin.v1.ListVolumesResponse.volumes:type_name -> tiffin.v1.Volume
-	1,  // 13: tiffin.v1.SnapshotService.CreateSnapshot:input_type -> tiffin.v1.CreateSnapshotRequest
-	3,  // 14: tiffin.v1.SnapshotService.Build:input_type -> tiffin.v1.BuildRequest
-	5,  // 15: tiffin.v1.SnapshotService.ListSnapshots:input_type -> tiffin.v1.ListSnapshotsRequest
-	7,  // 16: tiffin.v1.SnapshotService.RemoveSnapshot:input_type -> tiffin.v1.RemoveSnapshotRequest
-	9,  // 17: tiffin.v1.SnapshotService.Checkpoint:input_type -> tiffin.v1.CheckpointRequest
-	11, // 18: tiffin.v1.SnapshotService.ListCheckpoints:input_type -> tiffin.v1.ListCheckpointsRequest
-	13, // 19: tiffin.v1.SnapshotService.Rollback:input_type -> tiffin.v1.RollbackRequest
-	15, // 20: tiffin.v1.SnapshotService.Diff:input_type -> tiffin.v1.DiffRequest
-	18, // 21: tiffin.v1.SnapshotService.GetPatch:input_type -> tiffin.v1.GetPatchRequest
-	21, // 22: tiffin.v1.VolumeService.CreateVolume:input_type -> tiffin.v1.CreateVolumeRequest
-	23, // 23: tiffin.v1.VolumeService.ListVolumes:input_type -> tiffin.v1.ListVolumesRequest
-	25, // 24: tiffin.v1.VolumeService.RemoveVolume:input_type -> tiffin.v1.RemoveVolumeRequest
-	2,  // 25: tiffin.v1.SnapshotService.CreateSnapshot:output_type -> tiffin.v1.CreateSnapshotResponse
-	4,  // 26: tiffin.v1.SnapshotService.Build:output_type -> tiffin.v1.BuildResponse
-	6,  // 27: tiffin.v1.SnapshotService.ListSnapshots:output_type -> tiffin.v1.ListSnapshotsResponse
-	8,  // 28: tiffin.v1.SnapshotService.RemoveSnapshot:output_type -> tiffin.v1.RemoveSnapshotResponse
-	10, // 29: tiffin.v1.SnapshotService.Checkpoint:output_type -> tiffin.v1.CheckpointResponse
-	12, // 30: tiffin.v1.SnapshotService.ListCheckpoints:output_type -> tiffin.v1.ListCheckpointsResponse
-	14, // 31: tiffin.v1.SnapshotService.Rollback:output_type -> tiffin.v1.RollbackResponse
-	16, // 32: tiffin.v1.SnapshotService.Diff:output_type -> tiffin.v1.DiffResponse
-	19, // 33: tiffin.v1.SnapshotService.GetPatch:output_type -> tiffin.v1.GetPatchResponse
-	22, // 34: tiffin.v1.VolumeService.CreateVolume:output_type -> tiffin.v1.CreateVolumeResponse
-	24, // 35: tiffin.v1.VolumeService.ListVolumes:output_type -> tiffin.v1.ListVolumesResponse
-	26, // 36: tiffin.v1.VolumeService.RemoveVolume:output_type -> tiffin.v1.RemoveVolumeResponse
-	25, // [25:37] is the sub-list for method output_type
-	13, // [13:25] is the sub-list for method input_type
-	13, // [13:13] is the sub-list for extension type_name
-	13, // [13:13] is the sub-list for extension extendee
-	0,  // [0:13] is the sub-list for field type_name
+	22, // 11: tiffin.v1.ApplyResponse.files:type_name -> tiffin.v1.AppliedFile
+	23, // 12: tiffin.v1.ApplyResponse.commits:type_name -> tiffin.v1.AppliedCommit
+	24, // 13: tiffin.v1.ApplyResponse.left_out:type_name -> tiffin.v1.Omission
+	34, // 14: tiffin.v1.Volume.created_at:type_name -> google.protobuf.Timestamp
+	25, // 15: tiffin.v1.ListVolumesResponse.volumes:type_name -> tiffin.v1.Volume
+	1,  // 16: tiffin.v1.SnapshotService.CreateSnapshot:input_type -> tiffin.v1.CreateSnapshotRequest
+	3,  // 17: tiffin.v1.SnapshotService.Build:input_type -> tiffin.v1.BuildRequest
+	5,  // 18: tiffin.v1.SnapshotService.ListSnapshots:input_type -> tiffin.v1.ListSnapshotsRequest
+	7,  // 19: tiffin.v1.SnapshotService.RemoveSnapshot:input_type -> tiffin.v1.RemoveSnapshotRequest
+	9,  // 20: tiffin.v1.SnapshotService.Checkpoint:input_type -> tiffin.v1.CheckpointRequest
+	11, // 21: tiffin.v1.SnapshotService.ListCheckpoints:input_type -> tiffin.v1.ListCheckpointsRequest
+	13, // 22: tiffin.v1.SnapshotService.Rollback:input_type -> tiffin.v1.RollbackRequest
+	15, // 23: tiffin.v1.SnapshotService.Diff:input_type -> tiffin.v1.DiffRequest
+	18, // 24: tiffin.v1.SnapshotService.GetPatch:input_type -> tiffin.v1.GetPatchRequest
+	20, // 25: tiffin.v1.SnapshotService.Apply:input_type -> tiffin.v1.ApplyRequest
+	26, // 26: tiffin.v1.VolumeService.CreateVolume:input_type -> tiffin.v1.CreateVolumeRequest
+	28, // 27: tiffin.v1.VolumeService.ListVolumes:input_type -> tiffin.v1.ListVolumesRequest
+	30, // 28: tiffin.v1.VolumeService.RemoveVolume:input_type -> tiffin.v1.RemoveVolumeRequest
+	2,  // 29: tiffin.v1.SnapshotService.CreateSnapshot:output_type -> tiffin.v1.CreateSnapshotResponse
+	4,  // 30: tiffin.v1.SnapshotService.Build:output_type -> tiffin.v1.BuildResponse
+	6,  // 31: tiffin.v1.SnapshotService.ListSnapshots:output_type -> tiffin.v1.ListSnapshotsResponse
+	8,  // 32: tiffin.v1.SnapshotService.RemoveSnapshot:output_type -> tiffin.v1.RemoveSnapshotResponse
+	10, // 33: tiffin.v1.SnapshotService.Checkpoint:output_type -> tiffin.v1.CheckpointResponse
+	12, // 34: tiffin.v1.SnapshotService.ListCheckpoints:output_type -> tiffin.v1.ListCheckpointsResponse
+	14, // 35: tiffin.v1.SnapshotService.Rollback:output_type -> tiffin.v1.RollbackResponse
+	16, // 36: tiffin.v1.SnapshotService.Diff:output_type -> tiffin.v1.DiffResponse
+	19, // 37: tiffin.v1.SnapshotService.GetPatch:output_type -> tiffin.v1.GetPatchResponse
+	21, // 38: tiffin.v1.SnapshotService.Apply:output_type -> tiffin.v1.ApplyResponse
+	27, // 39: tiffin.v1.VolumeService.CreateVolume:output_type -> tiffin.v1.CreateVolumeResponse
+	29, // 40: tiffin.v1.VolumeService.ListVolumes:output_type -> tiffin.v1.ListVolumesResponse
+	31, // 41: tiffin.v1.VolumeService.RemoveVolume:output_type -> tiffin.v1.RemoveVolumeResponse
+	29, // [29:42] is the sub-list for method output_type
+	16, // [16:29] is the sub-list for method input_type
+	16, // [16:16] is the sub-list for extension type_name
+	16, // [16:16] is the sub-list for extension extendee
+	0,  // [0:16] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_storage_proto_init() }
@@ -1587,7 +1958,7 @@ func file_tiffin_v1_storage_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_storage_proto_rawDesc), len(file_tiffin_v1_storage_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   29,
+			NumMessages:   34,
 			NumExtensions: 0,
 			NumServices:   2,
 		},

@@ -36,12 +36,16 @@ from ._errors import (
     UnsupportedError,
 )
 from ._file_types import (
+    Applied,
+    AppliedCommit,
+    AppliedFile,
     Change,
     DiskUsage,
     FileEvent,
     FileInfo,
     GlobResult,
     Match,
+    Omission,
     SearchResult,
     Snapshot,
     Usage,
@@ -77,6 +81,9 @@ from ._types import (
 
 __all__ = [
     "AmbiguousError",
+    "Applied",
+    "AppliedCommit",
+    "AppliedFile",
     "AsyncClient",
     "AsyncCode",
     "AsyncCommands",
@@ -116,6 +123,7 @@ __all__ = [
     "NotDirError",
     "NotEmptyError",
     "NotFoundError",
+    "Omission",
     "Output",
     "PausedError",
     "PermissionDeniedError",

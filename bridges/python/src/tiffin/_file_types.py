@@ -115,3 +115,41 @@ class DiskUsage:
     items: list[Usage]
     used_bytes: int
     quota_bytes: int
+
+
+@dataclass(frozen=True)
+class AppliedFile:
+    """A file that `apply` changed. `merged` says that it had been changed at home too."""
+
+    path: str
+    kind: Literal["added", "modified", "deleted"]
+    merged: bool
+    has_markers: bool
+
+
+@dataclass(frozen=True)
+class AppliedCommit:
+    """A commit that `apply` made. In a dry run it has no id."""
+
+    id: str
+    subject: str
+
+
+@dataclass(frozen=True)
+class Omission:
+    """Work that did not come home, or not as a commit. `path` is empty for whole commits."""
+
+    path: str
+    reason: str
+
+
+@dataclass(frozen=True)
+class Applied:
+    """What `apply` did. Each path begins at `dir`."""
+
+    dir: str
+    files: list[AppliedFile]
+    commits: list[AppliedCommit]
+    left_out: list[Omission]
+    ignored: int
+    """Counts the new files that git ignores, or that are in a virtual environment."""

@@ -82,6 +82,8 @@ class Spec(TypedDict, total=False):
     """Adds the toolchains of the server's user to the image "host"."""
     repo: str | PathLike[str]
     """A checkout on the server's host, to copy into the working directory."""
+    history: bool | int
+    """Gives that copy all the repo's history, or so many of its last commits. By default it has one of its own."""
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ from protobuf.wkt import Duration, Timestamp
 
 from ._code_types import CellError
 from ._errors import ProtocolError, invalid_option
-from ._file_types import FileInfo, Match, Usage
-from ._gen import code_pb, command_pb, file_pb, sandbox_pb
+from ._file_types import AppliedCommit, AppliedFile, FileInfo, Match, Omission, Usage
+from ._gen import code_pb, command_pb, file_pb, sandbox_pb, storage_pb
 from ._types import CommandOptions, Exit, Limits, Mount, Network, Refusal, Secret, Spec, Stop
 
 T = TypeVar("T")
@@ -29,6 +29,9 @@ _NESTED: dict[type, type] = {
     sandbox_pb.Secret: Secret,
     sandbox_pb.Stop: Stop,
     sandbox_pb.Usage: Usage,
+    storage_pb.AppliedCommit: AppliedCommit,
+    storage_pb.AppliedFile: AppliedFile,
+    storage_pb.Omission: Omission,
 }
 
 
@@ -112,7 +115,7 @@ def create_request(spec: Spec) -> sandbox_pb.CreateRequest:
         name=spec.get("name", ""),
         image=spec.get("image", ""),
         setup=spec.get("setup", ""),
-        setup_files=[os.fspath(name) for name in _strings("setup_files", spec.get("setup_files", ()))],
+        setup_files=paths("setup_files", spec.get("setup_files", ())),
         workdir=spec.get("workdir", ""),
         user=spec.get("user", ""),
         env=dict(spec.get("env", {})),
@@ -130,7 +133,12 @@ def create_request(spec: Spec) -> sandbox_pb.CreateRequest:
         entrypoint=_strings("entrypoint", spec.get("entrypoint", ())),
         toolchains=spec.get("toolchains", False),
         repo=os.fspath(spec.get("repo", "")),
+        history=-1 if spec.get("history") is True else int(spec.get("history", 0)),
     )
+
+
+def paths(name: str, values: Sequence[str | os.PathLike[str]]) -> list[str]:
+    return [os.fspath(value) for value in _strings(name, values)]
 
 
 def command(program: str | Sequence[str], options: CommandOptions) -> command_pb.Command:

@@ -133,7 +133,7 @@ func (r *buildRun) begin(ctx context.Context) error {
 		return nil
 	}
 	config.User, config.WorkingDir = defaultUser, ""
-	return r.builder.Do(ctx, &r.state, steps.Step{Inputs: []any{"e2b base"}, Apply: furnish})
+	return r.builder.Do(ctx, &r.state, steps.Step{Inputs: []any{"e2b base"}, Apply: prepareForSDKs})
 }
 
 func (r *buildRun) doStep(ctx context.Context, step recipeStep) error {

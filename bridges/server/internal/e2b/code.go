@@ -5,6 +5,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"maps"
 	"net/http"
 	"slices"
 	"strings"
@@ -16,74 +17,6 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
-
-// languages gives E2B's name for the languages that have several.
-var languages = map[string]string{"": "python", "js": "javascript", "ts": "typescript", "shell": "bash"}
-
-func languageOf(name string) string {
-	return cmp.Or(languages[strings.ToLower(name)], strings.ToLower(name))
-}
-
-type codeContext struct {
-	ID       string `json:"id"`
-	Language string `json:"language"`
-	Dir      string `json:"cwd"`
-}
-
-func contextOf(info core.ContextInfo) codeContext {
-	return codeContext{info.Name, languageOf(info.Language), info.Dir}
-}
-
-// startContext makes a context for the default user. With no name, it has a random one.
-func startContext(c *call, name, language, dir string) (core.ContextInfo, error) {
-	a, err := c.actAs("")
-	if err != nil {
-		return core.ContextInfo{}, err
-	}
-	spec := core.ContextSpec{Name: name, Language: languageOf(language), Dir: a.resolve(dir), User: a.name}
-	return c.sb.Code.Create(c.ctx, spec)
-}
-
-func createContext(c *call) error {
-	var req struct {
-		Language string `json:"language"`
-		Dir      string `json:"cwd"`
-	}
-	if err := c.decode(&req); err != nil {
-		return err
-	}
-	info, err := startContext(c, "", req.Language, req.Dir)
-	if err != nil {
-		return err
-	}
-	return c.reply(http.StatusOK, contextOf(info))
-}
-
-func listContexts(c *call) error {
-	infos, err := c.sb.Code.List(c.ctx)
-	if err != nil {
-		return err
-	}
-	contexts := make([]codeContext, len(infos))
-	for i, info := range infos {
-		contexts[i] = contextOf(info)
-	}
-	return c.reply(http.StatusOK, contexts)
-}
-
-func removeContext(c *call) error {
-	if err := c.sb.Code.Remove(c.ctx, c.r.PathValue("name")); err != nil {
-		return err
-	}
-	return c.reply(http.StatusOK, nil)
-}
-
-func restartContext(c *call) error {
-	if err := c.sb.Code.Restart(c.ctx, c.r.PathValue("name")); err != nil {
-		return err
-	}
-	return c.reply(http.StatusOK, nil)
-}
 
 type executeRequest struct {
 	Code     string            `json:"code"`
@@ -97,15 +30,16 @@ func contextFor(c *call, req *executeRequest) (string, error) {
 	if req.Context != "" && req.Language != "" {
 		return "", fault.Invalid.Errorf("give a context or a language, not both")
 	}
-	name := cmp.Or(req.Context, "default-"+languageOf(req.Language))
+	name := cmp.Or(req.Context, defaultContext(req.Language))
 	infos, err := c.sb.Code.List(c.ctx)
 	switch {
 	case err != nil || slices.ContainsFunc(infos, func(info core.ContextInfo) bool { return info.Name == name }):
 		return name, err
-	case req.Context != "":
+	case req.Context != "" && !isStanding(name):
 		return "", fault.NotFound.Errorf("there is no context %.80q", name)
 	}
-	if _, err := startContext(c, name, req.Language, ""); !errors.Is(err, core.ErrExists) { // another cell may be first
+	_, err = startContext(c, name, strings.TrimPrefix(name, defaultPrefix), "")
+	if !errors.Is(err, core.ErrExists) { // Another cell may be first.
 		return name, err
 	}
 	return name, nil
@@ -167,10 +101,21 @@ func runCell(c *call, cell core.Cell, send func(line)) error {
 	return err
 }
 
+// chartType is the media type under which the interpreter gives the data of a figure.
+const chartType = "e2b/chart"
+
+// unquoted takes the quotes off the text of a string, as E2B does.
+func unquoted(text string) string {
+	if len(text) >= 2 && text[0] == text[len(text)-1] && (text[0] == '"' || text[0] == '\'') {
+		return text[1 : len(text)-1]
+	}
+	return text
+}
+
 func resultOf(d core.Display) line {
 	result := line{"type": "result", "is_main_result": d.Main}
 	for form, text := range map[string]string{
-		"text": d.Text, "html": d.HTML, "markdown": d.Markdown,
+		"text": unquoted(d.Text), "html": d.HTML, "markdown": d.Markdown,
 		"latex": d.LaTeX, "svg": d.SVG, "javascript": d.JavaScript,
 	} {
 		if text != "" {
@@ -185,8 +130,13 @@ func resultOf(d core.Display) line {
 	if len(d.JSON) > 0 {
 		result["json"] = d.JSON
 	}
-	if len(d.Extra) > 0 {
-		result["extra"] = d.Extra
+	extra := maps.Clone(d.Extra)
+	if chart, ok := extra[chartType]; ok {
+		result["chart"] = chart
+		delete(extra, chartType)
+	}
+	if len(extra) > 0 {
+		result["extra"] = extra
 	}
 	if t := d.Table; t != nil && len(t.Rows) == t.TotalRows { // E2B has no way to say that rows are missing
 		result["data"] = columnsOf(t)

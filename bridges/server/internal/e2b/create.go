@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/net/http/httpguts"
+
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -23,6 +25,8 @@ const (
 	templateLabel = ownLabels + "template"
 	portsLabel    = ownLabels + "ports"   // publicPorts, or absent
 	requestLabel  = ownLabels + "request" // the digest of a create that may be repeated
+	// hostLabel holds the Host header that its ports get, if not the client's own.
+	hostLabel = ownLabels + "host"
 	// resumeLabel is on a sandbox that traffic resumes, and holds the timeout that it then gets.
 	resumeLabel = ownLabels + "auto-resume"
 
@@ -53,8 +57,9 @@ type createRequest struct {
 	Internet *bool             `json:"allow_internet_access"`
 	Network  struct {
 		egress
-		PublicPorts    *bool `json:"allowPublicTraffic"`
-		LocalhostPorts *bool `json:"exposeLocalhostPorts"`
+		PublicPorts    *bool  `json:"allowPublicTraffic"`
+		LocalhostPorts *bool  `json:"exposeLocalhostPorts"`
+		HostMask       string `json:"maskRequestHost"`
 	} `json:"network"`
 
 	// MCP is refused by name, since an empty object asks for a server there.
@@ -128,10 +133,11 @@ func (h *Handler) create(c *call) error {
 // specOf returns the sandbox that a request asks for, but for its image.
 func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 	spec = core.Spec{
-		Keep:   core.KeepForever, // E2B keeps a paused sandbox until it is killed.
-		Env:    req.Env,
-		Labels: map[string]string{versionLabel: labelsVersion, templateLabel: req.Template},
-		Limits: core.Limits{CPUs: float64(req.CPUs), Memory: int64(req.MemoryMB) << 20},
+		Keep:    core.KeepForever, // E2B keeps a paused sandbox until it is killed.
+		Env:     req.Env,
+		Workdir: homeOf(defaultUser),
+		Labels:  map[string]string{versionLabel: labelsVersion, templateLabel: req.Template},
+		Limits:  core.Limits{CPUs: float64(req.CPUs), Memory: int64(req.MemoryMB) << 20},
 	}
 	if err := fleet.CheckLabels(req.Metadata); err != nil {
 		return spec, err
@@ -148,6 +154,12 @@ func (h *Handler) specOf(req *createRequest) (spec core.Spec, err error) {
 		return spec, fault.Permission.Errorf("the server does not allow ports that need no token (e2b.public_ports)")
 	case !isFalse(n.PublicPorts) && h.cfg.PublicPorts:
 		spec.Labels[portsLabel] = publicPorts
+	}
+	if mask := req.Network.HostMask; mask != "" {
+		if !httpguts.ValidHostHeader(maskedHost(mask, 1)) {
+			return spec, fault.Invalid.Errorf("maskRequestHost: %.80q is not a host such as localhost:${PORT}", mask)
+		}
+		spec.Labels[hostLabel] = mask
 	}
 	if spec.TTL, err = h.firstTTL(req.Timeout); err != nil {
 		return spec, err
@@ -193,7 +205,7 @@ func launch(c *call, spec core.Spec, readyScript string) (string, error) {
 	if err != nil {
 		return "", err
 	}
-	err = furnish(c.ctx, sb)
+	err = prepareForSDKs(c.ctx, sb)
 	if err == nil && readyScript != "" {
 		err = awaitReady(c.ctx, sb, core.Command{Args: inLoginShell(readyScript)}, nil)
 	}

@@ -34,7 +34,8 @@ type detail struct {
 	Internet  bool              `json:"allowInternetAccess"`
 	Network   struct {
 		egress
-		PublicPorts bool `json:"allowPublicTraffic"`
+		PublicPorts bool   `json:"allowPublicTraffic"`
+		HostMask    string `json:"maskRequestHost,omitempty"`
 	} `json:"network"`
 	Lifecycle struct {
 		OnTimeout  string `json:"onTimeout"`
@@ -54,6 +55,7 @@ func (h *Handler) describe(info core.Info) detail {
 	}
 	maps.DeleteFunc(d.Metadata, func(key, _ string) bool { return fleet.IsReserved(key) })
 	d.Network.egress, d.Network.PublicPorts = egressOf(info.Network), h.isPublic(info)
+	d.Network.HostMask = info.Labels[hostLabel]
 	d.Lifecycle.OnTimeout, d.Lifecycle.AutoResume = "kill", info.Labels[resumeLabel] != ""
 	if info.OnExpiry != "" {
 		d.Lifecycle.OnTimeout = "pause"

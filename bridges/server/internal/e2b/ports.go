@@ -4,7 +4,9 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"net/http/httputil"
 	"strconv"
+	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/keyring"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/webguard"
@@ -47,6 +49,13 @@ func (h *Handler) ServePort(w http.ResponseWriter, r *http.Request, id string, p
 		}
 		h.opts.Keys.Strip(r.Header, id, accessPurpose, trafficPurpose)
 		proxy := webguard.Proxy(sb, port)
+		if mask := info.Labels[hostLabel]; mask != "" {
+			rewrite := proxy.Rewrite
+			proxy.Rewrite = func(r *httputil.ProxyRequest) {
+				rewrite(r)
+				r.Out.Host = maskedHost(mask, port)
+			}
+		}
 		proxy.ErrorHandler = func(w http.ResponseWriter, _ *http.Request, _ error) {
 			refuse(w, http.StatusBadGateway,
 				fmt.Sprintf("the sandbox is running, but the port is not open: nothing answers HTTP on %d", port))
@@ -54,6 +63,11 @@ func (h *Handler) ServePort(w http.ResponseWriter, r *http.Request, id string, p
 		proxy.ServeHTTP(w, r)
 	}
 	return true
+}
+
+// maskedHost fills in a sandbox's maskRequestHost.
+func maskedHost(mask string, port int) string {
+	return strings.ReplaceAll(mask, "${PORT}", strconv.Itoa(port))
 }
 
 // explainToVisitor says why a sandbox does not run, without the server's own affairs.

@@ -11,9 +11,11 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/safetext"
 )
 
 const (
@@ -34,6 +36,9 @@ func download(c *call) error {
 	}
 	name := a.resolve(query.Get("path"))
 	file, err := a.files.Open(c.ctx, name)
+	if errors.Is(err, core.ErrPermission) && strings.HasPrefix(name, "/proc/") {
+		file, err = readThroughCommand(c, name)
+	}
 	if err != nil {
 		return err
 	}
@@ -45,6 +50,19 @@ func download(c *call) error {
 		return &lateError{err, true}
 	}
 	return nil
+}
+
+// readThroughCommand reads a file of /proc, which the guest itself never opens for a client.
+func readThroughCommand(c *call, name string) (io.ReadCloser, error) {
+	const timeout = 30 * time.Second
+	res, err := c.sb.Commands.Run(c.ctx, core.Command{Args: []string{"cat", name}, User: superuser, Timeout: timeout})
+	if err != nil {
+		return nil, err
+	}
+	if res.ExitCode != 0 || res.StdoutDropped > 0 {
+		return nil, fault.Invalid.Errorf("%s cannot be read whole: %.200s", name, safetext.Printable(res.Stderr))
+	}
+	return io.NopCloser(strings.NewReader(res.Stdout)), nil
 }
 
 type uploaded struct {

@@ -12,12 +12,17 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/compat"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
 const (
 	defaultUser = "user"
 	superuser   = "0:0"
+
+	sudoersFile = "/etc/sudoers.d/e2b"
+	sudoersRule = defaultUser + " ALL=(ALL:ALL) NOPASSWD: ALL\n"
 )
 
 // The SDKs run each command in a login shell, and /etc/profile resets PATH. This puts
@@ -62,9 +67,19 @@ func withRow(t compat.Accounts, row ...string) []byte {
 	return []byte(strings.Join(lines, "\n") + "\n")
 }
 
-// furnish gives a new sandbox what the SDKs expect of any template: the user "user", at
-// home in /home/user.
-func furnish(ctx context.Context, sb *core.Sandbox) error { return addUser(ctx, sb, defaultUser) }
+// prepareForSDKs gives a new sandbox what the SDKs expect of any template: the user "user",
+// at home in /home/user and free to use sudo.
+func prepareForSDKs(ctx context.Context, sb *core.Sandbox) error {
+	info, err := sb.Info(ctx)
+	if err != nil {
+		return err
+	}
+	if driver.ParseImage(info.Image).Kind == driver.HostImage && info.Workdir != wire.DefaultWorkdir {
+		// Programs make that folder themselves, as the user. One with files in it stays.
+		_ = sb.Files.As(superuser).Remove(ctx, wire.DefaultWorkdir)
+	}
+	return addUser(ctx, sb, defaultUser)
+}
 
 // addUser adds a user who is missing. Where a sandbox has only one id, that is a name for root.
 func addUser(ctx context.Context, sb *core.Sandbox, name string) (err error) {
@@ -105,6 +120,9 @@ func addUser(ctx context.Context, sb *core.Sandbox, name string) (err error) {
 	}
 	files := []core.File{
 		{Path: compat.PasswdFile, Data: withRow(users, row...)}, {Path: keepPathFile, Data: []byte(keepPathScript)},
+	}
+	if name == defaultUser {
+		files = append(files, core.File{Path: sudoersFile, Data: []byte(sudoersRule), Mode: 0o440})
 	}
 	if groups.Names()[row[gidField]] != name {
 		group := withRow(groups, name, "x", row[gidField], "")

@@ -79,6 +79,9 @@ func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err er
 			return spec, err
 		}
 	}
+	if spec.History != 0 && !b.Private { // A .git that a tenant has written could name any repository.
+		return spec, fault.Permission.Errorf("a shared server does not lend the history of the checkouts on its host")
+	}
 	if spec.SetupFiles, err = b.setupFiles(spec.SetupFiles); err != nil {
 		return spec, err
 	}
@@ -203,7 +206,7 @@ func (b *Bounds) hostPath(path string, writable bool) (string, error) {
 // setupFiles returns the real paths of the files that a tenant's set-up script may see. On a
 // shared server each must exist as it is written, so that no glob can lead anywhere else.
 func (b *Bounds) setupFiles(names []string) (_ []string, err error) {
-	paths := make([]string, len(names))
+	paths := slices.Clone(names) // With none it stays nil, so that the spec still matches a pool's.
 	for i, name := range names {
 		if paths[i], err = b.hostPath(name, false); err != nil {
 			return nil, err

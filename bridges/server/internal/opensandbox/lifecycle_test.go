@@ -14,6 +14,15 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
+func TestAPartOfAVolume(t *testing.T) {
+	t.Parallel()
+	r := newRig(t)
+	part := r.create(`"volumes": [{"pvc": {"claimName": "v"}, "mountPath": "/mnt", "subPath": "a/b"}]`)
+	r.sh(part, "echo inside >/mnt/f")
+	whole := r.create(`"volumes": [{"pvc": {"claimName": "v"}, "mountPath": "/mnt"}]`)
+	r.equal("the file", r.sh(whole, "cat /mnt/a/b/f"), "inside\n")
+}
+
 func TestTenants(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
@@ -123,18 +132,17 @@ func TestCreateRefuses(t *testing.T) {
 	t.Parallel()
 	r := newRig(t)
 	for field, text := range map[string]string{
-		`"templateId": "t"`:                                        "templateId",
-		`"resourceRequests": {"cpu": "1"}`:                         "resourceRequests",
-		`"resourceLimits": {"gpu": "1"}`:                           "gpu",
-		`"extensions": {"poolRef": "p"}`:                           "extensions",
-		`"lifecycle": {"preStart": {"command": ["true"]}}`:         "lifecycle",
-		`"credentialProxy": {"enabled": true}`:                     "credentialProxy",
-		`"platform": {"os": "windows"}`:                            "platform",
-		`"image": {"auth": {"username": "u"}}`:                     "image.auth",
-		`"env": {"EXECD_ENVS": "/tmp/env"}`:                        "EXECD_ENVS",
-		`"volumes": [{"ossfs": {}}]`:                               "ossfs",
-		`"volumes": [{"pvc": {"storage": "1Gi"}}]`:                 "storage",
-		`"volumes": [{"pvc": {"claimName": "v"}, "subPath": "s"}]`: "subPath",
+		`"templateId": "t"`:                                "templateId",
+		`"resourceRequests": {"cpu": "1"}`:                 "resourceRequests",
+		`"resourceLimits": {"gpu": "1"}`:                   "gpu",
+		`"extensions": {"poolRef": "p"}`:                   "extensions",
+		`"lifecycle": {"preStart": {"command": ["true"]}}`: "lifecycle",
+		`"credentialProxy": {"enabled": true}`:             "credentialProxy",
+		`"platform": {"os": "windows"}`:                    "platform",
+		`"image": {"auth": {"username": "u"}}`:             "image.auth",
+		`"env": {"EXECD_ENVS": "/tmp/env"}`:                "EXECD_ENVS",
+		`"volumes": [{"ossfs": {}}]`:                       "ossfs",
+		`"volumes": [{"pvc": {"storage": "1Gi"}}]`:         "storage",
 	} {
 		r.refuses(http.StatusNotImplemented, text, "POST /v1/sandboxes", createWith(field))
 	}

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -87,11 +88,10 @@ func mountsOf(volumes []volume) (mounts []core.Mount, err error) {
 				"the volume %.80q needs an absolute host.path, and a subPath that stays beneath it", v.Name)
 		case v.Host != nil:
 			mount.Source = filepath.Join(v.Host.Path, v.SubPath)
-		case v.SubPath != "", v.PVC.DeleteAtEnd, v.PVC.StorageClass+v.PVC.Storage != "", len(v.PVC.AccessModes) > 0:
-			return nil, unsupported(
-				"subPath, deleteOnSandboxTermination, storageClass, storage or accessModes on a pvc volume")
+		case v.PVC.DeleteAtEnd, v.PVC.StorageClass+v.PVC.Storage != "", len(v.PVC.AccessModes) > 0:
+			return nil, unsupported("deleteOnSandboxTermination, storageClass, storage or accessModes on a pvc volume")
 		default:
-			mount.Volume = v.PVC.ClaimName
+			mount.Volume, mount.SubPath = v.PVC.ClaimName, strings.TrimSuffix(v.SubPath, "/")
 		}
 		mounts = append(mounts, mount)
 	}

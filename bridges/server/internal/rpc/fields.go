@@ -7,6 +7,7 @@ import "strings"
 var apiRoots = map[string]string{
 	"Spec":          "",
 	"ForkOptions":   "",
+	"ApplyOptions":  "",
 	"Cell":          "",
 	"ContextSpec":   "",
 	"GlobOptions":   "",
@@ -23,6 +24,7 @@ var apiNames = map[string]string{
 	"Spec.Setup":       "setup",
 	"Spec.SetupFiles":  "setup_files",
 	"Spec.Repo":        "repo",
+	"Spec.History":     "history",
 	"Spec.Mounts":      "mounts",
 	"Spec.Workdir":     "workdir",
 	"Spec.User":        "user",
@@ -37,6 +39,9 @@ var apiNames = map[string]string{
 	"Spec.OnExpiry":    "on_expiry",
 	"Spec.TTL":         "ttl",
 	"Spec.IdleTimeout": "idle_timeout",
+
+	"ApplyOptions.Dir":   "dir",
+	"ApplyOptions.Paths": "paths",
 
 	"Mounts.Source":   "host_path",
 	"Mounts.Volume":   "volume",

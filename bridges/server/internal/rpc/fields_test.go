@@ -16,7 +16,7 @@ import (
 // serverFields are the fields of core's that no client can set.
 var serverFields = []string{
 	"Spec.Tenant", "Spec.Ephemeral", "Spec.Secrets.Env", "Spec.Secrets.File", "Spec.Secrets.Value",
-	"Spec.Prepare", "Spec.StopOnClose", "ForkOptions.Ephemeral", "ForkOptions.StopOnClose", "ForkOptions.Tenant",
+	"Spec.Mounts.SubPath", "Spec.Prepare", "Spec.StopOnClose", "ForkOptions.Ephemeral", "ForkOptions.StopOnClose", "ForkOptions.Tenant",
 	"Command.Stdout", "Command.Stderr", "Command.OnStdout", "Command.OnStderr", "Command.HoldOutput",
 	"Cell.Stdout", "Cell.Stderr", "Cell.OnStdout", "Cell.OnStderr", "Cell.OnResult",
 	"GlobOptions.SkipIgnored", "SearchOptions.SkipIgnored", "SearchOptions.Context",

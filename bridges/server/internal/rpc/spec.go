@@ -21,8 +21,8 @@ func specOf(req *v1.CreateRequest) (core.Spec, error) {
 	spec := core.Spec{
 		Name: req.Name, Keep: keep, OnExpiry: onExpiry,
 		Image: req.Image, Toolchains: req.Toolchains, Setup: req.Setup, Repo: req.Repo,
-		SetupFiles: req.SetupFiles,
-		Workdir:    req.Workdir, User: req.User, Env: req.Env, Labels: req.Labels,
+		SetupFiles: req.SetupFiles, History: int(req.History),
+		Workdir: req.Workdir, User: req.User, Env: req.Env, Labels: req.Labels,
 		TTL: ttl, IdleTimeout: req.IdleTimeout.AsDuration(), Entrypoint: req.Entrypoint,
 		Network: networkOf(req.Network),
 		Secrets: each(req.Secrets, func(s *v1.Secret) core.Secret { return core.Secret{Name: s.Name, Hosts: s.Hosts} }),

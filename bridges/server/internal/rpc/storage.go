@@ -79,6 +79,23 @@ func (snapshots) GetPatch(
 	return sb.Patch(ctx, send, core.PatchOptions{NoBinary: req.NoBinary})
 }
 
+func (snapshots) Apply(ctx context.Context, req *v1.ApplyRequest) (*v1.ApplyResponse, error) {
+	opts := core.ApplyOptions{Dir: req.Dir, Paths: req.Paths, Markers: req.Markers, DryRun: req.DryRun}
+	applied, err := fleet.From(ctx).Apply(ctx, req.SandboxId, opts)
+	return &v1.ApplyResponse{
+		Dir: text(applied.Dir), Ignored: int32(applied.Ignored),
+		Files: each(applied.Files, func(f core.AppliedFile) *v1.AppliedFile {
+			return &v1.AppliedFile{Path: text(f.Path), Kind: string(f.Kind), Merged: f.Merged, HasMarkers: f.HasMarkers}
+		}),
+		Commits: each(applied.Commits, func(c core.AppliedCommit) *v1.AppliedCommit {
+			return &v1.AppliedCommit{Id: c.ID, Subject: text(c.Subject)}
+		}),
+		LeftOut: each(applied.LeftOut, func(o core.Omission) *v1.Omission {
+			return &v1.Omission{Path: text(o.Path), Reason: text(o.Reason)}
+		}),
+	}, err
+}
+
 func snapshotOf(s core.Snapshot) *v1.Snapshot {
 	return &v1.Snapshot{
 		Id: s.ID, Name: s.Name, SandboxId: s.Sandbox, Image: s.Image, SizeBytes: s.Size,

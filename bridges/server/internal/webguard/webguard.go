@@ -32,6 +32,7 @@ func Proxy(sb *core.Sandbox, port int) *httputil.ReverseProxy {
 	return &httputil.ReverseProxy{
 		Rewrite: func(r *httputil.ProxyRequest) {
 			r.Out.URL.Scheme, r.Out.URL.Host = "http", "localhost"
+			r.Out.URL.RawQuery = r.In.URL.RawQuery // The proxy has dropped what it cannot parse.
 			r.SetXForwarded()
 		},
 		Transport: &http.Transport{

@@ -128,7 +128,15 @@ export class TiffinSandbox extends deepagents.BaseSandbox implements AsyncDispos
   }
 
   override ls(path: string): Promise<deepagents.LsResult> {
-    return forModel(async () => ({ files: (await this.sandbox.files.list(path)).map(entryOf) }));
+    return forModel(async () => {
+      try {
+        return { files: (await this.sandbox.files.list(path)).map(entryOf) };
+      } catch (error) {
+        // In deepagents, a folder that is missing is one with no files.
+        if (hasCode(error, "not_found")) return { files: [] };
+        throw error;
+      }
+    });
   }
 
   override read(path: string, offset = 0, limit = 500): Promise<deepagents.ReadResult> {
@@ -178,10 +186,14 @@ export class TiffinSandbox extends deepagents.BaseSandbox implements AsyncDispos
     );
   }
 
-  override glob(pattern: string, path = "."): Promise<deepagents.GlobResult> {
+  /** As in deepagents' own sandboxes, the results are relative to a path that was given. */
+  override glob(pattern: string, path?: string): Promise<deepagents.GlobResult> {
     return forModel(async () => {
-      const { files, truncated } = await this.sandbox.files.glob(pattern, { dir: path });
-      return { files: files.map(entryOf), truncated };
+      const { files, truncated } = await this.sandbox.files.glob(pattern, { dir: path ?? "." });
+      const base = path !== undefined && posix.isAbsolute(path) ? posix.join(path, "/") : "";
+      const shorten = (entry: deepagents.FileInfo): deepagents.FileInfo =>
+        entry.path.startsWith(base) ? { ...entry, path: entry.path.slice(base.length) } : entry;
+      return { files: files.map(entryOf).map(shorten), truncated };
     });
   }
 }
@@ -207,7 +219,7 @@ async function forModel<T>(operation: () => Promise<T>): Promise<T | { error: st
     ) {
       throw error;
     }
-    return { error: error.message };
+    return { error: error.code === "not_found" ? `Not found: ${error.message}` : error.message };
   }
 }
 

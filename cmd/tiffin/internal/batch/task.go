@@ -83,6 +83,9 @@ func (t *Task) fingerprint() string {
 		add("env", name, spec.Env[name])
 	}
 	add("image", spec.Image, fmt.Sprint(spec.Toolchains), spec.Setup, spec.Repo)
+	if spec.History != 0 { // The keys of results from before there was a history stay as they were.
+		add("history", fmt.Sprint(spec.History))
+	}
 	add("process", spec.Workdir, spec.User)
 	add("entrypoint", spec.Entrypoint...)
 	add("limits", fmt.Sprint(limits.Memory, limits.CPUs, limits.PIDs, limits.Disk))

@@ -45,8 +45,10 @@ func (t *Terminal) Run(ctx context.Context, sb *core.Sandbox, cmd core.Command, 
 
 	cmd.Stdout, cmd.Stderr = t.Stdout, t.Stderr
 	switch {
+	case opts.Input && opts.Terminal:
+		cmd.Stdin = &input{r: t.keyboard.until(ctx), fail: cancel, terminal: true}
 	case opts.Input:
-		cmd.Stdin = &input{r: os.Stdin, fail: cancel, terminal: opts.Terminal}
+		cmd.Stdin = &input{r: os.Stdin, fail: cancel}
 	case opts.Terminal:
 		cmd.Stdin = strings.NewReader("") // A terminal's input would otherwise stay open.
 	}

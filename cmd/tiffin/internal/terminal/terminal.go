@@ -33,6 +33,7 @@ type Terminal struct {
 	signals   chan os.Signal
 	diverted  atomic.Bool      // set while a command takes the signals
 	forwarded chan core.Signal // where they go meanwhile
+	keyboard  keyboard
 }
 
 // Open takes over the process's signals for the rest of its life. Outside

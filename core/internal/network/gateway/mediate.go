@@ -49,8 +49,10 @@ func (g *Gateway) mediate(ctx context.Context, conn net.Conn, r route, secrets [
 		m.transport.Proxy = http.ProxyURL(r.proxy)
 		m.transport.DisableCompression = true
 	} else {
-		m.scheme = "https"
-		conn = tls.Server(conn, m.serverConfig(ctx))
+		if !isPlain(&r, secrets) {
+			m.scheme = "https"
+			conn = tls.Server(conn, m.serverConfig(ctx))
+		}
 		dial = func(ctx context.Context, _, _ string) (net.Conn, error) {
 			r := r // Each dial narrows its own copy to the address that answered.
 			return g.dial(ctx, &r)

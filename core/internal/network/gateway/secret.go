@@ -70,3 +70,11 @@ func inject(header http.Header, secrets []Secret) (used, forms []string) {
 	slices.Sort(used)
 	return slices.Compact(used), forms
 }
+
+// isPlain reports whether each of a route's secrets may go there without TLS.
+func isPlain(r *route, secrets []Secret) bool {
+	allowsPlain := func(rule policy.Rule) bool { return rule.Plain && rule.Matches(r.host, r.port) }
+	return !slices.ContainsFunc(secrets, func(secret Secret) bool {
+		return !slices.ContainsFunc(secret.Hosts, allowsPlain)
+	})
+}

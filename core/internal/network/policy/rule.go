@@ -16,6 +16,8 @@ type Rule struct {
 	name   string // a host, "*.domain" or "*"; empty if prefix is set
 	prefix netip.Prefix
 	port   uint16 // zero is any
+	// Plain says that a secret's host is a server on this machine that has no TLS.
+	Plain bool
 }
 
 // ParseRule reads NAME, *.DOMAIN, *, ADDRESS or CIDR, and then an optional :PORT.
@@ -64,12 +66,18 @@ func parseRule(text string) (r Rule, err error) {
 }
 
 // ParseSecretHost reads a rule for where a secret may go. That takes a name, which
-// a certificate can vouch for. The port is 443 unless the rule has one.
+// a certificate can vouch for. The port is 443 unless the rule has one. Only a port of
+// this machine may start with "http://", since nobody can listen in on the way there.
 func ParseSecretHost(text string) (Rule, error) {
+	isPlain := strings.HasPrefix(text, "http://"+HostName+":")
+	if isPlain {
+		text = strings.TrimPrefix(text, "http://")
+	}
 	r, err := ParseRule(text)
 	if err != nil {
 		return r, err
 	}
+	r.Plain = isPlain
 	domain, wild := strings.CutPrefix(r.name, "*")
 	if r.name == "" || wild && strings.Count(domain, ".") < 2 {
 		return r, fmt.Errorf("%q is too wide or is an address: give a host name or *.example.com", text)

@@ -4,10 +4,12 @@ package main
 import (
 	"fmt"
 	"os"
+	"path"
 
 	"github.com/tiffin-sandbox/tiffin/internal/guest/container"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/distro"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/jail"
+	"github.com/tiffin-sandbox/tiffin/internal/guest/sudo"
 	"github.com/tiffin-sandbox/tiffin/internal/guest/vm"
 )
 
@@ -21,6 +23,11 @@ var commands = []map[string]func(args []string) error{
 }
 
 func main() {
+	// A setuid copy must do nothing else, whatever it is called.
+	if os.Geteuid() != os.Getuid() || len(os.Args) > 0 && path.Base(os.Args[0]) == sudo.Name {
+		fmt.Fprintln(os.Stderr, "sudo:", sudo.Run(os.Args[1:]))
+		os.Exit(1)
+	}
 	for _, set := range commands {
 		if len(os.Args) < 2 || set[os.Args[1]] == nil {
 			continue

@@ -60,6 +60,8 @@ const (
 	// SnapshotServiceGetPatchProcedure is the fully-qualified name of the SnapshotService's GetPatch
 	// RPC.
 	SnapshotServiceGetPatchProcedure = "/tiffin.v1.SnapshotService/GetPatch"
+	// SnapshotServiceApplyProcedure is the fully-qualified name of the SnapshotService's Apply RPC.
+	SnapshotServiceApplyProcedure = "/tiffin.v1.SnapshotService/Apply"
 	// VolumeServiceCreateVolumeProcedure is the fully-qualified name of the VolumeService's
 	// CreateVolume RPC.
 	VolumeServiceCreateVolumeProcedure = "/tiffin.v1.VolumeService/CreateVolume"
@@ -89,6 +91,9 @@ type SnapshotServiceClient interface {
 	Diff(context.Context, *v1.DiffRequest) (*v1.DiffResponse, error)
 	// GetPatch streams the changes to the repo given to Create, for `git apply`.
 	GetPatch(context.Context, *v1.GetPatchRequest) (*connect.ServerStreamForClient[v1.GetPatchResponse], error)
+	// Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+	// host. It replaces none of the changes that were made there.
+	Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error)
 }
 
 // NewSnapshotServiceClient constructs a client for the tiffin.v1.SnapshotService service. By
@@ -156,6 +161,12 @@ func NewSnapshotServiceClient(httpClient connect.HTTPClient, baseURL string, opt
 			connect.WithSchema(snapshotServiceMethods.ByName("GetPatch")),
 			connect.WithClientOptions(opts...),
 		),
+		apply: connect.NewClient[v1.ApplyRequest, v1.ApplyResponse](
+			httpClient,
+			baseURL+SnapshotServiceApplyProcedure,
+			connect.WithSchema(snapshotServiceMethods.ByName("Apply")),
+			connect.WithClientOptions(opts...),
+		),
 	}
 }
 
@@ -170,6 +181,7 @@ type snapshotServiceClient struct {
 	rollback        *connect.Client[v1.RollbackRequest, v1.RollbackResponse]
 	diff            *connect.Client[v1.DiffRequest, v1.DiffResponse]
 	getPatch        *connect.Client[v1.GetPatchRequest, v1.GetPatchResponse]
+	apply           *connect.Client[v1.ApplyRequest, v1.ApplyResponse]
 }
 
 // CreateSnapshot calls tiffin.v1.SnapshotService.CreateSnapshot.
@@ -245,6 +257,15 @@ func (c *snapshotServiceClient) GetPatch(ctx context.Context, req *v1.GetPatchRe
 	return c.getPatch.CallServerStream(ctx, connect.NewRequest(req))
 }
 
+// Apply calls tiffin.v1.SnapshotService.Apply.
+func (c *snapshotServiceClient) Apply(ctx context.Context, req *v1.ApplyRequest) (*v1.ApplyResponse, error) {
+	response, err := c.apply.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // SnapshotServiceHandler is an implementation of the tiffin.v1.SnapshotService service.
 type SnapshotServiceHandler interface {
 	// CreateSnapshot saves a sandbox's files. The id or name is an image for Create.
@@ -263,6 +284,9 @@ type SnapshotServiceHandler interface {
 	Diff(context.Context, *v1.DiffRequest) (*v1.DiffResponse, error)
 	// GetPatch streams the changes to the repo given to Create, for `git apply`.
 	GetPatch(context.Context, *v1.GetPatchRequest, *connect.ServerStream[v1.GetPatchResponse]) error
+	// Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+	// host. It replaces none of the changes that were made there.
+	Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error)
 }
 
 // NewSnapshotServiceHandler builds an HTTP handler from the service implementation. It returns the
@@ -326,6 +350,12 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 		connect.WithSchema(snapshotServiceMethods.ByName("GetPatch")),
 		connect.WithHandlerOptions(opts...),
 	)
+	snapshotServiceApplyHandler := connect.NewUnaryHandlerSimple(
+		SnapshotServiceApplyProcedure,
+		svc.Apply,
+		connect.WithSchema(snapshotServiceMethods.ByName("Apply")),
+		connect.WithHandlerOptions(opts...),
+	)
 	return "/tiffin.v1.SnapshotService/", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		switch r.URL.Path {
 		case SnapshotServiceCreateSnapshotProcedure:
@@ -346,6 +376,8 @@ func NewSnapshotServiceHandler(svc SnapshotServiceHandler, opts ...connect.Handl
 			snapshotServiceDiffHandler.ServeHTTP(w, r)
 		case SnapshotServiceGetPatchProcedure:
 			snapshotServiceGetPatchHandler.ServeHTTP(w, r)
+		case SnapshotServiceApplyProcedure:
+			snapshotServiceApplyHandler.ServeHTTP(w, r)
 		default:
 			http.NotFound(w, r)
 		}
@@ -389,6 +421,10 @@ func (UnimplementedSnapshotServiceHandler) Diff(context.Context, *v1.DiffRequest
 
 func (UnimplementedSnapshotServiceHandler) GetPatch(context.Context, *v1.GetPatchRequest, *connect.ServerStream[v1.GetPatchResponse]) error {
 	return connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SnapshotService.GetPatch is not implemented"))
+}
+
+func (UnimplementedSnapshotServiceHandler) Apply(context.Context, *v1.ApplyRequest) (*v1.ApplyResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SnapshotService.Apply is not implemented"))
 }
 
 // VolumeServiceClient is a client for the tiffin.v1.VolumeService service.

@@ -2,12 +2,13 @@
 
 import builtins
 import contextlib
-from collections.abc import AsyncIterator, Mapping
+import os
+from collections.abc import AsyncIterator, Mapping, Sequence
 from typing import Self, Unpack
 
 from .. import _wire
 from .._errors import LostError, NotFoundError, invalid_option
-from .._file_types import Change, Snapshot
+from .._file_types import Applied, Change, Snapshot
 from .._gen import sandbox_pb as pb
 from .._gen import storage_pb
 from .._lease import Lease
@@ -195,6 +196,24 @@ class AsyncSandbox:
         """Returns the changes to the `repo` given to `create`, for `git apply`. `no_binary` only names binary files."""
         replies = self._api.snapshots.get_patch(storage_pb.GetPatchRequest(sandbox_id=self.id, no_binary=no_binary))
         return b"".join([reply.data async for reply in replies])
+
+    async def apply(
+        self,
+        *,
+        dir: str | os.PathLike[str] = "",
+        paths: Sequence[str | os.PathLike[str]] = (),
+        markers: bool = False,
+        dry_run: bool = False,
+    ) -> Applied:
+        """Brings those changes and the sandbox's commits home to the `repo`, or to `dir`.
+
+        It replaces no change that was made there. Where both sides have changed the same lines, the file is left
+        out, or with `markers` gets conflict markers. `paths` limits it to some files and folders.
+        """
+        request = storage_pb.ApplyRequest(
+            sandbox_id=self.id, dir=os.fspath(dir), paths=_wire.paths("paths", paths), markers=markers, dry_run=dry_run
+        )
+        return decode(Applied, await self._api.snapshots.apply(request))
 
 
 async def _api_of(client: AsyncClient | None) -> AsyncApi:

@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import storage_pb
-from .storage_pb import BuildRequest, BuildResponse, CheckpointRequest, CheckpointResponse, CreateSnapshotRequest, CreateSnapshotResponse, CreateVolumeRequest, CreateVolumeResponse, DiffRequest, DiffResponse, GetPatchRequest, GetPatchResponse, ListCheckpointsRequest, ListCheckpointsResponse, ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, RemoveSnapshotRequest, RemoveSnapshotResponse, RemoveVolumeRequest, RemoveVolumeResponse, RollbackRequest, RollbackResponse
+from .storage_pb import ApplyRequest, ApplyResponse, BuildRequest, BuildResponse, CheckpointRequest, CheckpointResponse, CreateSnapshotRequest, CreateSnapshotResponse, CreateVolumeRequest, CreateVolumeResponse, DiffRequest, DiffResponse, GetPatchRequest, GetPatchResponse, ListCheckpointsRequest, ListCheckpointsResponse, ListSnapshotsRequest, ListSnapshotsResponse, ListVolumesRequest, ListVolumesResponse, RemoveSnapshotRequest, RemoveSnapshotResponse, RemoveVolumeRequest, RemoveVolumeResponse, RollbackRequest, RollbackResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, AsyncIterator, Iterable, Iterator, Mapping
@@ -80,6 +80,13 @@ class SnapshotService(Protocol):
     def get_patch(self, request: GetPatchRequest, ctx: RequestContext[GetPatchRequest, GetPatchResponse], /) -> AsyncIterator[GetPatchResponse]:
         """
         GetPatch streams the changes to the repo given to Create, for `git apply`.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def apply(self, request: ApplyRequest, ctx: RequestContext[ApplyRequest, ApplyResponse], /) -> ApplyResponse:
+        """
+        Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+        host. It replaces none of the changes that were made there.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -199,6 +206,17 @@ class SnapshotServiceASGIApplication(ConnectASGIApplication[SnapshotService]):
                         stream_type=StreamType.SERVER_STREAM,
                     ),
                     function=svc.get_patch,
+                ),
+                "/tiffin.v1.SnapshotService/Apply": Endpoint.unary(
+                    method=MethodInfo(
+                        name="Apply",
+                        service_name="tiffin.v1.SnapshotService",
+                        input=ApplyRequest,
+                        output=ApplyResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.apply,
                 ),
             },
             interceptors=interceptors,
@@ -419,6 +437,30 @@ class SnapshotServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def apply(
+        self,
+        request: ApplyRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ApplyResponse:
+        """
+        Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+        host. It replaces none of the changes that were made there.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Apply",
+                service_name="tiffin.v1.SnapshotService",
+                input=ApplyRequest,
+                output=ApplyResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
 
 class SnapshotServiceSync(Protocol):
     """
@@ -470,6 +512,13 @@ class SnapshotServiceSync(Protocol):
     def get_patch(self, request: GetPatchRequest, ctx: RequestContext[GetPatchRequest, GetPatchResponse], /) -> Iterator[GetPatchResponse]:
         """
         GetPatch streams the changes to the repo given to Create, for `git apply`.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    def apply(self, request: ApplyRequest, ctx: RequestContext[ApplyRequest, ApplyResponse], /) -> ApplyResponse:
+        """
+        Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+        host. It replaces none of the changes that were made there.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -587,6 +636,17 @@ class SnapshotServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.SERVER_STREAM,
                     ),
                     function=service.get_patch,
+                ),
+                "/tiffin.v1.SnapshotService/Apply": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="Apply",
+                        service_name="tiffin.v1.SnapshotService",
+                        input=ApplyRequest,
+                        output=ApplyResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.apply,
                 ),
             },
             interceptors=interceptors,
@@ -803,6 +863,30 @@ class SnapshotServiceClientSync(ConnectClientSync):
                 output=GetPatchResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.SERVER_STREAM,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def apply(
+        self,
+        request: ApplyRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> ApplyResponse:
+        """
+        Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+        host. It replaces none of the changes that were made there.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="Apply",
+                service_name="tiffin.v1.SnapshotService",
+                input=ApplyRequest,
+                output=ApplyResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
             ),
             headers=headers,
             timeout_ms=timeout_ms,

@@ -724,6 +724,246 @@ class GetPatchResponse(Message[_GetPatchResponseFields]):
 
         data: bytes
 
+_ApplyRequestFields: TypeAlias = Literal["sandbox_id", "dir", "paths", "markers", "dry_run"]
+
+class ApplyRequest(Message[_ApplyRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.ApplyRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+        dir:
+            The default is the folder that was copied.
+
+            ```proto
+            string dir = 2;
+            ```
+        paths:
+            If there are any, the only files and folders to apply. Each begins at dir.
+
+            ```proto
+            repeated string paths = 3;
+            ```
+        markers:
+            Writes conflict markers where both sides have changed the same lines.
+
+            ```proto
+            bool markers = 4;
+            ```
+        dry_run:
+            Changes nothing, and says what would be applied.
+
+            ```proto
+            bool dry_run = 5;
+            ```
+    """
+
+    __slots__ = ("sandbox_id", "dir", "paths", "markers", "dry_run")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+            dir: str = "",
+            paths: list[str] | None = None,
+            markers: bool = False,
+            dry_run: bool = False,
+        ) -> None:
+            pass
+
+        sandbox_id: str
+        dir: str
+        paths: list[str]
+        markers: bool
+        dry_run: bool
+
+_ApplyResponseFields: TypeAlias = Literal["dir", "files", "commits", "left_out", "ignored"]
+
+class ApplyResponse(Message[_ApplyResponseFields]):
+    """
+    ```proto
+    message tiffin.v1.ApplyResponse
+    ```
+
+    Attributes:
+        dir:
+            ```proto
+            string dir = 1;
+            ```
+        files:
+            ```proto
+            repeated tiffin.v1.AppliedFile files = 2;
+            ```
+        commits:
+            Oldest first.
+
+            ```proto
+            repeated tiffin.v1.AppliedCommit commits = 3;
+            ```
+        left_out:
+            ```proto
+            repeated tiffin.v1.Omission left_out = 4;
+            ```
+        ignored:
+            Counts the new files that git ignores, or that are in a virtual environment.
+
+            ```proto
+            int32 ignored = 5;
+            ```
+    """
+
+    __slots__ = ("dir", "files", "commits", "left_out", "ignored")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            dir: str = "",
+            files: list[AppliedFile] | None = None,
+            commits: list[AppliedCommit] | None = None,
+            left_out: list[Omission] | None = None,
+            ignored: int = 0,
+        ) -> None:
+            pass
+
+        dir: str
+        files: list[AppliedFile]
+        commits: list[AppliedCommit]
+        left_out: list[Omission]
+        ignored: int
+
+_AppliedFileFields: TypeAlias = Literal["path", "kind", "merged", "has_markers"]
+
+class AppliedFile(Message[_AppliedFileFields]):
+    """
+    ```proto
+    message tiffin.v1.AppliedFile
+    ```
+
+    Attributes:
+        path:
+            ```proto
+            string path = 1;
+            ```
+        kind:
+            "added", "modified" or "deleted".
+
+            ```proto
+            string kind = 2;
+            ```
+        merged:
+            Says that it had been changed on the host too.
+
+            ```proto
+            bool merged = 3;
+            ```
+        has_markers:
+            ```proto
+            bool has_markers = 4;
+            ```
+    """
+
+    __slots__ = ("path", "kind", "merged", "has_markers")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            path: str = "",
+            kind: str = "",
+            merged: bool = False,
+            has_markers: bool = False,
+        ) -> None:
+            pass
+
+        path: str
+        kind: str
+        merged: bool
+        has_markers: bool
+
+_AppliedCommitFields: TypeAlias = Literal["id", "subject"]
+
+class AppliedCommit(Message[_AppliedCommitFields]):
+    """
+    ```proto
+    message tiffin.v1.AppliedCommit
+    ```
+
+    Attributes:
+        id:
+            Empty in a dry run.
+
+            ```proto
+            string id = 1;
+            ```
+        subject:
+            ```proto
+            string subject = 2;
+            ```
+    """
+
+    __slots__ = ("id", "subject")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            id: str = "",
+            subject: str = "",
+        ) -> None:
+            pass
+
+        id: str
+        subject: str
+
+_OmissionFields: TypeAlias = Literal["path", "reason"]
+
+class Omission(Message[_OmissionFields]):
+    """
+    An Omission is work that was not brought home, or not as a commit.
+
+    ```proto
+    message tiffin.v1.Omission
+    ```
+
+    Attributes:
+        path:
+            Empty for whole commits.
+
+            ```proto
+            string path = 1;
+            ```
+        reason:
+            ```proto
+            string reason = 2;
+            ```
+    """
+
+    __slots__ = ("path", "reason")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            path: str = "",
+            reason: str = "",
+        ) -> None:
+            pass
+
+        path: str
+        reason: str
+
 _VolumeFields: TypeAlias = Literal["name", "created_at"]
 
 class Volume(Message[_VolumeFields]):
@@ -900,7 +1140,7 @@ class RemoveVolumeResponse(Message[_RemoveVolumeResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/sandbox.proto"\x85\x02\n\x08Snapshot\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n\nsandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x14\n\x05image\x18\x04 \x01(\tR\x05image\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n\ncreated_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n\x07backend\x18\x07 \x01(\tR\x07backend\x12\x18\n\x07workdir\x18\x08 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\t \x01(\tR\x04user"J\n\x15CreateSnapshotRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"I\n\x16CreateSnapshotResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\xc2\x03\n\x0cBuildRequest\x12\x10\n\x03dir\x18\x01 \x01(\tR\x03dir\x128\n\x05files\x18\x02 \x03(\x0b2".tiffin.v1.BuildRequest.FilesEntryR\x05files\x12\x1e\n\ndockerfile\x18\x03 \x01(\tR\ndockerfile\x12\x10\n\x03tag\x18\x04 \x01(\tR\x03tag\x12\x16\n\x06target\x18\x05 \x01(\tR\x06target\x125\n\x04args\x18\x06 \x03(\x0b2!.tiffin.v1.BuildRequest.ArgsEntryR\x04args\x12\x19\n\x08no_cache\x18\x07 \x01(\x08R\x07noCache\x12,\n\x07network\x18\x08 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12)\n\x06limits\x18\t \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x1a8\n\nFilesEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\x0cR\x05value:\x028\x01\x1a7\n\tArgsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"T\n\rBuildResponse\x12\x12\n\x04line\x18\x01 \x01(\tR\x04line\x12/\n\x08snapshot\x18\x02 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\x16\n\x14ListSnapshotsRequest"J\n\x15ListSnapshotsResponse\x121\n\tsnapshots\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\tsnapshots"3\n\x15RemoveSnapshotRequest\x12\x1a\n\x08snapshot\x18\x01 \x01(\tR\x08snapshot"\x18\n\x16RemoveSnapshotResponse"2\n\x11CheckpointRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"E\n\x12CheckpointResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"7\n\x16ListCheckpointsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"P\n\x17ListCheckpointsResponse\x125\n\x0bcheckpoints\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\x0bcheckpoints"L\n\x0fRollbackRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n\x08snapshot\x18\x02 \x01(\tR\x08snapshot"\x12\n\x10RollbackResponse",\n\x0bDiffRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0cDiffResponse\x12+\n\x07changes\x18\x01 \x03(\x0b2\x11.tiffin.v1.ChangeR\x07changes"b\n\x06Change\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n\tdirectory\x18\x03 \x01(\x08R\tdirectory\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"M\n\x0fGetPatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n\tno_binary\x18\x02 \x01(\x08R\x08noBinary"&\n\x10GetPatchResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"W\n\x06Volume\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x129\n\ncreated_at\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt")\n\x13CreateVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14CreateVolumeResponse"\x14\n\x12ListVolumesRequest"B\n\x13ListVolumesResponse\x12+\n\x07volumes\x18\x01 \x03(\x0b2\x11.tiffin.v1.VolumeR\x07volumes")\n\x13RemoveVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14RemoveVolumeResponse2\xbb\x05\n\x0fSnapshotService\x12U\n\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12<\n\x05Build\x12\x17.tiffin.v1.BuildRequest\x1a\x18.tiffin.v1.BuildResponse0\x01\x12R\n\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n\nCheckpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12X\n\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a".tiffin.v1.ListCheckpointsResponse\x12C\n\x08Rollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n\x08GetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x012\xff\x01\n\rVolumeService\x12O\n\x0cCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n\x0bListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n\x0cRemoveVolume\x12\x1e.tiffin.v1.RemoveVolumeRequest\x1a\x1f.tiffin.v1.RemoveVolumeResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/storage.proto\x12\ttiffin.v1\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/sandbox.proto"\x85\x02\n\x08Snapshot\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name\x12\x1d\n\nsandbox_id\x18\x03 \x01(\tR\tsandboxId\x12\x14\n\x05image\x18\x04 \x01(\tR\x05image\x12\x1d\n\nsize_bytes\x18\x05 \x01(\x03R\tsizeBytes\x129\n\ncreated_at\x18\x06 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x12\x18\n\x07backend\x18\x07 \x01(\tR\x07backend\x12\x18\n\x07workdir\x18\x08 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\t \x01(\tR\x04user"J\n\x15CreateSnapshotRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04name\x18\x02 \x01(\tR\x04name"I\n\x16CreateSnapshotResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\xc2\x03\n\x0cBuildRequest\x12\x10\n\x03dir\x18\x01 \x01(\tR\x03dir\x128\n\x05files\x18\x02 \x03(\x0b2".tiffin.v1.BuildRequest.FilesEntryR\x05files\x12\x1e\n\ndockerfile\x18\x03 \x01(\tR\ndockerfile\x12\x10\n\x03tag\x18\x04 \x01(\tR\x03tag\x12\x16\n\x06target\x18\x05 \x01(\tR\x06target\x125\n\x04args\x18\x06 \x03(\x0b2!.tiffin.v1.BuildRequest.ArgsEntryR\x04args\x12\x19\n\x08no_cache\x18\x07 \x01(\x08R\x07noCache\x12,\n\x07network\x18\x08 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12)\n\x06limits\x18\t \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x1a8\n\nFilesEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\x0cR\x05value:\x028\x01\x1a7\n\tArgsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"T\n\rBuildResponse\x12\x12\n\x04line\x18\x01 \x01(\tR\x04line\x12/\n\x08snapshot\x18\x02 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"\x16\n\x14ListSnapshotsRequest"J\n\x15ListSnapshotsResponse\x121\n\tsnapshots\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\tsnapshots"3\n\x15RemoveSnapshotRequest\x12\x1a\n\x08snapshot\x18\x01 \x01(\tR\x08snapshot"\x18\n\x16RemoveSnapshotResponse"2\n\x11CheckpointRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"E\n\x12CheckpointResponse\x12/\n\x08snapshot\x18\x01 \x01(\x0b2\x13.tiffin.v1.SnapshotR\x08snapshot"7\n\x16ListCheckpointsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"P\n\x17ListCheckpointsResponse\x125\n\x0bcheckpoints\x18\x01 \x03(\x0b2\x13.tiffin.v1.SnapshotR\x0bcheckpoints"L\n\x0fRollbackRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1a\n\x08snapshot\x18\x02 \x01(\tR\x08snapshot"\x12\n\x10RollbackResponse",\n\x0bDiffRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0cDiffResponse\x12+\n\x07changes\x18\x01 \x03(\x0b2\x11.tiffin.v1.ChangeR\x07changes"b\n\x06Change\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1c\n\tdirectory\x18\x03 \x01(\x08R\tdirectory\x12\x12\n\x04mode\x18\x04 \x01(\rR\x04mode"M\n\x0fGetPatchRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x1b\n\tno_binary\x18\x02 \x01(\x08R\x08noBinary"&\n\x10GetPatchResponse\x12\x12\n\x04data\x18\x01 \x01(\x0cR\x04data"\x88\x01\n\x0cApplyRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x10\n\x03dir\x18\x02 \x01(\tR\x03dir\x12\x14\n\x05paths\x18\x03 \x03(\tR\x05paths\x12\x18\n\x07markers\x18\x04 \x01(\x08R\x07markers\x12\x17\n\x07dry_run\x18\x05 \x01(\x08R\x06dryRun"\xcd\x01\n\rApplyResponse\x12\x10\n\x03dir\x18\x01 \x01(\tR\x03dir\x12,\n\x05files\x18\x02 \x03(\x0b2\x16.tiffin.v1.AppliedFileR\x05files\x122\n\x07commits\x18\x03 \x03(\x0b2\x18.tiffin.v1.AppliedCommitR\x07commits\x12.\n\x08left_out\x18\x04 \x03(\x0b2\x13.tiffin.v1.OmissionR\x07leftOut\x12\x18\n\x07ignored\x18\x05 \x01(\x05R\x07ignored"n\n\x0bAppliedFile\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x16\n\x06merged\x18\x03 \x01(\x08R\x06merged\x12\x1f\n\x0bhas_markers\x18\x04 \x01(\x08R\nhasMarkers"9\n\rAppliedCommit\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07subject\x18\x02 \x01(\tR\x07subject"6\n\x08Omission\x12\x12\n\x04path\x18\x01 \x01(\tR\x04path\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason"W\n\x06Volume\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x129\n\ncreated_at\x18\x02 \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt")\n\x13CreateVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14CreateVolumeResponse"\x14\n\x12ListVolumesRequest"B\n\x13ListVolumesResponse\x12+\n\x07volumes\x18\x01 \x03(\x0b2\x11.tiffin.v1.VolumeR\x07volumes")\n\x13RemoveVolumeRequest\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name"\x16\n\x14RemoveVolumeResponse2\xf7\x05\n\x0fSnapshotService\x12U\n\x0eCreateSnapshot\x12 .tiffin.v1.CreateSnapshotRequest\x1a!.tiffin.v1.CreateSnapshotResponse\x12<\n\x05Build\x12\x17.tiffin.v1.BuildRequest\x1a\x18.tiffin.v1.BuildResponse0\x01\x12R\n\rListSnapshots\x12\x1f.tiffin.v1.ListSnapshotsRequest\x1a .tiffin.v1.ListSnapshotsResponse\x12U\n\x0eRemoveSnapshot\x12 .tiffin.v1.RemoveSnapshotRequest\x1a!.tiffin.v1.RemoveSnapshotResponse\x12I\n\nCheckpoint\x12\x1c.tiffin.v1.CheckpointRequest\x1a\x1d.tiffin.v1.CheckpointResponse\x12X\n\x0fListCheckpoints\x12!.tiffin.v1.ListCheckpointsRequest\x1a".tiffin.v1.ListCheckpointsResponse\x12C\n\x08Rollback\x12\x1a.tiffin.v1.RollbackRequest\x1a\x1b.tiffin.v1.RollbackResponse\x127\n\x04Diff\x12\x16.tiffin.v1.DiffRequest\x1a\x17.tiffin.v1.DiffResponse\x12E\n\x08GetPatch\x12\x1a.tiffin.v1.GetPatchRequest\x1a\x1b.tiffin.v1.GetPatchResponse0\x01\x12:\n\x05Apply\x12\x17.tiffin.v1.ApplyRequest\x1a\x18.tiffin.v1.ApplyResponse2\xff\x01\n\rVolumeService\x12O\n\x0cCreateVolume\x12\x1e.tiffin.v1.CreateVolumeRequest\x1a\x1f.tiffin.v1.CreateVolumeResponse\x12L\n\x0bListVolumes\x12\x1d.tiffin.v1.ListVolumesRequest\x1a\x1e.tiffin.v1.ListVolumesResponse\x12O\n\x0cRemoveVolume\x12\x1e.tiffin.v1.RemoveVolumeRequest\x1a\x1f.tiffin.v1.RemoveVolumeResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         timestamp_pb.desc(),
         sandbox_pb.desc(),
@@ -926,6 +1166,11 @@ _DESC = file_desc(
         "Change": Change,
         "GetPatchRequest": GetPatchRequest,
         "GetPatchResponse": GetPatchResponse,
+        "ApplyRequest": ApplyRequest,
+        "ApplyResponse": ApplyResponse,
+        "AppliedFile": AppliedFile,
+        "AppliedCommit": AppliedCommit,
+        "Omission": Omission,
         "Volume": Volume,
         "CreateVolumeRequest": CreateVolumeRequest,
         "CreateVolumeResponse": CreateVolumeResponse,

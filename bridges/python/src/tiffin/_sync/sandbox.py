@@ -3,12 +3,13 @@
 
 import builtins
 import contextlib
-from collections.abc import Iterator, Mapping
+import os
+from collections.abc import Iterator, Mapping, Sequence
 from typing import Self, Unpack
 
 from .. import _wire
 from .._errors import LostError, NotFoundError, invalid_option
-from .._file_types import Change, Snapshot
+from .._file_types import Applied, Change, Snapshot
 from .._gen import sandbox_pb as pb
 from .._gen import storage_pb
 from .._lease import Lease
@@ -194,6 +195,24 @@ class Sandbox:
         """Returns the changes to the `repo` given to `create`, for `git apply`. `no_binary` only names binary files."""
         replies = self._api.snapshots.get_patch(storage_pb.GetPatchRequest(sandbox_id=self.id, no_binary=no_binary))
         return b"".join([reply.data for reply in replies])
+
+    def apply(
+        self,
+        *,
+        dir: str | os.PathLike[str] = "",
+        paths: Sequence[str | os.PathLike[str]] = (),
+        markers: bool = False,
+        dry_run: bool = False,
+    ) -> Applied:
+        """Brings those changes and the sandbox's commits home to the `repo`, or to `dir`.
+
+        It replaces no change that was made there. Where both sides have changed the same lines, the file is left
+        out, or with `markers` gets conflict markers. `paths` limits it to some files and folders.
+        """
+        request = storage_pb.ApplyRequest(
+            sandbox_id=self.id, dir=os.fspath(dir), paths=_wire.paths("paths", paths), markers=markers, dry_run=dry_run
+        )
+        return decode(Applied, self._api.snapshots.apply(request))
 
 
 def _api_of(client: Client | None) -> Api:

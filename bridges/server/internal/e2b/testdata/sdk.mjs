@@ -188,7 +188,7 @@ if (newest) {
     const box = await require("@e2b/code-interpreter").Sandbox.create();
     t.after(() => box.kill());
     const first = await box.runCode("import os; n = 5; print(os.getcwd(), os.environ['A']); '😀' * n", { envs: { A: "é" } });
-    assert.deepEqual([first.logs.stdout.join(""), first.text, first.executionCount], ["/home/user é\n", "'😀😀😀😀😀'", 1]);
+    assert.deepEqual([first.logs.stdout.join(""), first.text, first.executionCount], ["/home/user é\n", "😀😀😀😀😀", 1]);
     assert.equal((await box.runCode("1 / 0")).error.name, "ZeroDivisionError");
     // An interpreter that stalls for five seconds after an interrupt is killed, so it gets three tries.
     let kept;
@@ -204,7 +204,7 @@ if (newest) {
     assert.equal(await run("x=1; echo $PWD $(whoami) $x"), "/tmp user 1\n");
     await box.restartCodeContext(context);
     assert.equal(await run("echo [$x]"), "[]\n");
-    assert.deepEqual((await box.listCodeContexts()).map((each) => each.language), ["python", "bash"]);
+    assert.deepEqual((await box.listCodeContexts()).map((each) => each.language), ["python", "javascript", "bash"]);
     await box.removeCodeContext(context);
     // After a refusal the SDK leaves the request's timer running, which would hold Node for a minute.
     await assert.rejects(box.runCode("true", { context, requestTimeoutMs: 0 }), e2b.NotFoundError);

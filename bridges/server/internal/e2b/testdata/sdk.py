@@ -2,13 +2,27 @@
 
 import asyncio
 import base64
+import os
 import pathlib
 import tempfile
 import time
 import unittest
+import urllib.request
 
 import e2b
 import e2b_code_interpreter as interpreter
+
+ECHO_SERVER = """
+from http.server import BaseHTTPRequestHandler, HTTPServer
+class Echo(BaseHTTPRequestHandler):
+    def do_GET(self):
+        self.send_response(200)
+        self.end_headers()
+        self.wfile.write(f"{self.headers['Host']} {self.path}".encode())
+server = HTTPServer(("127.0.0.1", 8000), Echo)
+print("ready", flush=True)
+server.serve_forever()
+"""
 
 
 class Sync(unittest.TestCase):
@@ -112,6 +126,33 @@ class Sync(unittest.TestCase):
         self.assertIn(context.id, [each.id for each in self.box.list_code_contexts()])
         self.box.restart_code_context(context)
         self.box.remove_code_context(context)
+
+    def test_charts(self):
+        def chart_of(code):
+            return self.box.run_code(f"import matplotlib.pyplot as plt; {code};").results[0].chart
+
+        bars = chart_of("plt.bar(['a', 'b'], [3, 5], label='boxes'); plt.title('Sales'); plt.ylabel('Mass (kg)')")
+        self.assertEqual((bars.type.value, bars.title, bars.y_unit), ("bar", "Sales", "kg"))
+        self.assertEqual([(bar.label, bar.value, bar.group) for bar in bars.elements], [("a", 3, "boxes"), ("b", 5, "boxes")])
+        self.assertEqual(chart_of("plt.plot([1, 2], [4, 8])").elements[0].points, [(1, 4), (2, 8)])
+        self.assertEqual(chart_of("plt.scatter([1], [4])").type.value, "scatter")
+        self.assertEqual([part.angle for part in chart_of("plt.pie([1, 3])").elements], [90, 270])
+        self.assertEqual(chart_of("plt.boxplot([1, 2, 3])").elements[0].median, 2)
+
+    def test_an_ordinary_machine(self):
+        self.assertEqual(self.box.commands.run("sudo id -u").stdout, "0\n")
+        self.assertIn("MemTotal", self.box.files.read("/proc/meminfo"))
+        context = self.box.create_code_context(cwd="/root")
+        self.assertEqual(self.box.run_code("import os; os.getcwd()", context=context).text, "/root")
+
+    def test_a_port_gets_the_query_and_the_masked_host(self):
+        box = e2b.Sandbox.create(network={"mask_request_host": "inside:${PORT}"})
+        self.addCleanup(box.kill)
+        box.files.write("echo.py", ECHO_SERVER)
+        next(iter(box.commands.run("python3 echo.py", background=True)))
+        url = os.environ["E2B_API_URL"] + "/?z=1&w=400;700&raw"
+        with urllib.request.urlopen(urllib.request.Request(url, headers={"Host": box.get_host(8000)})) as reply:
+            self.assertEqual(reply.read(), b"inside:8000 /?z=1&w=400;700&raw")
 
 
 class Async(unittest.IsolatedAsyncioTestCase):

@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/storage.proto.
  */
 export const file_tiffin_v1_storage: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvc3RvcmFnZS5wcm90bxIJdGlmZmluLnYxIrsBCghTbmFwc2hvdBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCnNhbmRib3hfaWQYAyABKAkSDQoFaW1hZ2UYBCABKAkSEgoKc2l6ZV9ieXRlcxgFIAEoAxIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdiYWNrZW5kGAcgASgJEg8KB3dvcmtkaXIYCCABKAkSDAoEdXNlchgJIAEoCSI5ChVDcmVhdGVTbmFwc2hvdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIj8KFkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3Qi5QIKDEJ1aWxkUmVxdWVzdBILCgNkaXIYASABKAkSMQoFZmlsZXMYAiADKAsyIi50aWZmaW4udjEuQnVpbGRSZXF1ZXN0LkZpbGVzRW50cnkSEgoKZG9ja2VyZmlsZRgDIAEoCRILCgN0YWcYBCABKAkSDgoGdGFyZ2V0GAUgASgJEi8KBGFyZ3MYBiADKAsyIS50aWZmaW4udjEuQnVpbGRSZXF1ZXN0LkFyZ3NFbnRyeRIQCghub19jYWNoZRgHIAEoCBIjCgduZXR3b3JrGAggASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIQoGbGltaXRzGAkgASgLMhEudGlmZmluLnYxLkxpbWl0cxosCgpGaWxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDDoCOAEaKwoJQXJnc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRAoNQnVpbGRSZXNwb25zZRIMCgRsaW5lGAEgASgJEiUKCHNuYXBzaG90GAIgASgLMhMudGlmZmluLnYxLlNuYXBzaG90IhYKFExpc3RTbmFwc2hvdHNSZXF1ZXN0Ij8KFUxpc3RTbmFwc2hvdHNSZXNwb25zZRImCglzbmFwc2hvdHMYASADKAsyEy50aWZmaW4udjEuU25hcHNob3QiKQoVUmVtb3ZlU25hcHNob3RSZXF1ZXN0EhAKCHNuYXBzaG90GAEgASgJIhgKFlJlbW92ZVNuYXBzaG90UmVzcG9uc2UiJwoRQ2hlY2twb2ludFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI7ChJDaGVja3BvaW50UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3QiLAoWTGlzdENoZWNrcG9pbnRzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIkMKF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEigKC2NoZWNrcG9pbnRzGAEgAygLMhMudGlmZmluLnYxLlNuYXBzaG90IjcKD1JvbGxiYWNrUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhAKCHNuYXBzaG90GAIgASgJIhIKEFJvbGxiYWNrUmVzcG9uc2UiIQoLRGlmZlJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIyCgxEaWZmUmVzcG9uc2USIgoHY2hhbmdlcxgBIAMoCzIRLnRpZmZpbi52MS5DaGFuZ2UiRQoGQ2hhbmdlEgwKBHBhdGgYASABKAkSDAoEa2luZBgCIAEoCRIRCglkaXJlY3RvcnkYAyABKAgSDAoEbW9kZRgEIAEoDSI4Cg9HZXRQYXRjaFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglub19iaW5hcnkYAiABKAgiIAoQR2V0UGF0Y2hSZXNwb25zZRIMCgRkYXRhGAEgASgMIkYKBlZvbHVtZRIMCgRuYW1lGAEgASgJEi4KCmNyZWF0ZWRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIiMKE0NyZWF0ZVZvbHVtZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIWChRDcmVhdGVWb2x1bWVSZXNwb25zZSIUChJMaXN0Vm9sdW1lc1JlcXVlc3QiOQoTTGlzdFZvbHVtZXNSZXNwb25zZRIiCgd2b2x1bWVzGAEgAygLMhEudGlmZmluLnYxLlZvbHVtZSIjChNSZW1vdmVWb2x1bWVSZXF1ZXN0EgwKBG5hbWUYASABKAkiFgoUUmVtb3ZlVm9sdW1lUmVzcG9uc2UyuwUKD1NuYXBzaG90U2VydmljZRJVCg5DcmVhdGVTbmFwc2hvdBIgLnRpZmZpbi52MS5DcmVhdGVTbmFwc2hvdFJlcXVlc3QaIS50aWZmaW4udjEuQ3JlYXRlU25hcHNob3RSZXNwb25zZRI8CgVCdWlsZBIXLnRpZmZpbi52MS5CdWlsZFJlcXVlc3QaGC50aWZmaW4udjEuQnVpbGRSZXNwb25zZTABElIKDUxpc3RTbmFwc2hvdHMSHy50aWZmaW4udjEuTGlzdFNuYXBzaG90c1JlcXVlc3QaIC50aWZmaW4udjEuTGlzdFNuYXBzaG90c1Jlc3BvbnNlElUKDlJlbW92ZVNuYXBzaG90EiAudGlmZmluLnYxLlJlbW92ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5SZW1vdmVTbmFwc2hvdFJlc3BvbnNlEkkKCkNoZWNrcG9pbnQSHC50aWZmaW4udjEuQ2hlY2twb2ludFJlcXVlc3QaHS50aWZmaW4udjEuQ2hlY2twb2ludFJlc3BvbnNlElgKD0xpc3RDaGVja3BvaW50cxIhLnRpZmZpbi52MS5MaXN0Q2hlY2twb2ludHNSZXF1ZXN0GiIudGlmZmluLnYxLkxpc3RDaGVja3BvaW50c1Jlc3BvbnNlEkMKCFJvbGxiYWNrEhoudGlmZmluLnYxLlJvbGxiYWNrUmVxdWVzdBobLnRpZmZpbi52MS5Sb2xsYmFja1Jlc3BvbnNlEjcKBERpZmYSFi50aWZmaW4udjEuRGlmZlJlcXVlc3QaFy50aWZmaW4udjEuRGlmZlJlc3BvbnNlEkUKCEdldFBhdGNoEhoudGlmZmluLnYxLkdldFBhdGNoUmVxdWVzdBobLnRpZmZpbi52MS5HZXRQYXRjaFJlc3BvbnNlMAEy/wEKDVZvbHVtZVNlcnZpY2USTwoMQ3JlYXRlVm9sdW1lEh4udGlmZmluLnYxLkNyZWF0ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuQ3JlYXRlVm9sdW1lUmVzcG9uc2USTAoLTGlzdFZvbHVtZXMSHS50aWZmaW4udjEuTGlzdFZvbHVtZXNSZXF1ZXN0Gh4udGlmZmluLnYxLkxpc3RWb2x1bWVzUmVzcG9uc2USTwoMUmVtb3ZlVm9sdW1lEh4udGlmZmluLnYxLlJlbW92ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuUmVtb3ZlVm9sdW1lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_tiffin_v1_sandbox]);
+  fileDesc("Chd0aWZmaW4vdjEvc3RvcmFnZS5wcm90bxIJdGlmZmluLnYxIrsBCghTbmFwc2hvdBIKCgJpZBgBIAEoCRIMCgRuYW1lGAIgASgJEhIKCnNhbmRib3hfaWQYAyABKAkSDQoFaW1hZ2UYBCABKAkSEgoKc2l6ZV9ieXRlcxgFIAEoAxIuCgpjcmVhdGVkX2F0GAYgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIPCgdiYWNrZW5kGAcgASgJEg8KB3dvcmtkaXIYCCABKAkSDAoEdXNlchgJIAEoCSI5ChVDcmVhdGVTbmFwc2hvdFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIMCgRuYW1lGAIgASgJIj8KFkNyZWF0ZVNuYXBzaG90UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3Qi5QIKDEJ1aWxkUmVxdWVzdBILCgNkaXIYASABKAkSMQoFZmlsZXMYAiADKAsyIi50aWZmaW4udjEuQnVpbGRSZXF1ZXN0LkZpbGVzRW50cnkSEgoKZG9ja2VyZmlsZRgDIAEoCRILCgN0YWcYBCABKAkSDgoGdGFyZ2V0GAUgASgJEi8KBGFyZ3MYBiADKAsyIS50aWZmaW4udjEuQnVpbGRSZXF1ZXN0LkFyZ3NFbnRyeRIQCghub19jYWNoZRgHIAEoCBIjCgduZXR3b3JrGAggASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIQoGbGltaXRzGAkgASgLMhEudGlmZmluLnYxLkxpbWl0cxosCgpGaWxlc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoDDoCOAEaKwoJQXJnc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiRAoNQnVpbGRSZXNwb25zZRIMCgRsaW5lGAEgASgJEiUKCHNuYXBzaG90GAIgASgLMhMudGlmZmluLnYxLlNuYXBzaG90IhYKFExpc3RTbmFwc2hvdHNSZXF1ZXN0Ij8KFUxpc3RTbmFwc2hvdHNSZXNwb25zZRImCglzbmFwc2hvdHMYASADKAsyEy50aWZmaW4udjEuU25hcHNob3QiKQoVUmVtb3ZlU25hcHNob3RSZXF1ZXN0EhAKCHNuYXBzaG90GAEgASgJIhgKFlJlbW92ZVNuYXBzaG90UmVzcG9uc2UiJwoRQ2hlY2twb2ludFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSI7ChJDaGVja3BvaW50UmVzcG9uc2USJQoIc25hcHNob3QYASABKAsyEy50aWZmaW4udjEuU25hcHNob3QiLAoWTGlzdENoZWNrcG9pbnRzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJIkMKF0xpc3RDaGVja3BvaW50c1Jlc3BvbnNlEigKC2NoZWNrcG9pbnRzGAEgAygLMhMudGlmZmluLnYxLlNuYXBzaG90IjcKD1JvbGxiYWNrUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEhAKCHNuYXBzaG90GAIgASgJIhIKEFJvbGxiYWNrUmVzcG9uc2UiIQoLRGlmZlJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIyCgxEaWZmUmVzcG9uc2USIgoHY2hhbmdlcxgBIAMoCzIRLnRpZmZpbi52MS5DaGFuZ2UiRQoGQ2hhbmdlEgwKBHBhdGgYASABKAkSDAoEa2luZBgCIAEoCRIRCglkaXJlY3RvcnkYAyABKAgSDAoEbW9kZRgEIAEoDSI4Cg9HZXRQYXRjaFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIRCglub19iaW5hcnkYAiABKAgiIAoQR2V0UGF0Y2hSZXNwb25zZRIMCgRkYXRhGAEgASgMImAKDEFwcGx5UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgsKA2RpchgCIAEoCRINCgVwYXRocxgDIAMoCRIPCgdtYXJrZXJzGAQgASgIEg8KB2RyeV9ydW4YBSABKAgipgEKDUFwcGx5UmVzcG9uc2USCwoDZGlyGAEgASgJEiUKBWZpbGVzGAIgAygLMhYudGlmZmluLnYxLkFwcGxpZWRGaWxlEikKB2NvbW1pdHMYAyADKAsyGC50aWZmaW4udjEuQXBwbGllZENvbW1pdBIlCghsZWZ0X291dBgEIAMoCzITLnRpZmZpbi52MS5PbWlzc2lvbhIPCgdpZ25vcmVkGAUgASgFIk4KC0FwcGxpZWRGaWxlEgwKBHBhdGgYASABKAkSDAoEa2luZBgCIAEoCRIOCgZtZXJnZWQYAyABKAgSEwoLaGFzX21hcmtlcnMYBCABKAgiLAoNQXBwbGllZENvbW1pdBIKCgJpZBgBIAEoCRIPCgdzdWJqZWN0GAIgASgJIigKCE9taXNzaW9uEgwKBHBhdGgYASABKAkSDgoGcmVhc29uGAIgASgJIkYKBlZvbHVtZRIMCgRuYW1lGAEgASgJEi4KCmNyZWF0ZWRfYXQYAiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wIiMKE0NyZWF0ZVZvbHVtZVJlcXVlc3QSDAoEbmFtZRgBIAEoCSIWChRDcmVhdGVWb2x1bWVSZXNwb25zZSIUChJMaXN0Vm9sdW1lc1JlcXVlc3QiOQoTTGlzdFZvbHVtZXNSZXNwb25zZRIiCgd2b2x1bWVzGAEgAygLMhEudGlmZmluLnYxLlZvbHVtZSIjChNSZW1vdmVWb2x1bWVSZXF1ZXN0EgwKBG5hbWUYASABKAkiFgoUUmVtb3ZlVm9sdW1lUmVzcG9uc2Uy9wUKD1NuYXBzaG90U2VydmljZRJVCg5DcmVhdGVTbmFwc2hvdBIgLnRpZmZpbi52MS5DcmVhdGVTbmFwc2hvdFJlcXVlc3QaIS50aWZmaW4udjEuQ3JlYXRlU25hcHNob3RSZXNwb25zZRI8CgVCdWlsZBIXLnRpZmZpbi52MS5CdWlsZFJlcXVlc3QaGC50aWZmaW4udjEuQnVpbGRSZXNwb25zZTABElIKDUxpc3RTbmFwc2hvdHMSHy50aWZmaW4udjEuTGlzdFNuYXBzaG90c1JlcXVlc3QaIC50aWZmaW4udjEuTGlzdFNuYXBzaG90c1Jlc3BvbnNlElUKDlJlbW92ZVNuYXBzaG90EiAudGlmZmluLnYxLlJlbW92ZVNuYXBzaG90UmVxdWVzdBohLnRpZmZpbi52MS5SZW1vdmVTbmFwc2hvdFJlc3BvbnNlEkkKCkNoZWNrcG9pbnQSHC50aWZmaW4udjEuQ2hlY2twb2ludFJlcXVlc3QaHS50aWZmaW4udjEuQ2hlY2twb2ludFJlc3BvbnNlElgKD0xpc3RDaGVja3BvaW50cxIhLnRpZmZpbi52MS5MaXN0Q2hlY2twb2ludHNSZXF1ZXN0GiIudGlmZmluLnYxLkxpc3RDaGVja3BvaW50c1Jlc3BvbnNlEkMKCFJvbGxiYWNrEhoudGlmZmluLnYxLlJvbGxiYWNrUmVxdWVzdBobLnRpZmZpbi52MS5Sb2xsYmFja1Jlc3BvbnNlEjcKBERpZmYSFi50aWZmaW4udjEuRGlmZlJlcXVlc3QaFy50aWZmaW4udjEuRGlmZlJlc3BvbnNlEkUKCEdldFBhdGNoEhoudGlmZmluLnYxLkdldFBhdGNoUmVxdWVzdBobLnRpZmZpbi52MS5HZXRQYXRjaFJlc3BvbnNlMAESOgoFQXBwbHkSFy50aWZmaW4udjEuQXBwbHlSZXF1ZXN0GhgudGlmZmluLnYxLkFwcGx5UmVzcG9uc2Uy/wEKDVZvbHVtZVNlcnZpY2USTwoMQ3JlYXRlVm9sdW1lEh4udGlmZmluLnYxLkNyZWF0ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuQ3JlYXRlVm9sdW1lUmVzcG9uc2USTAoLTGlzdFZvbHVtZXMSHS50aWZmaW4udjEuTGlzdFZvbHVtZXNSZXF1ZXN0Gh4udGlmZmluLnYxLkxpc3RWb2x1bWVzUmVzcG9uc2USTwoMUmVtb3ZlVm9sdW1lEh4udGlmZmluLnYxLlJlbW92ZVZvbHVtZVJlcXVlc3QaHy50aWZmaW4udjEuUmVtb3ZlVm9sdW1lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_timestamp, file_tiffin_v1_sandbox]);
 
 /**
  * @generated from message tiffin.v1.Snapshot
@@ -492,6 +492,178 @@ export const GetPatchResponseSchema: GenMessage<GetPatchResponse> = /*@__PURE__*
   messageDesc(file_tiffin_v1_storage, 19);
 
 /**
+ * @generated from message tiffin.v1.ApplyRequest
+ */
+export type ApplyRequest = Message<"tiffin.v1.ApplyRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+
+  /**
+   * The default is the folder that was copied.
+   *
+   * @generated from field: string dir = 2;
+   */
+  dir: string;
+
+  /**
+   * If there are any, the only files and folders to apply. Each begins at dir.
+   *
+   * @generated from field: repeated string paths = 3;
+   */
+  paths: string[];
+
+  /**
+   * Writes conflict markers where both sides have changed the same lines.
+   *
+   * @generated from field: bool markers = 4;
+   */
+  markers: boolean;
+
+  /**
+   * Changes nothing, and says what would be applied.
+   *
+   * @generated from field: bool dry_run = 5;
+   */
+  dryRun: boolean;
+};
+
+/**
+ * Describes the message tiffin.v1.ApplyRequest.
+ * Use `create(ApplyRequestSchema)` to create a new message.
+ */
+export const ApplyRequestSchema: GenMessage<ApplyRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 20);
+
+/**
+ * @generated from message tiffin.v1.ApplyResponse
+ */
+export type ApplyResponse = Message<"tiffin.v1.ApplyResponse"> & {
+  /**
+   * @generated from field: string dir = 1;
+   */
+  dir: string;
+
+  /**
+   * @generated from field: repeated tiffin.v1.AppliedFile files = 2;
+   */
+  files: AppliedFile[];
+
+  /**
+   * Oldest first.
+   *
+   * @generated from field: repeated tiffin.v1.AppliedCommit commits = 3;
+   */
+  commits: AppliedCommit[];
+
+  /**
+   * @generated from field: repeated tiffin.v1.Omission left_out = 4;
+   */
+  leftOut: Omission[];
+
+  /**
+   * Counts the new files that git ignores, or that are in a virtual environment.
+   *
+   * @generated from field: int32 ignored = 5;
+   */
+  ignored: number;
+};
+
+/**
+ * Describes the message tiffin.v1.ApplyResponse.
+ * Use `create(ApplyResponseSchema)` to create a new message.
+ */
+export const ApplyResponseSchema: GenMessage<ApplyResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 21);
+
+/**
+ * @generated from message tiffin.v1.AppliedFile
+ */
+export type AppliedFile = Message<"tiffin.v1.AppliedFile"> & {
+  /**
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * "added", "modified" or "deleted".
+   *
+   * @generated from field: string kind = 2;
+   */
+  kind: string;
+
+  /**
+   * Says that it had been changed on the host too.
+   *
+   * @generated from field: bool merged = 3;
+   */
+  merged: boolean;
+
+  /**
+   * @generated from field: bool has_markers = 4;
+   */
+  hasMarkers: boolean;
+};
+
+/**
+ * Describes the message tiffin.v1.AppliedFile.
+ * Use `create(AppliedFileSchema)` to create a new message.
+ */
+export const AppliedFileSchema: GenMessage<AppliedFile> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 22);
+
+/**
+ * @generated from message tiffin.v1.AppliedCommit
+ */
+export type AppliedCommit = Message<"tiffin.v1.AppliedCommit"> & {
+  /**
+   * Empty in a dry run.
+   *
+   * @generated from field: string id = 1;
+   */
+  id: string;
+
+  /**
+   * @generated from field: string subject = 2;
+   */
+  subject: string;
+};
+
+/**
+ * Describes the message tiffin.v1.AppliedCommit.
+ * Use `create(AppliedCommitSchema)` to create a new message.
+ */
+export const AppliedCommitSchema: GenMessage<AppliedCommit> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 23);
+
+/**
+ * An Omission is work that was not brought home, or not as a commit.
+ *
+ * @generated from message tiffin.v1.Omission
+ */
+export type Omission = Message<"tiffin.v1.Omission"> & {
+  /**
+   * Empty for whole commits.
+   *
+   * @generated from field: string path = 1;
+   */
+  path: string;
+
+  /**
+   * @generated from field: string reason = 2;
+   */
+  reason: string;
+};
+
+/**
+ * Describes the message tiffin.v1.Omission.
+ * Use `create(OmissionSchema)` to create a new message.
+ */
+export const OmissionSchema: GenMessage<Omission> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_storage, 24);
+
+/**
  * @generated from message tiffin.v1.Volume
  */
 export type Volume = Message<"tiffin.v1.Volume"> & {
@@ -511,7 +683,7 @@ export type Volume = Message<"tiffin.v1.Volume"> & {
  * Use `create(VolumeSchema)` to create a new message.
  */
 export const VolumeSchema: GenMessage<Volume> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 20);
+  messageDesc(file_tiffin_v1_storage, 25);
 
 /**
  * @generated from message tiffin.v1.CreateVolumeRequest
@@ -530,7 +702,7 @@ export type CreateVolumeRequest = Message<"tiffin.v1.CreateVolumeRequest"> & {
  * Use `create(CreateVolumeRequestSchema)` to create a new message.
  */
 export const CreateVolumeRequestSchema: GenMessage<CreateVolumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 21);
+  messageDesc(file_tiffin_v1_storage, 26);
 
 /**
  * @generated from message tiffin.v1.CreateVolumeResponse
@@ -543,7 +715,7 @@ export type CreateVolumeResponse = Message<"tiffin.v1.CreateVolumeResponse"> & {
  * Use `create(CreateVolumeResponseSchema)` to create a new message.
  */
 export const CreateVolumeResponseSchema: GenMessage<CreateVolumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 22);
+  messageDesc(file_tiffin_v1_storage, 27);
 
 /**
  * @generated from message tiffin.v1.ListVolumesRequest
@@ -556,7 +728,7 @@ export type ListVolumesRequest = Message<"tiffin.v1.ListVolumesRequest"> & {
  * Use `create(ListVolumesRequestSchema)` to create a new message.
  */
 export const ListVolumesRequestSchema: GenMessage<ListVolumesRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 23);
+  messageDesc(file_tiffin_v1_storage, 28);
 
 /**
  * @generated from message tiffin.v1.ListVolumesResponse
@@ -573,7 +745,7 @@ export type ListVolumesResponse = Message<"tiffin.v1.ListVolumesResponse"> & {
  * Use `create(ListVolumesResponseSchema)` to create a new message.
  */
 export const ListVolumesResponseSchema: GenMessage<ListVolumesResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 24);
+  messageDesc(file_tiffin_v1_storage, 29);
 
 /**
  * @generated from message tiffin.v1.RemoveVolumeRequest
@@ -590,7 +762,7 @@ export type RemoveVolumeRequest = Message<"tiffin.v1.RemoveVolumeRequest"> & {
  * Use `create(RemoveVolumeRequestSchema)` to create a new message.
  */
 export const RemoveVolumeRequestSchema: GenMessage<RemoveVolumeRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 25);
+  messageDesc(file_tiffin_v1_storage, 30);
 
 /**
  * @generated from message tiffin.v1.RemoveVolumeResponse
@@ -603,7 +775,7 @@ export type RemoveVolumeResponse = Message<"tiffin.v1.RemoveVolumeResponse"> & {
  * Use `create(RemoveVolumeResponseSchema)` to create a new message.
  */
 export const RemoveVolumeResponseSchema: GenMessage<RemoveVolumeResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_storage, 26);
+  messageDesc(file_tiffin_v1_storage, 31);
 
 /**
  * SnapshotService saves, compares and restores sandboxes' files. A key sees only
@@ -697,6 +869,17 @@ export const SnapshotService: GenService<{
     methodKind: "server_streaming";
     input: typeof GetPatchRequestSchema;
     output: typeof GetPatchResponseSchema;
+  },
+  /**
+   * Apply brings those changes, and the sandbox's commits, home to the repo on the server's
+   * host. It replaces none of the changes that were made there.
+   *
+   * @generated from rpc tiffin.v1.SnapshotService.Apply
+   */
+  apply: {
+    methodKind: "unary";
+    input: typeof ApplyRequestSchema;
+    output: typeof ApplyResponseSchema;
   },
 }> = /*@__PURE__*/
   serviceDesc(file_tiffin_v1_storage, 0);
