@@ -174,3 +174,21 @@ func TestPythonGoesByBothNames(t *testing.T) {
 	needsProgram(t, "python3")
 	wantOutput(t, testrig.Sandbox(t, core.Spec{}), "", "python -m venv --without-pip v && v/bin/python -c 'print(6 * 7)'", "42")
 }
+
+func TestJavaTrustsTheGateway(t *testing.T) {
+	needsProgram(t, "javac")
+	const source = `import java.security.cert.*; import javax.net.ssl.*;
+		class Trust { public static void main(String[] args) throws Exception {
+			var factory = TrustManagerFactory.getInstance(TrustManagerFactory.getDefaultAlgorithm());
+			factory.init((java.security.KeyStore) null);
+			var trusted = java.util.List.of(((X509TrustManager) factory.getTrustManagers()[0]).getAcceptedIssuers());
+			var file = new java.io.FileInputStream(System.getenv("NODE_EXTRA_CA_CERTS"));
+			var gateways = CertificateFactory.getInstance("X.509").generateCertificate(file);
+			System.out.println(trusted.contains(gateways) + " " + (trusted.size() > 1));
+		}}`
+	sb := testrig.Sandbox(t, core.Spec{
+		Env:     map[string]string{"SOURCE": source},
+		Secrets: []core.Secret{{Name: "TOKEN", Value: "a made-up value", Hosts: []string{"api.example.com"}}},
+	})
+	wantOutput(t, sb, "", `echo "$SOURCE" >Trust.java; java Trust.java`, "true true")
+}

@@ -78,7 +78,8 @@ func (c Copy) VisitEdits(opts control.EditOptions, visit func(control.Edit) erro
 	names := p.candidates()
 	if opts.DeletionsFirst {
 		deleted := slices.DeleteFunc(slices.Clone(names), p.exists)
-		names = append(deleted, slices.DeleteFunc(names, func(name string) bool { return !p.exists(name) })...)
+		others := slices.DeleteFunc(names, func(name string) bool { return !p.exists(name) })
+		names = slices.Concat(deleted, others)
 	}
 	for _, name := range names {
 		isNew := p.baseline(name).mode == ""

@@ -102,7 +102,8 @@ func extend(folder string, binds []Bind) error {
 		return err
 	}
 	const flags = unix.MS_RDONLY | unix.MS_NOSUID | unix.MS_NODEV
-	return errors.Join(unix.Mount("overlay", folder, "overlay", flags, "userxattr,lowerdir="+points+":."), unix.Chdir("/"))
+	options := "userxattr,lowerdir=" + points + ":."
+	return errors.Join(unix.Mount("overlay", folder, "overlay", flags, options), unix.Chdir("/"))
 }
 
 func exists(name string) bool {

@@ -28,7 +28,8 @@ var envScripts = map[string]struct{ start, set, restore string }{
 		set: "var _tiffinBefore = (java.util.Properties) System.getProperties().clone();\n" +
 			"String[] _tiffinNames = {%[1]s}, _tiffinValues = {%[2]s};\n" +
 			"for (int i = 0; i < _tiffinNames.length; i++) System.setProperty(_tiffinNames[i], _tiffinValues[i]);",
-		restore: "for (String name : _tiffinNames) System.getProperties().compute(name, (k, v) -> _tiffinBefore.get(k));",
+		restore: "for (String name : _tiffinNames)\n" +
+			"  System.getProperties().compute(name, (k, v) -> _tiffinBefore.get(k));",
 	},
 }
 

@@ -24,7 +24,8 @@ func MappedFiles() (paths []string, areAll bool) {
 			// A line is the addresses, the rights, three numbers and any path.
 			_, rest, _ := strings.Cut(line, " ")
 			rights, _, _ := strings.Cut(rest, " ")
-			if at := strings.Index(line, " /"); at >= 0 && strings.Contains(rights, "w") && strings.HasSuffix(rights, "s") {
+			isSharedWritable := strings.Contains(rights, "w") && strings.HasSuffix(rights, "s")
+			if at := strings.Index(line, " /"); at >= 0 && isSharedWritable {
 				paths = append(paths, strings.ReplaceAll(strings.TrimSuffix(line[at+1:], "\n"), `\012`, "\n"))
 			}
 		}

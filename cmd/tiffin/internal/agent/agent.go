@@ -79,7 +79,8 @@ func (a *Agent) locateAPI() error {
 	case address.Scheme == "http" && host == thisMachine:
 		a.host = "http://" + a.host
 	default:
-		return fmt.Errorf("the key would go to %s unencrypted: use https, or a server on this machine", address.Redacted())
+		return fmt.Errorf("the key would go to %s unencrypted: use https, or a server on this machine",
+			address.Redacted())
 	}
 	return nil
 }

@@ -61,7 +61,8 @@ func (a *Agent) install(ctx context.Context, sb *core.Sandbox) (string, error) {
 		}
 	}
 	// The host's files may be for their owner alone.
-	if err := runScript(ctx, sb, core.Command{Args: []string{"chmod", "-R", "a+rX", installDir}, User: root}); err != nil {
+	openToAll := core.Command{Args: []string{"chmod", "-R", "a+rX", installDir}, User: root}
+	if err := runScript(ctx, sb, openToAll); err != nil {
 		return "", err
 	}
 	return inside, files.Write(ctx, stampFile, stamp)
@@ -125,7 +126,8 @@ func addPackage(copies map[string]string, name, dir string) error {
 	if err := json.Unmarshal([]byte(textfile.Decode(text)), &manifest); err != nil {
 		return fmt.Errorf("%s/package.json: %w", dir, err)
 	}
-	needed := slices.AppendSeq(slices.Collect(maps.Keys(manifest.Dependencies)), maps.Keys(manifest.OptionalDependencies))
+	needed := slices.Collect(maps.Keys(manifest.Dependencies))
+	needed = slices.AppendSeq(needed, maps.Keys(manifest.OptionalDependencies))
 	for _, dependency := range needed {
 		found := resolvePackage(dir, dependency)
 		if found == "" || strings.HasPrefix(found, dir+"/") {

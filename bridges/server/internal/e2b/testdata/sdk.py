@@ -133,11 +133,12 @@ class Sync(unittest.TestCase):
 
         bars = chart_of("plt.bar(['a', 'b'], [3, 5], label='boxes'); plt.title('Sales'); plt.ylabel('Mass (kg)')")
         self.assertEqual((bars.type.value, bars.title, bars.y_unit), ("bar", "Sales", "kg"))
-        self.assertEqual([(bar.label, bar.value, bar.group) for bar in bars.elements], [("a", 3, "boxes"), ("b", 5, "boxes")])
+        described = [(bar.label, bar.value, bar.group) for bar in bars.elements]
+        self.assertEqual(described, [("a", 3, "boxes"), ("b", 5, "boxes")])
         self.assertEqual(chart_of("plt.plot([1, 2], [4, 8])").elements[0].points, [(1, 4), (2, 8)])
         self.assertEqual(chart_of("plt.scatter([1], [4])").type.value, "scatter")
         self.assertEqual([part.angle for part in chart_of("plt.pie([1, 3])").elements], [90, 270])
-        self.assertEqual(chart_of("plt.boxplot([1, 2, 3])").elements[0].median, 2)
+        self.assertEqual(chart_of("plt.boxplot([1, 2, 3], patch_artist=True)").elements[0].median, 2)
 
     def test_an_ordinary_machine(self):
         self.assertEqual(self.box.commands.run("sudo id -u").stdout, "0\n")
