@@ -1,6 +1,7 @@
 package core
 
 import (
+	"cmp"
 	"context"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -25,10 +26,19 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	if err := opts.validate(); err != nil {
 		return nil, err
 	}
-	if err := opts.fillDefaults(); err != nil {
+	remote, err := opts.remote()
+	if remote != nil {
+		err = opts.checkRemote()
+	}
+	if err := cmp.Or(err, opts.fillDefaults()); err != nil {
 		return nil, err
 	}
-	ctl, err := openControl(ctx, opts)
+	var ctl control.Control
+	if remote != nil {
+		ctl, err = openRemote(ctx, remote, opts)
+	} else {
+		ctl, err = openEngine(ctx, opts)
+	}
 	if err != nil {
 		return nil, err
 	}
@@ -37,9 +47,9 @@ func Open(ctx context.Context, opts Options) (*Client, error) {
 	return c, nil
 }
 
-// openControl returns what a client delegates to. It is the only place in this package
-// that knows the engine.
-func openControl(ctx context.Context, opts Options) (control.Control, error) {
+// openEngine returns what a client on this machine delegates to. It is the only place in
+// this package that knows the engine.
+func openEngine(ctx context.Context, opts Options) (control.Control, error) {
 	engineOpts := engine.Options{
 		Backend:         opts.Backend,
 		Adapter:         opts.Adapter,
@@ -52,6 +62,9 @@ func openControl(ctx context.Context, opts Options) (control.Control, error) {
 		Upstream:        gateway.Upstream(opts.Egress),
 		Logger:          opts.Logger,
 		Progress:        opts.Progress,
+	}
+	if opts.Backend == ThisMachine {
+		engineOpts.Backend = ""
 	}
 	if opts.Admit != nil {
 		engineOpts.Admit = func(ctx context.Context, admission control.Admission) (func(), error) {
@@ -85,7 +98,13 @@ func (c *Client) Create(ctx context.Context, spec Spec) (*Sandbox, error) {
 	if err := spec.Validate(); err != nil {
 		return nil, err
 	}
-	handle, err := c.control.Create(ctx, spec.parse())
+	files, err := findHostFiles(ctx, spec)
+	if err != nil {
+		return nil, err
+	}
+	parsed := spec.parse()
+	parsed.HostFiles = files
+	handle, err := c.control.Create(ctx, parsed)
 	if err != nil {
 		return nil, err
 	}

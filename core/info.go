@@ -39,6 +39,8 @@ const (
 	GatewayHere GatewayState = control.GatewayHere
 	// GatewayElsewhere is a network that another handle or process also serves.
 	GatewayElsewhere GatewayState = control.GatewayElsewhere
+	// GatewayServer is for the remote backend, whose server holds every gateway.
+	GatewayServer GatewayState = control.GatewayServer
 )
 
 // An End says when and why a sandbox ended.

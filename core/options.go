@@ -20,8 +20,9 @@ const defaultTTL = 15 * time.Minute
 // Options configure a Client. The zero value picks a backend that works here.
 type Options struct {
 	// Backend names a registered adapter, such as "local". The default is
-	// $TIFFIN_BACKEND, and then the first that works on this machine. A backend
-	// that was named and does not work is an error, never a fallback.
+	// $TIFFIN_BACKEND, then "remote" if $TIFFIN_URL is set, and then the first that
+	// works on this machine. A backend that was named and does not work is an error,
+	// never a fallback.
 	Backend string
 	// Adapter is a backend with settings of its own, in place of Backend.
 	Adapter driver.Adapter

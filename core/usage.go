@@ -51,6 +51,11 @@ func (c *Client) DiskUsage(ctx context.Context) ([]Usage, error) {
 	return convertAll(usage, usageOf), nil
 }
 
+// RemoveCheckouts deletes the cached copies of a tenant's checkouts. No sandbox needs them.
+func (c *Client) RemoveCheckouts(ctx context.Context, tenant Tenant) error {
+	return c.control.RemoveCheckouts(ctx, string(tenant))
+}
+
 func usageOf(from control.Usage) Usage {
 	return Usage{
 		Kind:       UsageKind(from.Kind),

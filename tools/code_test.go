@@ -28,7 +28,7 @@ func TestRunCode(t *testing.T) {
 	b.fails("run_code", args{"code": "while True: pass", "timeout_seconds": 0.2}, "0.2s: raise timeout_seconds", "Variables are kept")
 	b.ok("run_code", args{"code": "'x' * 100000 + str(n)", "timeout_seconds": 1e300}, "left out", "x5'")
 	b.fails("run_code", args{"code": "import os; os.abort()"}, "SIGABRT", "define variables and imports again")
-	b.fails("run_code", args{"code": "1", "language": "cobol"}, "cobol", "python, javascript, shell")
+	b.fails("run_code", args{"code": "1", "language": "cobol"}, "cobol", "python, javascript, typescript, shell")
 	b.fails("run_code", args{"code": "\n"}, "code is empty")
 }
 

@@ -8,5 +8,6 @@ import (
 	_ "github.com/tiffin-sandbox/tiffin/adapters/firecracker" // microVMs
 	_ "github.com/tiffin-sandbox/tiffin/adapters/kubernetes"  // pods
 	_ "github.com/tiffin-sandbox/tiffin/adapters/local"       // Linux namespaces
+	_ "github.com/tiffin-sandbox/tiffin/adapters/remote"      // a server
 	_ "github.com/tiffin-sandbox/tiffin/adapters/wsl"         // Linux namespaces in WSL 2, on Windows
 )

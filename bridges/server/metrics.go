@@ -12,6 +12,7 @@ import (
 	"github.com/prometheus/client_golang/prometheus/promhttp"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/rpc"
 )
 
 type metrics struct {
@@ -58,4 +59,13 @@ func (s *Server) observe(ctx context.Context, procedure string, took time.Durati
 	s.metrics.calls.WithLabelValues(procedure, code).Inc()
 	s.metrics.seconds.WithLabelValues(procedure).Observe(took.Seconds())
 	s.logger.LogAttrs(ctx, level, "call", attrs...)
+}
+
+// observeRemote is observe for a call of the remote backend.
+func (s *Server) observeRemote(ctx context.Context, procedure string, took time.Duration, err error) {
+	var converted *connect.Error
+	if err != nil {
+		converted = rpc.Error(ctx, err)
+	}
+	s.observe(ctx, procedure, took, converted)
 }

@@ -11,6 +11,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/keyring"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/remotes"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/rpc"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/webguard"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -21,6 +22,9 @@ import (
 func (s *Server) routes() http.Handler {
 	api := http.NewServeMux()
 	rpc.Register(api, rpc.Options{MaxMessage: int(s.cfg.Limits.Request), Preview: s.previewURL, Observe: s.observe})
+	remotes.Register(api, remotes.Options{
+		MaxMessage: int(s.cfg.Limits.Request), Capabilities: s.client.Capabilities(), Observe: s.observeRemote,
+	})
 	api.Handle("/mcp", s.mcpHandler())
 	api.Handle("GET /metrics", s.metrics.handler())
 

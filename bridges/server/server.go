@@ -11,6 +11,7 @@ import (
 	"net"
 	"net/http"
 	"net/url"
+	"os"
 	"path/filepath"
 	"slices"
 	"sync"
@@ -24,6 +25,15 @@ import (
 
 // shutdownGrace is how long calls in flight may go on after Serve's context ends.
 const shutdownGrace = 10 * time.Second
+
+const (
+	// A connection that is quiet for pingInterval, and then leaves a ping unanswered for as
+	// long, is taken for dead.
+	pingInterval = 15 * time.Second
+	// One connection has at most maxStreams calls, each with up to streamBuffer bytes unread.
+	maxStreams   = 250
+	streamBuffer = 1 << 20
+)
 
 var errShutdown = fault.Unavailable.Errorf("the server is shutting down")
 
@@ -70,6 +80,9 @@ func New(ctx context.Context, cfg Config, opts core.Options) (_ *Server, err err
 	}
 
 	opts.Backend = cmp.Or(opts.Backend, cfg.Backend)
+	if opts.Adapter == nil { // The shell that starts a server may well have its TIFFIN_URL.
+		opts.Backend = cmp.Or(opts.Backend, os.Getenv("TIFFIN_BACKEND"), core.ThisMachine)
+	}
 	opts.DefaultTTL = cfg.Limits.DefaultTTL.Duration
 	opts.MaxSetups = cfg.Limits.Setups
 	if s.fleet, err = fleet.Open(ctx, opts, bounds); err != nil {
@@ -115,6 +128,12 @@ func (s *Server) Serve(ctx context.Context) error {
 	protocols.SetUnencryptedHTTP2(true) // Clients of gRPC need this.
 	web := &http.Server{
 		Handler: s.routes(), Protocols: &protocols,
+		HTTP2: &http.HTTP2Config{
+			SendPingTimeout: pingInterval, PingTimeout: pingInterval,
+			// A command that does not read its input must not hold up the connection's other calls.
+			MaxConcurrentStreams: maxStreams, MaxReceiveBufferPerStream: streamBuffer,
+			MaxReceiveBufferPerConnection: (maxStreams + 1) * streamBuffer,
+		},
 		BaseContext:       func(net.Listener) context.Context { return calls },
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelDebug),

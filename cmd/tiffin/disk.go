@@ -57,7 +57,10 @@ func diskUsage(ctx context.Context, client *core.Client) ([]core.Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	stored, err := images.Store{Home: client.Home()}.List()
+	var stored []*images.Image
+	if !client.Capabilities().Remote {
+		stored, err = images.Store{Home: client.Home()}.List()
+	}
 	counted := make(map[string]bool) // Images share layers.
 	for _, img := range stored {
 		item := core.Usage{Kind: usageImage, Name: img.Name}
@@ -168,6 +171,12 @@ func (a *app) printUnused(ctx context.Context, client *core.Client, keepLogs, as
 
 // prune deletes what is unused, and returns the ids of the sandboxes that it has removed.
 func prune(ctx context.Context, client *core.Client, keepLogs bool) ([]string, error) {
+	switch isRemote := client.Capabilities().Remote; {
+	case isRemote && keepLogs:
+		return nil, errors.New("a server prunes a key's trails along with the rest: leave out --keep-logs")
+	case isRemote:
+		return client.Prune(ctx)
+	}
 	store := images.Store{Home: client.Home()}
 	if !keepLogs {
 		removed, err := client.Prune(ctx)

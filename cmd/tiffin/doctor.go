@@ -11,6 +11,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/tiffin-sandbox/tiffin/adapters/remote"
 	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/doctor"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
@@ -56,6 +57,8 @@ func (a *app) examine(ctx context.Context, image string, asJSON bool) error {
 	names := driver.Names()
 	if named := cmp.Or(a.backend, os.Getenv("TIFFIN_BACKEND")); named != "" {
 		names = []string{named}
+	} else if os.Getenv("TIFFIN_URL") != "" {
+		names = []string{remote.Adapter{}.Name()}
 	}
 	var reports []doctor.Report
 	for _, name := range names {

@@ -120,7 +120,7 @@ func (a *app) passGatewayOn(ctx context.Context, sb *core.Sandbox, hasWoken bool
 // gone, if it needs one.
 func (a *app) leaveGateway(ctx context.Context, sb *core.Sandbox) error {
 	info, err := sb.Info(ctx)
-	if err != nil || !info.Network.IsOpen() || info.State == core.Stopped {
+	if err != nil || !info.Network.IsOpen() || info.State == core.Stopped || info.Gateway == core.GatewayServer {
 		return err
 	}
 	if err := startGateway(ctx, info); err != nil {

@@ -22,6 +22,10 @@ func (a *app) imageCommand() *cobra.Command {
 // withImages calls fn with a client and the images in its state folder.
 func (a *app) withImages(ctx context.Context, fn func(*core.Client, images.Store) error) error {
 	return a.withClient(ctx, func(client *core.Client) error {
+		if client.Capabilities().Remote {
+			return errors.New("TIFFIN_URL selects a server, which pulls its own images: " +
+				"add --backend " + core.ThisMachine + " for those of this machine")
+		}
 		return fn(client, images.Store{Home: client.Home(), Progress: a.progress()})
 	})
 }

@@ -16,8 +16,8 @@ import (
 
 func (a *app) lsCommand() *cobra.Command {
 	var (
-		labels             map[string]string
-		all, quiet, asJSON bool
+		labels                    map[string]string
+		all, ended, quiet, asJSON bool
 	)
 	cmd := &cobra.Command{
 		Use:     "ls [flags]",
@@ -26,6 +26,9 @@ func (a *app) lsCommand() *cobra.Command {
 		Args:    operands(),
 		RunE: a.action(func(ctx context.Context, _ []string) error {
 			return a.withClient(ctx, func(client *core.Client) error {
+				if ended {
+					return a.listEnded(ctx, client, labels, quiet, asJSON)
+				}
 				list := client.List
 				if all {
 					list = client.ListAll
@@ -46,8 +49,10 @@ func (a *app) lsCommand() *cobra.Command {
 	cmd.Flags().Func("label", "list only those labelled `KEY=VALUE` (repeatable: all must match)",
 		putIn(&labels, parseLabel))
 	cmd.Flags().BoolVarP(&all, "all", "a", false, "list the stopped ones too")
+	cmd.Flags().BoolVar(&ended, "ended", false, "list those that have ended instead, whose trails are still kept")
 	cmd.Flags().BoolVarP(&quiet, "quiet", "q", false, "print only ids")
 	jsonFlag(cmd, &asJSON)
+	cmd.MarkFlagsMutuallyExclusive("all", "ended")
 	cmd.MarkFlagsMutuallyExclusive("quiet", "json")
 	return cmd
 }
@@ -184,6 +189,8 @@ func describeGateway(info core.Info) string {
 	switch info.Gateway {
 	case "":
 		return ""
+	case core.GatewayServer:
+		return "on the server"
 	case core.GatewayNone:
 		return "down, so there is no network (`tiffin start " + refOf(info) + "` starts it)"
 	}

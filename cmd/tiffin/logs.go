@@ -2,8 +2,10 @@ package main
 
 import (
 	"bufio"
+	"bytes"
 	"cmp"
 	"context"
+	"encoding/json"
 	"fmt"
 	"io"
 	"iter"
@@ -18,28 +20,72 @@ import (
 )
 
 func (a *app) logsCommand() *cobra.Command {
-	var asJSON bool
+	var (
+		labels         map[string]string
+		follow, asJSON bool
+	)
 	cmd := &cobra.Command{
-		Use:   "logs ID [flags]",
+		Use:   "logs {ID | --label KEY=VALUE} [flags]",
 		Short: "Print a sandbox's audit trail, also after it has ended",
 		Long: `Print a sandbox's audit trail: its commands, their exits, the files changed
 through Tiffin, and each network decision. It holds no output, and at least the
 last 16 MiB of events. It outlives the sandbox by up to a week.`,
-		Args: operands("ID"),
+		Example: `  tiffin logs "$id" --follow
+  tiffin logs --label job=nightly`,
+		Args: func(cmd *cobra.Command, args []string) error {
+			if len(labels) > 0 {
+				return operands()(cmd, args)
+			}
+			return operands("ID")(cmd, args)
+		},
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.withClient(ctx, func(client *core.Client) error {
+			return a.withObserver(ctx, func(client *core.Client) error {
+				id, err := findTrail(ctx, client, args, labels)
+				if err != nil {
+					return err
+				}
+				switch {
+				case follow && asJSON:
+					return writeEventObjects(a.Stdout, followTrail(ctx, client, id))
+				case follow:
+					return writeEventLines(a.Stdout, followTrail(ctx, client, id))
+				}
 				write := writeEventLines
 				if asJSON {
 					write = writeEventArray
 				}
 				out := bufio.NewWriter(a.Stdout)
-				err := write(out, client.AuditAfter(ctx, args[0], 0))
+				err = write(out, client.AuditAfter(ctx, id, 0))
 				return cmp.Or(err, out.Flush())
 			})
 		}),
 	}
+	cmd.Flags().Func("label", "find the sandbox, even an ended one, by `KEY=VALUE` (repeatable: all must match)",
+		putIn(&labels, parseLabel))
+	cmd.Flags().BoolVarP(&follow, "follow", "f", false, "go on until the sandbox ends (with --json, an object a line)")
 	jsonFlag(cmd, &asJSON)
 	return cmd
+}
+
+// writeEventObjects writes a line of JSON for each event, as it is read.
+func writeEventObjects(w io.Writer, events iter.Seq2[core.Event, error]) error {
+	for event, err := range events {
+		if err != nil {
+			return err
+		}
+		indented, err := encodeJSON(event, "")
+		if err != nil {
+			return err
+		}
+		var line bytes.Buffer
+		if err := json.Compact(&line, indented); err != nil {
+			return err
+		}
+		if _, err := fmt.Fprintln(w, &line); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // writeEventLines writes a line for each event, as it is read.

@@ -48,7 +48,7 @@ func (a *app) rootCommand() *cobra.Command {
 	root.SetOut(a.Stdout)
 	root.SetErr(a.Stderr)
 	root.PersistentFlags().StringVar(&a.backend, "backend", "",
-		"`NAME` of the backend (default $TIFFIN_BACKEND, then the first that works)")
+		"`NAME` of the backend (default $TIFFIN_BACKEND, then remote with $TIFFIN_URL, then the first that works)")
 
 	cobra.EnableCommandSorting = false
 	group := func(title string, commands ...*cobra.Command) {
@@ -59,7 +59,8 @@ func (a *app) rootCommand() *cobra.Command {
 		root.AddCommand(commands...)
 	}
 	group("Work in a sandbox",
-		a.runCommand(), a.execCommand(), a.shellCommand(), a.agentCommand(), a.cpCommand(), a.batchCommand())
+		a.runCommand(), a.execCommand(), a.shellCommand(), a.agentCommand(), a.psCommand(), a.attachCommand(),
+		a.cpCommand(), a.batchCommand())
 	group("Manage sandboxes", a.createCommand(), a.lsCommand(), a.infoCommand(), a.logsCommand(),
 		a.stopCommand(), a.startCommand(), a.renewCommand(), a.pauseCommand(), a.resumeCommand(), a.killCommand())
 	group("Network", a.netCommand(), a.forwardCommand(), a.gatewayCommand(), a.superviseCommand())
@@ -82,7 +83,17 @@ func (a *app) action(fn func(ctx context.Context, args []string) error) func(*co
 // withClient calls fn with a client. Closing that ends fn's handles, and its
 // ephemeral sandboxes.
 func (a *app) withClient(ctx context.Context, fn func(*core.Client) error) error {
-	client, err := core.Open(ctx, core.Options{Backend: a.backend, Logger: a.logger, Progress: a.progress()})
+	return a.withOptions(ctx, core.Options{}, fn)
+}
+
+// withObserver is withClient for an fn that only looks, whose handles keep no sandbox running.
+func (a *app) withObserver(ctx context.Context, fn func(*core.Client) error) error {
+	return a.withOptions(ctx, core.Options{ManualKeepAlive: true}, fn)
+}
+
+func (a *app) withOptions(ctx context.Context, opts core.Options, fn func(*core.Client) error) error {
+	opts.Backend, opts.Logger, opts.Progress = a.backend, a.logger, a.progress()
+	client, err := core.Open(ctx, opts)
 	if err != nil {
 		return err
 	}

@@ -48,6 +48,7 @@ func (a *app) execCommand() *cobra.Command {
 		process processFlags
 		attach  attachFlags
 		argv    []string
+		detach  bool
 	)
 	cmd := &cobra.Command{
 		Use:         "exec ID [flags] -- COMMAND [ARG...]",
@@ -71,10 +72,15 @@ func (a *app) execCommand() *cobra.Command {
 			return checkArgv(argv)
 		},
 		RunE: a.action(func(ctx context.Context, args []string) error {
-			return a.runInExisting(ctx, args[0], process.apply(core.Command{Args: argv}), attach)
+			command := process.apply(core.Command{Args: argv})
+			if detach {
+				return a.startDetached(ctx, args[0], command, attach)
+			}
+			return a.runInExisting(ctx, args[0], command, attach)
 		}),
 	}
 	cmd.Flags().SetInterspersed(false)
+	cmd.Flags().BoolVarP(&detach, "detach", "d", false, "run it in the background, and print its id")
 	process.register(cmd.Flags())
 	attach.register(cmd.Flags())
 	return cmd

@@ -5,6 +5,10 @@ import "time"
 // Capabilities are the ways in which backends differ that callers may plan around.
 // The zero value describes a runtime that boots only the images of registries.
 type Capabilities struct {
+	// Remote says that a server runs the sandboxes, so they have none of this machine's
+	// stored images, mounts or toolchains. No driver sets it.
+	Remote bool
+
 	// HostImage says that the backend boots the image "host", which is then its
 	// default, and that it takes Spec.Toolchains.
 	HostImage bool

@@ -84,12 +84,12 @@ func (t *harness) createInChild(spec core.Spec) *child {
 }
 
 // serveChildRequest is the other process. If its parent dies first, it cleans up.
-func serveChildRequest(t *testing.T, adapter driver.Adapter, encoded string) {
+func serveChildRequest(t *testing.T, adapter driver.Adapter, opts Options, encoded string) {
 	var request childRequest
 	if err := json.Unmarshal([]byte(encoded), &request); err != nil {
 		t.Fatalf("%s: %v", requestVariable, err)
 	}
-	client, err := core.Open(t.Context(), core.Options{Adapter: adapter, Home: request.Home})
+	client, err := opts.open(t, core.Options{Adapter: adapter, Home: request.Home})
 	if err != nil {
 		t.Fatal(err)
 	}

@@ -35,6 +35,20 @@ type Options struct {
 
 	// Parallel is how many checks run at once. The default is 8.
 	Parallel int
+
+	// Open, if not nil, takes the place of core.Open. It is for checking something that stands
+	// between a client and the adapter, such as a server, which must last until the test ends.
+	Open func(*testing.T, core.Options) (*core.Client, error)
+	// Skip names the checks that cannot hold through Open, as topic/check, each with the reason.
+	Skip map[string]string
+}
+
+// open opens a client for a test.
+func (o *Options) open(t *testing.T, opts core.Options) (*core.Client, error) {
+	if o.Open != nil {
+		return o.Open(t, opts)
+	}
+	return core.Open(t.Context(), opts)
 }
 
 // A Feature is something that a backend or a machine may lack. Combine them with |.
@@ -129,7 +143,7 @@ func Run(t *testing.T, adapter driver.Adapter, opts Options) {
 	t.Helper()
 	request := os.Getenv(requestVariable)
 	if request != "" {
-		serveChildRequest(t, adapter, request)
+		serveChildRequest(t, adapter, opts, request)
 		return
 	}
 	if opts.Parallel <= 0 {
@@ -140,7 +154,7 @@ func Run(t *testing.T, adapter driver.Adapter, opts Options) {
 	defer s.home.close(t)
 
 	var err error
-	s.client, err = core.Open(t.Context(), core.Options{Adapter: adapter, Home: s.home.dir})
+	s.client, err = opts.open(t, core.Options{Adapter: adapter, Home: s.home.dir})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -167,7 +181,7 @@ func Run(t *testing.T, adapter driver.Adapter, opts Options) {
 		allStarted := sync.OnceFunc(func() { close(started) })
 		running.Go(func() {
 			defer allStarted() // The -run flag may leave the topic out.
-			t.Run(topic.name, func(t *testing.T) { s.runChecks(t, topic.checks, allStarted) })
+			t.Run(topic.name, func(t *testing.T) { s.runChecks(t, topic.name, topic.checks, allStarted) })
 		})
 		<-started
 	}
@@ -175,13 +189,18 @@ func Run(t *testing.T, adapter driver.Adapter, opts Options) {
 }
 
 // runChecks starts each check as a slot comes free, and waits for them all.
-func (s *suite) runChecks(t *testing.T, checks []check, allStarted func()) {
+func (s *suite) runChecks(t *testing.T, topic string, checks []check, allStarted func()) {
 	var running sync.WaitGroup
 	for _, c := range checks {
 		s.slots <- struct{}{}
 		running.Go(func() {
 			defer func() { <-s.slots }()
-			t.Run(c.name, func(t *testing.T) { s.runCheck(t, c) })
+			t.Run(c.name, func(t *testing.T) {
+				if reason, ok := s.opts.Skip[topic+"/"+c.name]; ok {
+					t.Skip(reason)
+				}
+				s.runCheck(t, c)
+			})
 		})
 	}
 	allStarted()

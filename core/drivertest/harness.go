@@ -41,7 +41,7 @@ func (t *harness) open(opts core.Options) *core.Client {
 	if opts.Adapter == nil {
 		opts.Adapter = t.suite.adapter
 	}
-	client, err := core.Open(t.ctx, opts)
+	client, err := t.suite.opts.open(t.T, opts)
 	t.ok(err)
 	t.Cleanup(func() { t.ok(client.Close()) })
 	return client

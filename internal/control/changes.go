@@ -26,7 +26,7 @@ type Edit struct {
 	// Name is the path from the top of the copy.
 	Name          string
 	Before, After FileVersion
-	// TooLarge says that After lacks its Data.
+	// TooLarge says that a version lacks its Data.
 	TooLarge bool
 }
 

@@ -3,7 +3,7 @@
 //
 // Package core validates each call and hands it to a [Control] or a [Sandbox].
 // The engine, in core/internal/engine, implements them on this machine's drivers
-// and state directory. A client of a remote server would be a second implementation.
+// and state directory. Package adapters/remote implements them as the client of a server.
 //
 // Package core documents what each method means to a caller. An implementation may
 // assume that its arguments are valid, must be safe for concurrent use, and keeps
@@ -43,6 +43,7 @@ type Control interface {
 	Audit(ctx context.Context, ref string, cursor int64) iter.Seq2[Event, error]
 	DiskUsage(ctx context.Context) ([]Usage, error)
 	RemoveAudit(ctx context.Context, id string) error
+	RemoveCheckouts(ctx context.Context, tenant string) error
 	ServeNetwork(ctx context.Context, id string, ready func()) error
 	Sweep(ctx context.Context) (removed []string, err error)
 	Prune(ctx context.Context) (removed []string, err error)

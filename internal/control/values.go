@@ -33,12 +33,14 @@ type Spec struct {
 	Repo       string
 	History    int
 	Mounts     []driver.Mount
+	// HostFiles is what Repo and SetupFiles name.
+	HostFiles HostFiles
 
 	Workdir    string
 	User       string
 	Env        map[string]string
 	Entrypoint []string
-	Prepare    func(context.Context, Files) error
+	Prepare    func(context.Context, Files) error `json:"-"`
 	Name       string
 	Labels     map[string]string
 	Tenant     string
@@ -159,6 +161,7 @@ const (
 	GatewayNone      = "none"
 	GatewayHere      = "this-handle"
 	GatewayElsewhere = "elsewhere"
+	GatewayServer    = "server"
 )
 
 // An End says when and why a sandbox ended.

@@ -152,8 +152,8 @@ type Ports interface {
 	Wait(ctx context.Context, port uint16) error
 }
 
-// maxRead is the largest file that ReadFile brings into memory.
-const maxRead = 256 << 20
+// MaxRead is the largest file that ReadFile brings into memory.
+const MaxRead = 256 << 20
 
 // ReadFile returns the contents of a regular file of up to 256 MiB. Its errors are of
 // type *fs.PathError.
@@ -163,12 +163,12 @@ func ReadFile(ctx context.Context, files Files, file wire.Target) ([]byte, error
 		return nil, err
 	}
 	defer r.Close()
-	data, err := io.ReadAll(io.LimitReader(r, maxRead+1))
+	data, err := io.ReadAll(io.LimitReader(r, MaxRead+1))
 	if err != nil {
 		return nil, err
 	}
-	if len(data) > maxRead {
-		tooLarge := fault.WithHint(fault.Limit.Errorf("the file is over %d MiB", maxRead>>20), "stream it with Open")
+	if len(data) > MaxRead {
+		tooLarge := fault.WithHint(fault.Limit.Errorf("the file is over %d MiB", MaxRead>>20), "stream it with Open")
 		return nil, &fs.PathError{Op: "read", Path: string(file.Path), Err: tooLarge}
 	}
 	return data, nil

@@ -9,7 +9,6 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
-	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -38,10 +37,10 @@ type bootPlan struct {
 	imageID string
 
 	// These are for a new sandbox alone.
-	checkout *repo.Checkout  // if not nil, is copied to the working directory
-	copied   *copiedCheckout // if not nil, is a checkout that is already a layer
-	isSurvey bool            // the machine is only initialised, and never handed over
-	grant    control.Network // the most that this machine's gateways will allow
+	checkout *control.Checkout // if not nil, is copied to the working directory
+	copied   *copiedCheckout   // if not nil, is a checkout that is already a layer
+	isSurvey bool              // the machine is only initialised, and never handed over
+	grant    control.Network   // the most that this machine's gateways will allow
 }
 
 // boot takes a sandbox from Creating or Stopped to Running. Every machine starts here:

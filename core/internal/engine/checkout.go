@@ -6,14 +6,13 @@ import (
 	"encoding/hex"
 	"fmt"
 	"io"
-	"math"
 	"path"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
-	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -42,7 +41,7 @@ func (c *copiedCheckout) onTopOf(baseline state.Baseline) state.Baseline {
 }
 
 // streamCheckout copies a checkout to a guest that has been initialised.
-func (h *handle) streamCheckout(ctx context.Context, record *state.Record, checkout *repo.Checkout) error {
+func (h *handle) streamCheckout(ctx context.Context, record *state.Record, checkout *control.Checkout) error {
 	copied, err := h.copyCheckout(ctx, record, checkout)
 	if err != nil {
 		return err
@@ -62,8 +61,8 @@ func (e *Engine) stackCheckout(ctx context.Context, b *backend, record state.Rec
 	if plan.checkout == nil || !driver.CapabilitiesOf(b.Driver).StacksLayers {
 		return nil
 	}
-	files, size := plan.checkout.Size()
-	if files <= maxStreamedFiles && size <= maxStreamedCheckout && plan.spec.History == 0 {
+	isSmall := plan.checkout.Files <= maxStreamedFiles && plan.checkout.Bytes <= maxStreamedCheckout
+	if isSmall && !plan.checkout.HasHistory {
 		return nil
 	}
 	survey := *plan
@@ -84,7 +83,7 @@ func (e *Engine) stackCheckout(ctx context.Context, b *backend, record state.Rec
 
 // copyCheckout has the sandbox hold the layer that puts a checkout in its working directory.
 func (h *handle) copyCheckout(
-	ctx context.Context, record *state.Record, checkout *repo.Checkout,
+	ctx context.Context, record *state.Record, checkout *control.Checkout,
 ) (*copiedCheckout, error) {
 	site, err := link.Do(ctx, h.link, wire.Locate, wire.None{})
 	if err != nil {
@@ -94,27 +93,28 @@ func (h *handle) copyCheckout(
 		onMount := fault.Invalid.Errorf("the working directory %s is on a mount", record.Workdir)
 		return nil, fault.WithHint(onMount, "use another, or drop the mount")
 	}
-	if _, size := checkout.Size(); size > record.Limits.Disk {
+	if size := checkout.Bytes; size > record.Limits.Disk {
 		tooLarge := fault.Limit.Errorf("it has %d MiB, which is more than the sandbox's disk limit", size>>20)
 		return nil, fault.WithHint(tooLarge, "raise the limit, or have git ignore the large files")
 	}
-	copied := &copiedCheckout{repo: checkout.Repo}
-	copied.repo.Dir = "/"
+	copied := &copiedCheckout{repo: state.Repo{
+		Dir: "/", Prefix: checkout.Prefix, Source: checkout.Dir, SHA256: checkout.SHA256, Ignores: checkout.Ignores,
+	}}
 	for _, dir := range site.Dirs {
 		copied.repo.Dir = path.Join(copied.repo.Dir, string(dir.Name))
 	}
-	copied.layer, copied.repo.Commit, err = h.engine.checkoutLayer(ctx, checkout, site, state.SandboxLocation(h.id))
+	copied.layer, copied.repo.Commit, err = h.engine.checkoutLayer(ctx, checkout, site, record)
 	return copied, err
 }
 
-// checkoutLayer makes a location hold the layer of a checkout, and returns it with the commit
+// checkoutLayer makes a sandbox hold the layer of a checkout, and returns it with the commit
 // that is checked out there. It reads the files only if they have changed since the last time.
 func (e *Engine) checkoutLayer(
-	ctx context.Context, checkout *repo.Checkout, site wire.Site, holder state.Location,
+	ctx context.Context, checkout *control.Checkout, site wire.Site, record *state.Record,
 ) (layer control.Layer, commit string, err error) {
 	folder := sha256.Sum256(fmt.Appendf(nil, "%q %v", checkout.Dir, site))
-	cache := state.Checkouts.Join(hex.EncodeToString(folder[:16]))
-	fingerprint := checkout.Fingerprint()
+	cache := state.Checkouts.Join(fmt.Sprintf("%x-%x", record.Tenant, folder[:16]))
+	holder, fingerprint := state.SandboxLocation(record.ID), checkout.Fingerprint
 	cached, err := e.layers.Find(cache, fingerprint)
 	if err == nil && cached.Baseline.Repo != nil && e.layers.Share(cached.Changes, cached.Location, holder) == nil {
 		e.layers.MarkUsed(cache)
@@ -126,7 +126,8 @@ func (e *Engine) checkoutLayer(
 		return layer, "", err
 	}
 	defer draft.Close()
-	layer, err = writeLayer(draft, math.MaxInt64, func(w io.Writer) (err error) {
+	// The layer has each file twice: in the work tree, and in git's pack.
+	layer, err = writeLayer(draft, 2*layerLimit(record.Limits.Disk), func(w io.Writer) (err error) {
 		commit, err = checkout.WriteLayer(ctx, w, site)
 		return err
 	})
@@ -144,4 +145,16 @@ func (e *Engine) checkoutLayer(
 		_ = draft.Cache(m, cache) // If this fails, the next create reads the files again.
 	}
 	return layer, commit, nil
+}
+
+// tenantOfCheckout returns whose a cached checkout is, by the name of its location.
+func tenantOfCheckout(name string) string {
+	encoded, _, _ := strings.Cut(name, "-")
+	tenant, _ := hex.DecodeString(encoded) // Only checkoutLayer makes these names.
+	return string(tenant)
+}
+
+// RemoveCheckouts deletes the cached checkouts of a tenant.
+func (e *Engine) RemoveCheckouts(_ context.Context, tenant string) error {
+	return e.layers.TrimCheckouts(fmt.Sprintf("%x-", tenant), 0)
 }

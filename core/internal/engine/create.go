@@ -9,7 +9,6 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/network"
-	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -31,29 +30,21 @@ func (e *Engine) Create(ctx context.Context, spec control.Spec) (control.Sandbox
 	return h, nil
 }
 
-// create finds what a Spec's checkout, set-up script and image stand for, and creates
+// create finds what a Spec's set-up script and image stand for, and creates
 // a sandbox from those.
 func (e *Engine) create(ctx context.Context, spec control.Spec) (*handle, error) {
 	// A name that is taken is found again later, but only after all the slow work.
 	if err := e.checkNameIsFree(ctx, spec); err != nil {
 		return nil, err
 	}
-	var checkout *repo.Checkout
-	if spec.Repo != "" {
-		opened, err := repo.Open(ctx, spec.Repo, spec.History)
-		if err != nil {
-			return nil, fault.InField("Spec.Repo", err)
-		}
-		checkout = opened
-	}
 	if spec.Setup != "" {
-		return e.createAfterSetup(ctx, spec, checkout)
+		return e.createAfterSetup(ctx, spec)
 	}
 	snapshot, err := e.snapshotForImage(spec.Image)
 	if err != nil {
 		return nil, fault.InField("Spec.Image", err)
 	}
-	return e.createFrom(ctx, spec, snapshot, checkout)
+	return e.createFrom(ctx, spec, snapshot)
 }
 
 // snapshotForImage returns the snapshot that an image reference names, or nil if it
@@ -69,10 +60,9 @@ func (e *Engine) snapshotForImage(image driver.ImageRef) (*state.Manifest, error
 	return snapshot, err
 }
 
-// createFrom creates a sandbox on the primary backend. The snapshot and the checkout
-// may each be nil.
+// createFrom creates a sandbox on the primary backend. The snapshot may be nil.
 func (e *Engine) createFrom(
-	ctx context.Context, spec control.Spec, snapshot *state.Manifest, checkout *repo.Checkout,
+	ctx context.Context, spec control.Spec, snapshot *state.Manifest,
 ) (*handle, error) {
 	if snapshot != nil {
 		if snapshot.Image.Kind == driver.HostImage && snapshot.Backend != e.primary.name {
@@ -85,7 +75,7 @@ func (e *Engine) createFrom(
 		spec.User = cmp.Or(spec.User, snapshot.User)
 	}
 	spec.Network = network.AllowSecretHosts(spec.Network, spec.Secrets)
-	plan := bootPlan{spec: spec, snapshot: snapshot, checkout: checkout, grant: spec.Network}
+	plan := bootPlan{spec: spec, snapshot: snapshot, checkout: spec.HostFiles.Checkout, grant: spec.Network}
 	return e.createNew(ctx, e.primary, plan)
 }
 

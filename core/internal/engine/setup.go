@@ -9,7 +9,6 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/network"
-	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -28,16 +27,12 @@ const (
 var setupNameGlob = "setup-" + strings.Repeat("[0-9a-f]", 16)
 
 // createAfterSetup creates a sandbox from the snapshot that spec.Setup leaves.
-func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checkout *repo.Checkout) (*handle, error) {
-	files, err := findSetupFiles(spec)
-	if err != nil {
-		return nil, fault.InField("Spec.SetupFiles", err)
-	}
-	snapshot, err := e.setupResult(ctx, spec, files, "")
+func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec) (*handle, error) {
+	snapshot, err := e.setupResult(ctx, spec, "")
 	if err != nil {
 		return nil, fault.InField("Spec.Setup", err)
 	}
-	h, err := e.createFrom(ctx, spec, snapshot, checkout)
+	h, err := e.createFrom(ctx, spec, snapshot)
 	if err == nil {
 		return h, nil
 	}
@@ -48,19 +43,19 @@ func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec, checko
 
 	// The image's name has come to mean another image, or a prune has just taken the
 	// result. So the script runs once more.
-	snapshot, err = e.setupResult(ctx, spec, files, snapshot.ID)
+	snapshot, err = e.setupResult(ctx, spec, snapshot.ID)
 	if err != nil {
 		return nil, fault.InField("Spec.Setup", err)
 	}
-	return e.createFrom(ctx, spec, snapshot, checkout)
+	return e.createFrom(ctx, spec, snapshot)
 }
 
 // setupResult returns the cached snapshot of spec.Setup. It runs the script if there
 // is none, or only the one whose id is staleID.
 func (e *Engine) setupResult(
-	ctx context.Context, spec control.Spec, files setupFiles, staleID string,
+	ctx context.Context, spec control.Spec, staleID string,
 ) (*state.Manifest, error) {
-	name, err := e.setupName(ctx, spec, files)
+	name, err := e.setupName(ctx, spec)
 	if err != nil {
 		return nil, err
 	}
@@ -86,7 +81,7 @@ func (e *Engine) setupResult(
 		}
 	}
 
-	result, err := e.runSetup(ctx, setupSpec(spec, files), spec, name)
+	result, err := e.runSetup(ctx, setupSpec(spec), spec, name)
 	if err != nil {
 		return nil, err
 	}
@@ -98,7 +93,7 @@ func (e *Engine) setupResult(
 
 // setupName returns the name under which the result of spec.Setup is cached. The text
 // that is hashed is a stored format: to change it is to lose every cached result.
-func (e *Engine) setupName(ctx context.Context, spec control.Spec, files setupFiles) (string, error) {
+func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, error) {
 	image, err := spec.Image.Abs()
 	if err != nil {
 		return "", err
@@ -117,8 +112,8 @@ func (e *Engine) setupName(ctx context.Context, spec control.Spec, files setupFi
 		script = fmt.Sprintf(": %s; %s", spec.Tenant, script)
 	}
 	inputs := fmt.Appendf(nil, "%q %q %t %q", e.primary.name, image, spec.Toolchains, script)
-	if files.hash != "" {
-		inputs = fmt.Appendf(inputs, " %q %s", spec.Workdir, files.hash)
+	if files := spec.HostFiles.Setup; files != nil {
+		inputs = fmt.Appendf(inputs, " %q %s", spec.Workdir, files.Hash)
 	}
 	if fingerprinter, ok := e.primary.Driver.(driver.Fingerprinter); ok {
 		fingerprint, err := fingerprinter.Fingerprint(ctx, beneath)
@@ -171,7 +166,7 @@ func (e *Engine) runSetup(ctx context.Context, own, spec control.Spec, name stri
 
 // setupSpec returns the sandbox in which spec.Setup runs. It has nothing that is not
 // in the cache's key and could shape the result: no variables, mounts or user.
-func setupSpec(spec control.Spec, files setupFiles) control.Spec {
+func setupSpec(spec control.Spec) control.Spec {
 	rules := spec.Network
 	rules.Allow = append([]string{"@registries"}, rules.Allow...)
 	own := control.Spec{
@@ -182,8 +177,9 @@ func setupSpec(spec control.Spec, files setupFiles) control.Spec {
 		Tenant:     spec.Tenant,
 		Ephemeral:  true,
 	}
-	if files.hash != "" {
-		own.Workdir, own.Prepare = spec.Workdir, files.copyTo
+	if files := spec.HostFiles.Setup; files != nil {
+		own.Workdir = spec.Workdir
+		own.Prepare = func(ctx context.Context, to control.Files) error { return copySetupFiles(ctx, files, to) }
 	}
 	return own
 }

@@ -19,7 +19,7 @@ func TestSetupNames(t *testing.T) {
 		`"local" "alpine" false ": ab; make"`: {Setup: "make", Image: driver.ParseImage("alpine"), Tenant: "ab"},
 	} {
 		sum := sha256.Sum256([]byte(hashed))
-		if got, err := e.setupName(t.Context(), spec, setupFiles{}); err != nil || got != fmt.Sprintf("setup-%x", sum[:8]) {
+		if got, err := e.setupName(t.Context(), spec); err != nil || got != fmt.Sprintf("setup-%x", sum[:8]) {
 			t.Errorf("%+v is named %s (%v), which is not the hash of %s", spec, got, err, hashed)
 		}
 	}

@@ -26,7 +26,7 @@ func (e *Engine) Sweep(ctx context.Context) ([]string, error) { return e.sweep(c
 // Prune is Sweep, and also deletes the audit trail of every sandbox that has ended, and
 // the cached checkouts and results of set-up scripts that no sandbox uses.
 func (e *Engine) Prune(ctx context.Context) ([]string, error) {
-	trimErr := e.layers.TrimCheckouts(0)
+	trimErr := e.layers.TrimCheckouts("", 0)
 	removed, err := e.sweep(ctx, 0)
 	return removed, errors.Join(trimErr, err, e.removeUnusedSetups(ctx))
 }
@@ -193,7 +193,7 @@ func (s *sweeper) inUse(id string) bool {
 
 // sweepLayers removes what interrupted snapshots and ended sandboxes have left.
 func (s *sweeper) sweepLayers() error {
-	errs := []error{s.layers.RemoveAbandonedDrafts(), s.layers.TrimCheckouts(checkoutRetention)}
+	errs := []error{s.layers.RemoveAbandonedDrafts(), s.layers.TrimCheckouts("", checkoutRetention)}
 	for _, id := range slices.DeleteFunc(s.layers.Sandboxes(), s.inUse) {
 		unlock, err := s.dir.TryLock(id)
 		if err != nil {

@@ -41,8 +41,10 @@ func (e *Engine) DiskUsage(ctx context.Context) ([]control.Usage, error) {
 	usage := slices.Concat(sandboxes, e.snapshotUsage(records, layerSizes), volumes, trails)
 	for location, size := range layerSizes {
 		if name, isCheckout := strings.CutPrefix(string(location), string(state.Checkouts)+"/"); isCheckout {
-			item := control.Usage{Kind: control.UsageCache, Name: "checkout-" + name, Bytes: size, Unused: true}
-			usage = append(usage, item)
+			usage = append(usage, control.Usage{
+				Kind: control.UsageCache, Name: "checkout-" + name[strings.IndexByte(name, '-')+1:],
+				Tenant: tenantOfCheckout(name), Bytes: size, Unused: true,
+			})
 		}
 	}
 	if measurer, ok := e.primary.Driver.(driver.CacheMeasurer); ok {

@@ -63,7 +63,6 @@ func Open(ctx context.Context, dir string, commits int) (*Checkout, error) {
 	if err != nil {
 		return nil, err
 	}
-	c.Repo.Source = dir
 	c.sortEntries()
 	return c, nil
 }

@@ -52,6 +52,9 @@ func (f storedFile) read() (control.FileVersion, error) {
 	if f.mode == "" {
 		return control.FileVersion{}, nil
 	}
+	if f.content.Size() > control.MaxRead {
+		return control.FileVersion{Mode: f.mode}, fault.Limit.Errorf("a file is over %d MiB", control.MaxRead>>20)
+	}
 	data, err := io.ReadAll(io.NewSectionReader(f.content, 0, f.content.Size()))
 	return control.FileVersion{Mode: f.mode, Data: data}, err
 }
@@ -175,10 +178,9 @@ func (p *comparison) exists(name string) bool {
 // edit returns a file as it was and as it is.
 func (p *comparison) edit(name string) (edit control.Edit, err error) {
 	edit.Name = name
-	if edit.Before, err = p.baseline(name).read(); err != nil {
-		return edit, err
-	}
+	edit.Before, err = p.baseline(name).read()
 	switch change, changed := p.current[name]; {
+	case err != nil:
 	case !changed:
 		edit.After, err = p.pristine[name].read()
 	case !change.Deleted:

@@ -19,6 +19,8 @@ import (
 	"strings"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/internal/control"
+
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
@@ -50,19 +52,23 @@ func (c *Checkout) sortEntries() {
 	}
 }
 
-// Size returns how many files and folders the checkout has, and the bytes in them.
-func (c *Checkout) Size() (files int, bytes int64) {
+// Describe returns the checkout as whatever runs a sandbox takes it.
+func (c *Checkout) Describe() *control.Checkout {
+	described := &control.Checkout{
+		Dir: c.Dir, Prefix: c.Repo.Prefix, SHA256: c.Repo.SHA256, Ignores: c.Repo.Ignores,
+		Files: len(c.entries), HasHistory: c.history != nil, Fingerprint: c.fingerprint(), WriteLayer: c.writeLayer,
+	}
 	for _, e := range c.entries {
 		if e.info.Mode().IsRegular() {
-			bytes += e.info.Size()
+			described.Bytes += e.info.Size()
 		}
 	}
-	return len(c.entries), bytes
+	return described
 }
 
-// Fingerprint returns a name that changes whenever the checkout's layer would. It is empty
+// fingerprint returns a name that changes whenever the checkout's layer would. It is empty
 // if a change could go unseen, as it can in the moment after another.
-func (c *Checkout) Fingerprint() string {
+func (c *Checkout) fingerprint() string {
 	hash := sha256.New()
 	hash.Write(bootID()) // A layer from before a power cut may not be whole.
 	fmt.Fprintf(hash, "%q %q %t %q", c.branch, c.outerIgnores(), c.Repo.SHA256, fmt.Sprint(c.history))
@@ -105,9 +111,9 @@ type layerWriter struct {
 	index []indexEntry
 }
 
-// WriteLayer writes the layer that puts the checkout at a site, as its user's. It returns
+// writeLayer writes the layer that puts the checkout at a site, as its user's. It returns
 // the commit that the copy's repository has checked out.
-func (c *Checkout) WriteLayer(ctx context.Context, w io.Writer, site wire.Site) (commit string, err error) {
+func (c *Checkout) writeLayer(ctx context.Context, w io.Writer, site wire.Site) (commit string, err error) {
 	scratch, err := os.MkdirTemp("", "tiffin-repo-")
 	if err != nil {
 		return "", err

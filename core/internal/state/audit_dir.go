@@ -77,7 +77,8 @@ func (l dirAuditLog) Events(id string, cursor int64) iter.Seq2[control.Event, er
 			if err != nil || line.Version == 0 || line.Segment > 0 && !missesEvents {
 				return nil
 			}
-			line.Event.Cursor = next
+			// A line gets its newline only with the next event, which must not move its cursor.
+			line.Event.Cursor = next - int64(len(text)-len(bytes.TrimSuffix(text, []byte("\n"))))
 			if !yield(line.Event, nil) {
 				return fs.SkipAll
 			}

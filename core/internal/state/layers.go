@@ -52,8 +52,9 @@ type Layers interface {
 	// TrimSaved removes the saved snapshots whose names match a glob, apart from the
 	// keep that were last made or used.
 	TrimSaved(glob string, keep int) error
-	// TrimCheckouts removes the cached checkouts that have not been used for so long.
-	TrimCheckouts(maxAge time.Duration) error
+	// TrimCheckouts removes the cached checkouts whose names have a prefix, and that have not
+	// been used for so long.
+	TrimCheckouts(prefix string, maxAge time.Duration) error
 	// Sizes returns the bytes that each saved snapshot and each sandbox's location takes.
 	// A layer that several hold counts for one of them, and for a snapshot first.
 	Sizes() (map[Location]int64, error)

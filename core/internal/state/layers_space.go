@@ -86,11 +86,12 @@ func (d dirLayers) Keep(at Location, layers []control.Layer) error {
 	return errors.Join(errs...)
 }
 
-func (d dirLayers) TrimCheckouts(maxAge time.Duration) error {
+func (d dirLayers) TrimCheckouts(prefix string, maxAge time.Duration) error {
 	folders, err := readDirIfExists(d.path(Checkouts))
 	errs := []error{err}
 	for _, folder := range folders {
-		if info, err := folder.Info(); err == nil && time.Since(info.ModTime()) >= maxAge {
+		info, err := folder.Info()
+		if err == nil && strings.HasPrefix(folder.Name(), prefix) && time.Since(info.ModTime()) >= maxAge {
 			errs = append(errs, d.Clear(Checkouts.Join(folder.Name())))
 		}
 	}

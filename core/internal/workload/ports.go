@@ -7,8 +7,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
+	"github.com/tiffin-sandbox/tiffin/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )

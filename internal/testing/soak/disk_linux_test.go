@@ -17,7 +17,8 @@ import (
 // The state folder runs out of blocks, or of inodes, at each point of each call.
 func TestFullDisk(t *testing.T) {
 	disk := t.TempDir()
-	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=8m,nr_inodes=2048"); err != nil {
+	// The host image's sudo takes some 5 MiB. Of the rest, pages run out before inodes if files have any.
+	if err := unix.Mount("tmpfs", disk, "tmpfs", 0, "size=14m,nr_inodes=3072"); err != nil {
 		testrig.Missing(t, "only root can make a small disk: %v", err)
 	}
 	t.Cleanup(func() { must(t, unix.Unmount(disk, unix.MNT_DETACH)) })

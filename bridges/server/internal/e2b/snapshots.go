@@ -35,7 +35,7 @@ func createSnapshot(c *call) error {
 	if _, _, err := c.open(); err != nil {
 		return err
 	}
-	saved, err := c.key.Tenant.CreateSnapshot(c.ctx, c.id, req.Name)
+	saved, err := c.key.Tenant.CreateSnapshot(c.ctx, c.id, core.SnapshotOptions{Name: req.Name})
 	if err != nil {
 		return err
 	}

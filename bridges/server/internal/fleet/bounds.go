@@ -61,7 +61,9 @@ type HostPath struct {
 func (t *Tenant) admit(ctx context.Context, spec core.Spec) (_ core.Spec, err error) {
 	b := &t.fleet.bounds
 	backend := t.fleet.client.Capabilities()
-	spec.Ephemeral, spec.StopOnClose = b.ownership(spec)
+	if !t.hasOwners {
+		spec.Ephemeral, spec.StopOnClose = b.ownership(spec)
+	}
 	if spec.Labels, err = t.label(spec.Labels); err != nil {
 		return spec, err
 	}
@@ -132,7 +134,7 @@ func (t *Tenant) image(ctx context.Context, ref string) (string, error) {
 	if ref == "" {
 		return "", nil
 	}
-	if own, err := t.snapshot(ctx, ref); err == nil {
+	if own, err := t.Snapshot(ctx, ref); err == nil {
 		if own.Image == hostImage && !b.names(hostImage) { // The snapshot was taken under other bounds.
 			return "", fault.Permission.Errorf(
 				"snapshot %.80q is of the image %q, which the server does not allow (allow.images)", ref, hostImage)

@@ -40,13 +40,17 @@ func (t *Tenant) Info(ctx context.Context, sb *core.Sandbox) (core.Info, error) 
 	return t.present(info), err
 }
 
-// Audit is [core.Client.AuditAfter] for a sandbox that may have ended lately.
+// Audit is [core.Client.AuditAfter] for a sandbox that may have ended.
 func (t *Tenant) Audit(ctx context.Context, id string, cursor int64) (iter.Seq2[core.Event, error], error) {
 	m, err := t.member(ctx, id)
-	if err != nil {
-		return nil, err
+	if err == nil {
+		return t.fleet.client.AuditAfter(ctx, m.id, cursor), nil
 	}
-	return t.fleet.client.AuditAfter(ctx, m.id, cursor), nil
+	ends, _ := t.ListEnded(ctx, nil) // If this fails, the first error stands.
+	if slices.ContainsFunc(ends, func(end core.End) bool { return end.ID == id }) {
+		return t.fleet.client.AuditAfter(ctx, id, cursor), nil
+	}
+	return nil, err
 }
 
 // List is [core.Client.List].

@@ -8,6 +8,8 @@ import (
 	"reflect"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/internal/control"
+
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -38,8 +40,9 @@ func (f *Fleet) create(ctx context.Context, spec core.Spec) (*core.Sandbox, erro
 	if len(fixed.Env)+len(fixed.Mounts)+len(fixed.Secrets) == 0 {
 		fixed.Env, fixed.Mounts, fixed.Secrets = nil, nil, nil
 	}
+	_, hasClientFiles := control.HostFilesOf(ctx)
 	for _, p := range f.pools {
-		if reflect.DeepEqual(fixed, p.spec) {
+		if !hasClientFiles && reflect.DeepEqual(fixed, p.spec) {
 			if sb, err := f.take(ctx, p, spec); sb != nil || err != nil {
 				return sb, err
 			}

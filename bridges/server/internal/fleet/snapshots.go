@@ -20,13 +20,14 @@ const (
 )
 
 // CreateSnapshot saves a sandbox's files. The name may be empty.
-func (t *Tenant) CreateSnapshot(ctx context.Context, id, name string) (core.Snapshot, error) {
+func (t *Tenant) CreateSnapshot(ctx context.Context, id string, opts core.SnapshotOptions) (core.Snapshot, error) {
 	sb, err := t.Use(ctx, id)
 	if err != nil {
 		return core.Snapshot{}, err
 	}
-	return t.save(ctx, name, false, func(stored string) (core.Snapshot, error) {
-		return sb.Snapshot(ctx, core.SnapshotOptions{Name: stored})
+	return t.save(ctx, opts.Name, opts.Replace, func(stored string) (core.Snapshot, error) {
+		opts.Name = stored
+		return sb.Snapshot(ctx, opts)
 	})
 }
 
@@ -84,7 +85,7 @@ func (t *Tenant) Snapshots(ctx context.Context) ([]core.Snapshot, error) {
 
 // RemoveSnapshot removes a snapshot by its id or name.
 func (t *Tenant) RemoveSnapshot(ctx context.Context, ref string) error {
-	snapshot, err := t.snapshot(ctx, ref)
+	snapshot, err := t.Snapshot(ctx, ref)
 	if err != nil {
 		return err
 	}
@@ -102,7 +103,7 @@ func (t *Tenant) Rollback(ctx context.Context, id, ref string) error {
 		return err
 	}
 	if !slices.ContainsFunc(checkpoints, func(c core.Snapshot) bool { return c.ID == ref }) {
-		snapshot, err := t.snapshot(ctx, ref)
+		snapshot, err := t.Snapshot(ctx, ref)
 		if err != nil {
 			return err
 		}
@@ -111,8 +112,8 @@ func (t *Tenant) Rollback(ctx context.Context, id, ref string) error {
 	return t.reword(sb.Rollback(ctx, ref))
 }
 
-// snapshot finds one of the tenant's snapshots by its id or name.
-func (t *Tenant) snapshot(ctx context.Context, ref string) (core.Snapshot, error) {
+// Snapshot finds one of the tenant's snapshots by its id or name.
+func (t *Tenant) Snapshot(ctx context.Context, ref string) (core.Snapshot, error) {
 	for _, stored := range []string{t.prefix + named + ref, ref} {
 		if found, err := t.fleet.client.Snapshot(ctx, stored); err == nil {
 			if found, ok := t.ownSnapshot(found); ok {

@@ -22,6 +22,8 @@ type Tenant struct {
 	prefix string
 	// reservedPrefix starts the reserved labels that it may set and see. It is empty for none.
 	reservedPrefix string
+	// hasOwners is set by WithOwners.
+	hasOwners bool
 }
 
 // Tenant returns the tenant with a name, which is not empty.
@@ -92,7 +94,9 @@ func (t *Tenant) ForkMany(ctx context.Context, id string, count int, opts core.F
 	}
 	maps.Copy(info.Labels, opts.Labels)
 	copied := core.Spec{Name: opts.Name, Labels: info.Labels, TTL: opts.TTL}
-	opts.Ephemeral, opts.StopOnClose = t.fleet.bounds.ownership(copied)
+	if !t.hasOwners {
+		opts.Ephemeral, opts.StopOnClose = t.fleet.bounds.ownership(copied)
+	}
 	opts.Tenant = t.inCore()
 	fork := func() ([]*core.Sandbox, error) { return source.ForkMany(ctx, count, opts) }
 	return t.launch(ctx, count, opts.StopOnClose, fork)
@@ -187,13 +191,13 @@ func (t *Tenant) keepAlive(
 	return m, sb, next, err
 }
 
-// Stop stops a sandbox, even one whose guest does not answer.
-func (t *Tenant) Stop(ctx context.Context, id string) error {
+// Stop stops a sandbox, even one whose guest does not answer. The reason may be empty.
+func (t *Tenant) Stop(ctx context.Context, id, reason string) error {
 	m, err := t.member(ctx, id)
 	if err != nil {
 		return err
 	}
-	return t.fleet.client.Stop(ctx, m.id, "")
+	return t.fleet.client.Stop(ctx, m.id, reason)
 }
 
 // Kill ends a sandbox. One that has ended is no error.

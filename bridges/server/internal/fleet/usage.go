@@ -110,7 +110,7 @@ func ownerOf(item core.Usage) string {
 		}
 	case core.UsageSnapshot, core.UsageVolume:
 		return tenantPrefix.FindString(item.Name)
-	case core.UsageSetup:
+	case core.UsageSetup, core.UsageCache:
 		return string(item.Tenant)
 	}
 	return ""
@@ -147,7 +147,8 @@ func (t *Tenant) DiskUsage(ctx context.Context) (Usage, error) {
 	return usage, nil
 }
 
-// Prune deletes the trails of the tenant's ended sandboxes, and its unused set-up results.
+// Prune deletes the trails of the tenant's ended sandboxes, its cached checkouts and its unused
+// set-up results.
 func (t *Tenant) Prune(ctx context.Context) error {
 	client := t.fleet.client
 	_, _ = client.Sweep(ctx) // Its failures may be about other tenants, and Run logs them.
@@ -155,7 +156,7 @@ func (t *Tenant) Prune(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	var errs []error
+	errs := []error{client.RemoveCheckouts(ctx, core.Tenant(t.prefix))}
 	for _, item := range m.byPrefix[t.prefix].Items {
 		switch {
 		case item.Unused && item.Kind == core.UsageTrail:

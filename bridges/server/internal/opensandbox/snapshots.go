@@ -42,7 +42,7 @@ func createSnapshot(c *call) error {
 	if err := c.read(&req); err != nil {
 		return err
 	}
-	s, err := c.key.Tenant.CreateSnapshot(c.ctx, c.sb.ID(), req.Name)
+	s, err := c.key.Tenant.CreateSnapshot(c.ctx, c.sb.ID(), core.SnapshotOptions{Name: req.Name})
 	if err != nil {
 		return err
 	}

@@ -103,7 +103,7 @@ func (sandboxes) Resume(ctx context.Context, req *v1.ResumeRequest) (*v1.ResumeR
 }
 
 func (sandboxes) Stop(ctx context.Context, req *v1.StopRequest) (*v1.StopResponse, error) {
-	return &v1.StopResponse{}, fleet.From(ctx).Stop(ctx, req.SandboxId)
+	return &v1.StopResponse{}, fleet.From(ctx).Stop(ctx, req.SandboxId, "")
 }
 
 func (sandboxes) Wake(ctx context.Context, req *v1.WakeRequest) (*v1.WakeResponse, error) {

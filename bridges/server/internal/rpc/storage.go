@@ -16,7 +16,7 @@ type snapshots struct{}
 func (snapshots) CreateSnapshot(
 	ctx context.Context, req *v1.CreateSnapshotRequest,
 ) (*v1.CreateSnapshotResponse, error) {
-	snapshot, err := fleet.From(ctx).CreateSnapshot(ctx, req.SandboxId, req.Name)
+	snapshot, err := fleet.From(ctx).CreateSnapshot(ctx, req.SandboxId, core.SnapshotOptions{Name: req.Name})
 	return &v1.CreateSnapshotResponse{Snapshot: snapshotOf(snapshot)}, err
 }
 

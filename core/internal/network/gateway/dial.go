@@ -8,7 +8,7 @@ import (
 	"net/netip"
 	"time"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/duplex"
+	"github.com/tiffin-sandbox/tiffin/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 

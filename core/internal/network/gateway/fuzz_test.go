@@ -15,8 +15,8 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/core/internal/network/policy"
+	"github.com/tiffin-sandbox/tiffin/internal/duplex"
 )
 
 // offline returns a gateway that allows one name at port 80, and has only dial for a network.

@@ -14,9 +14,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
 	"github.com/tiffin-sandbox/tiffin/core/internal/network/policy"
+	"github.com/tiffin-sandbox/tiffin/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 

@@ -16,7 +16,7 @@ import (
 
 	"golang.org/x/net/proxy"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/duplex"
+	"github.com/tiffin-sandbox/tiffin/internal/duplex"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
