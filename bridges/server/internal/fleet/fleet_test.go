@@ -69,7 +69,7 @@ func TestAStoppedSandboxNeedsASlotOnlyToWake(t *testing.T) {
 	tenant := open(t, testrig.Client(t), fleet.Bounds{MaxSandboxesPerKey: 1}).Tenant("one")
 	first, err := tenant.Create(ctx, core.Spec{Name: "first"})
 	check(t, err)
-	check(t, tenant.Stop(ctx, "first"))
+	check(t, tenant.Stop(ctx, "first", ""))
 	second, err := tenant.Create(ctx, core.Spec{})
 	check(t, err)
 	if err := first.Start(ctx); !errors.Is(err, core.ErrLimit) {

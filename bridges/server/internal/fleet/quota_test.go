@@ -37,7 +37,7 @@ func TestAQuotaRefusesNewWorkAndNoDeletion(t *testing.T) {
 	_, err = sb.Commands.Run(ctx, core.Shell("true"))
 	wantRefusal(t, "a command", err, key)
 	wantRefusal(t, "a write", sb.Files.Write(ctx, "more", nil), key)
-	_, err = full.CreateSnapshot(ctx, sb.ID(), "")
+	_, err = full.CreateSnapshot(ctx, sb.ID(), core.SnapshotOptions{})
 	wantRefusal(t, "a snapshot", err, key)
 	_, err = sb.Checkpoint(ctx)
 	wantRefusal(t, "a checkpoint", err, key)
