@@ -11,6 +11,10 @@ module.exports = [
     files: ["bridges/typescript/**/*.js", "examples/*/*.js", "bridges/**/testdata/*.mjs"],
     languageOptions: { globals: globals.nodeBuiltin },
   },
+  {
+    files: ["bridges/server/internal/console/page/*.js"],
+    languageOptions: { globals: globals.browser },
+  },
   { rules: { eqeqeq: "error", "no-var": "error", "prefer-const": "error" } },
   { ignores: ["bridges/typescript/dist/gen"] },
 ];

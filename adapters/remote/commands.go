@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -104,7 +105,8 @@ func deliverTo(output func(control.Chunk) error) func(*relay.Frame) error {
 
 // killAbandoned kills a command that nobody waits for any more, even if ctx is done.
 func (c commandCalls) killAbandoned(ctx context.Context, id string) {
-	ctx, cancel := cleanupContext(ctx)
+	const patience = 10 * time.Second
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), patience)
 	defer cancel()
 	// This fails if the command never started, or the server cannot be reached.
 	_ = tell(ctx, c.target, relay.Abandon, id)

@@ -65,6 +65,8 @@ type Key struct {
 	Value string `toml:"value"`
 	File  string `toml:"file"`
 	Env   string `toml:"env"`
+	// Operator has the console show this key the sandboxes of every key.
+	Operator bool `toml:"operator"`
 }
 
 // Allow is what clients may use.

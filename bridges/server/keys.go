@@ -43,7 +43,7 @@ func loadKeys(keys []Key, f *fleet.Fleet, keptPath string) (ring keyring.Ring, u
 		if err != nil {
 			return nil, false, fault.Invalid.Errorf("the API key %q: %w", key.Name, err)
 		}
-		ring.Add(value, f.Tenant(key.Name))
+		ring.Add(value, f.Tenant(key.Name)).IsOperator = key.Operator
 	}
 	return ring, usedKept, nil
 }

@@ -41,7 +41,7 @@ func (s *Server) routes() http.Handler {
 			mux.ServeHTTP(w, r)
 		}
 	})
-	return s.withCompat(own)
+	return s.withConsole(s.withCompat(own))
 }
 
 type callerKey struct{}

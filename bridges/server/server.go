@@ -138,7 +138,7 @@ func (s *Server) Serve(ctx context.Context) error {
 		ReadHeaderTimeout: 10 * time.Second, IdleTimeout: 10 * time.Minute, MaxHeaderBytes: 64 << 10,
 		ErrorLog: slog.NewLogLogger(s.logger.Handler(), slog.LevelDebug),
 	}
-	s.logger.Info("serving", "url", s.URL(), "backend", s.client.Backend())
+	s.logger.Info("serving", "url", s.URL(), "backend", s.client.Backend(), "console", s.ConsoleURL())
 	failed := make(chan error, 1)
 	background.Go(func() { failed <- web.Serve(s.listener) })
 

@@ -7,6 +7,8 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/tiffin-sandbox/tiffin/core"
 )
 
 // newRemoteCLI returns a cli with TIFFIN_URL, and a state folder apart from its server's.
@@ -35,6 +37,11 @@ func TestWorkComesHomeFromAServer(t *testing.T) {
 		t.Errorf("at home:\n%s", got)
 	}
 	c.prints("", "diff", id, "--patch")
+	onServer, err := c.client.Connect(t.Context(), id)
+	c.check(err)
+	if _, err := onServer.Apply(t.Context(), core.ApplyOptions{}); err == nil {
+		t.Error("the server's machine took the client's path for its own")
+	}
 	if info := c.ok("info", id); !strings.Contains(info, "on the server") {
 		t.Errorf("info:\n%s", info)
 	}

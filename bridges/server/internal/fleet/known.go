@@ -35,3 +35,12 @@ func (f *Fleet) takeUp(ctx context.Context) {
 		_ = f.reconcile(ctx) // Run logs the same failure
 	}
 }
+
+// OwnerOf returns the tenant that has or lately had the sandbox with an id, or nil.
+func (f *Fleet) OwnerOf(ctx context.Context, id string) *Tenant {
+	f.takeUp(ctx)
+	if m := f.known(id); m != nil {
+		return f.Tenant(m.tenant)
+	}
+	return nil
+}

@@ -78,3 +78,11 @@ func (t *Tenant) checkLabels(labels map[string]string) error {
 	}
 	return nil
 }
+
+// TakeOwner removes the server's own labels from those of a sandbox, and returns the name of
+// its tenant. That is empty for a sandbox that no server made.
+func TakeOwner(labels map[string]string) string {
+	owner := labels[tenantLabel]
+	maps.DeleteFunc(labels, func(key, _ string) bool { return IsReserved(key) })
+	return owner
+}

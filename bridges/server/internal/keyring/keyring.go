@@ -17,7 +17,9 @@ import (
 // A Key is an API key, of which only a digest is kept.
 type Key struct {
 	Tenant *fleet.Tenant
-	digest [sha256.Size]byte
+	// IsOperator says that the console shows this key the sandboxes of every key.
+	IsOperator bool
+	digest     [sha256.Size]byte
 }
 
 // Token stands for the key, for one purpose and one sandbox. Being derived, it is
@@ -31,9 +33,11 @@ func (k *Key) Token(purpose, id string) string {
 // A Ring is all the keys of a server.
 type Ring []*Key
 
-// Add puts a key on the ring.
-func (r *Ring) Add(value string, tenant *fleet.Tenant) {
-	*r = append(*r, &Key{tenant, sha256.Sum256([]byte(value))})
+// Add puts a key on the ring, and returns it.
+func (r *Ring) Add(value string, tenant *fleet.Tenant) *Key {
+	key := &Key{Tenant: tenant, digest: sha256.Sum256([]byte(value))}
+	*r = append(*r, key)
+	return key
 }
 
 // Find returns the key with a value, or nil.

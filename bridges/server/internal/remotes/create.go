@@ -19,6 +19,10 @@ import (
 // maxCheckoutRecord bounds what a client's description of a checkout adds to a record.
 const maxCheckoutRecord = 1 << 20
 
+// onClient starts the recorded source of a checkout that a client has sent. Without it, an
+// apply on the server's machine would write to a folder that the client has chosen.
+const onClient = "client:"
+
 // commitID matches the id of a commit, or none.
 var commitID = regexp.MustCompile(`^([0-9a-f]{40}|[0-9a-f]{64})?$`)
 
@@ -99,6 +103,7 @@ func (c *call) connectHostFiles(files control.HostFiles) error {
 	if len(fmt.Sprint(checkout.Dir, checkout.Prefix, checkout.Ignores)) > maxCheckoutRecord {
 		return fault.InField("Spec.Repo", fault.Limit.Errorf("its ignore rules are over %d MiB", maxCheckoutRecord>>20))
 	}
+	checkout.Dir = onClient + checkout.Dir
 	if checkout.Fingerprint != "" { // It becomes a name in the state directory.
 		checkout.Fingerprint = fmt.Sprintf("%x", sha256.Sum256([]byte(checkout.Fingerprint)))
 	}

@@ -1,6 +1,8 @@
 package remotes
 
 import (
+	"strings"
+
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
@@ -14,13 +16,16 @@ func infoOf(from core.Info) control.Info {
 		ID: from.ID, Name: from.Name, Backend: from.Backend, Image: driver.ParseImage(from.Image),
 		Paused: from.State == core.Paused, Stopped: from.State == core.Stopped,
 		Workdir: from.Workdir, User: from.User, Labels: from.Labels, Mounts: from.Mounts,
-		RepoDir: from.RepoDir, RepoSource: from.RepoSource,
+		RepoDir: from.RepoDir,
 		Network: control.Network(from.Network), NetworkMode: string(from.NetworkMode),
 		Secrets:   each(from.Secrets, func(secret core.Secret) control.Secret { return control.Secret(secret) }),
 		Isolation: from.Isolation, Limits: from.Limits, Enforced: from.Enforced,
 		CreatedAt: from.CreatedAt, ExpiresAt: from.ExpiresAt, OnExpiry: wire.Expiry(from.OnExpiry),
 		AutoRenew: from.AutoRenew, IdleTimeout: from.IdleTimeout,
 		LastStop: control.Stop(from.LastStop), KeepUntil: from.KeepUntil, SurvivesCrash: from.SurvivesCrash,
+	}
+	if source, isClients := strings.CutPrefix(from.RepoSource, onClient); isClients {
+		info.RepoSource = source
 	}
 	if from.Network.IsOpen() && !info.Stopped {
 		info.Gateway = control.GatewayServer
