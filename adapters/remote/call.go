@@ -221,11 +221,13 @@ func (c *call[Rep]) explain(err error) error {
 	}
 	switch connectErr.Code() {
 	case connect.CodeUnauthenticated, connect.CodePermissionDenied:
-		return fault.WithHint(fault.Permission.Errorf("the server at %s refused the key", address), "check TIFFIN_API_KEY")
+		refused := fault.Permission.Errorf("the server at %s refused the key", address)
+		return fault.WithHint(refused, "check TIFFIN_API_KEY")
 	case connect.CodeUnimplemented:
 		return fault.WithHint(fault.Unsupported.Errorf("%s does not serve this client", address),
 			"check TIFFIN_URL, and use the same release of Tiffin on both sides")
 	}
-	unreachable := fault.Unavailable.Errorf("cannot reach the server at %s (TIFFIN_URL): %s", address, connectErr.Message())
+	unreachable := fault.Unavailable.Errorf("cannot reach the server at %s (TIFFIN_URL): %s",
+		address, connectErr.Message())
 	return fault.WithHint(unreachable, "check that `tiffin serve` runs there, and that any proxy passes HTTP/2")
 }

@@ -32,7 +32,9 @@ func (c commandCalls) Run(ctx context.Context, req wire.StartRequest, streams co
 	return outcome, err
 }
 
-func (c commandCalls) Start(ctx context.Context, req wire.StartRequest, streams control.Streams) (control.Process, error) {
+func (c commandCalls) Start(
+	ctx context.Context, req wire.StartRequest, streams control.Streams,
+) (control.Process, error) {
 	req.ID = cmp.Or(req.ID, newProcessID())
 	// The call outlives ctx once the command has started.
 	call := begin(context.WithoutCancel(ctx), c.target, relay.Start, runRequest(req, streams))

@@ -48,7 +48,8 @@ func (f *Failure) Err() error {
 	class := fault.FromCode(f.Class, f.Message)
 	err := &relayedError{message: f.Message, causes: []error{class}}
 	for _, part := range f.Parts {
-		err.causes = append(err.causes, &fault.Error{Class: class, Field: part.Field, Reason: part.Reason, Hint: part.Hint})
+		cause := &fault.Error{Class: class, Field: part.Field, Reason: part.Reason, Hint: part.Hint}
+		err.causes = append(err.causes, cause)
 	}
 	if f.OutOfMemory {
 		err.causes = append(err.causes, fault.ErrOutOfMemory)

@@ -30,7 +30,9 @@ func (s *server) routeSnapshots() {
 		snapshot, err := c.tenant.CreateSnapshot(c.ctx, c.ref, core.SnapshotOptions(opts))
 		return snapshotOf(snapshot), err
 	})
-	route(s, relay.Rollback, func(c *call, ref string) (none, error) { return done(c.tenant.Rollback(c.ctx, c.ref, ref)) })
+	route(s, relay.Rollback, func(c *call, ref string) (none, error) {
+		return done(c.tenant.Rollback(c.ctx, c.ref, ref))
+	})
 	route(s, relay.Fork, s.fork)
 
 	routeHandle(s, relay.Image, func(c *call, handle control.Sandbox, _ none) (control.Image, error) {

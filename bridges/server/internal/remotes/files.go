@@ -72,7 +72,9 @@ func routeQuery[Req, Rep any](
 }
 
 func routeChange[Req any](s *server, op relay.Op[Req, none], method func(control.Files, context.Context, Req) error) {
-	routeFile(s, op, func(c *call, files control.Files, req Req) (none, error) { return done(method(files, c.ctx, req)) })
+	routeFile(s, op, func(c *call, files control.Files, req Req) (none, error) {
+		return done(method(files, c.ctx, req))
+	})
 }
 
 // upload returns the body that the client sends.

@@ -63,7 +63,9 @@ func (s *server) routeLifecycle() {
 		return relay.Handle{ID: c.sb.ID(), Workdir: wire.Text(c.sb.Workdir())}, nil
 	})
 	route(s, relay.Hold, s.hold)
-	route(s, relay.Release, func(c *call, _ none) (none, error) { return done(s.owners.release(c.ctx, c.tenant, c.ref)) })
+	route(s, relay.Release, func(c *call, _ none) (none, error) {
+		return done(s.owners.release(c.ctx, c.tenant, c.ref))
+	})
 	route(s, relay.Info, describe)
 	route(s, relay.Metrics, func(c *call, _ none) (wire.Metrics, error) {
 		handle, err := c.peek()
@@ -95,7 +97,9 @@ func (s *server) routeLifecycle() {
 		relay.Ping: control.Sandbox.Ping, relay.Wake: control.Sandbox.Start,
 		relay.Pause: control.Sandbox.Pause, relay.Resume: control.Sandbox.Resume,
 	} {
-		routeHandle(s, op, func(c *call, handle control.Sandbox, _ none) (none, error) { return done(method(handle, c.ctx)) })
+		routeHandle(s, op, func(c *call, handle control.Sandbox, _ none) (none, error) {
+			return done(method(handle, c.ctx))
+		})
 	}
 	route(s, relay.Stop, func(c *call, reason string) (none, error) {
 		const maxReason = 200
