@@ -135,7 +135,7 @@ func markApplied(c *call, handle control.Sandbox, commit string) (none, error) {
 	if err != nil {
 		return done(fault.DiskFull(err))
 	}
-	defer os.Remove(spool.Name())
+	defer os.RemoveAll(spool.Name())
 	defer spool.Close()
 
 	// The files have come from the sandbox, so they cannot be much larger than its disk.

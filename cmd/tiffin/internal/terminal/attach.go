@@ -38,7 +38,7 @@ func (t *Terminal) Attach(ctx context.Context, p *core.Process, opts Options) (c
 		}()
 	}
 	exit, err := p.Attach(ctx, 0, func(chunk core.Chunk) error {
-		var w io.Writer = t.Stdout
+		w := t.Stdout
 		if chunk.Stderr {
 			w = t.Stderr
 		}
