@@ -44,7 +44,7 @@ type Cell struct {
 	Context string
 
 	// Env sets environment variables while the cell runs. Of Jupyter kernels, only those
-	// for Python and R take any.
+	// for Python, R and Java take any; Java gets them as system properties.
 	Env map[string]string
 	// Timeout, if not zero, interrupts the cell. The wait for the context's
 	// earlier cells counts against it; the interpreter's start and a pause do not.

@@ -3,11 +3,9 @@ package remote
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
 	"io"
 	"slices"
-	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
@@ -20,7 +18,7 @@ import (
 type commandCalls struct{ target }
 
 func (c commandCalls) Run(ctx context.Context, req wire.StartRequest, streams control.Streams) (control.Outcome, error) {
-	req.ID = cmp.Or(req.ID, newProcessID())
+	req.ID = cmp.Or(req.ID, control.NewProcessID("p"))
 	call := begin(ctx, c.target, relay.Run, runRequest(req, streams))
 	defer call.close()
 	go sendInput(call, streams.Stdin)
@@ -35,7 +33,7 @@ func (c commandCalls) Run(ctx context.Context, req wire.StartRequest, streams co
 func (c commandCalls) Start(
 	ctx context.Context, req wire.StartRequest, streams control.Streams,
 ) (control.Process, error) {
-	req.ID = cmp.Or(req.ID, newProcessID())
+	req.ID = cmp.Or(req.ID, control.NewProcessID("p"))
 	// The call outlives ctx once the command has started.
 	call := begin(context.WithoutCancel(ctx), c.target, relay.Start, runRequest(req, streams))
 	if ctx.Err() != nil {
@@ -64,8 +62,6 @@ func (c commandCalls) Start(
 	}()
 	return process{c.target, started}, nil
 }
-
-func newProcessID() string { return "p" + strings.ToLower(rand.Text()[:9]) }
 
 func runRequest(req wire.StartRequest, streams control.Streams) relay.RunRequest {
 	return relay.RunRequest{Command: req, HasInput: streams.Stdin != nil, WantsOutput: streams.Output != nil}

@@ -13,13 +13,9 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-const (
-	// holdTime is how long a command that holds its output waits for its first reader.
-	holdTime = 30 * time.Second
-	// quickExit is how long such a command has to end before a second call watches for
-	// its exit. Most do end that soon, and their reader records it.
-	quickExit = 100 * time.Millisecond
-)
+// quickExit is how long a command that holds its output has to end before a second call
+// watches for its exit. Most do end that soon, and their reader records it.
+const quickExit = 100 * time.Millisecond
 
 // A startCall is the call that started a command and goes on to carry its output,
 // which spares the first reader a round trip.
@@ -45,7 +41,7 @@ func (p *process) start(ctx context.Context, req wire.StartRequest) error {
 		return err
 	}
 	p.pid = first.PID
-	p.startCall.Store(&startCall{call: call, first: first, expiry: time.AfterFunc(holdTime, call.Close)})
+	p.startCall.Store(&startCall{call: call, first: first, expiry: time.AfterFunc(control.HoldTime, call.Close)})
 	return nil
 }
 

@@ -23,7 +23,7 @@ type code struct {
 func (c code) Run(
 	ctx context.Context, req wire.StartRequest, output func(control.Chunk) error,
 ) (control.Exit, wire.CellExit, error) {
-	req.ID = newProcessID("c")
+	req.ID = control.NewProcessID("c")
 	if err := cmp.Or(c.Link.Err(), c.AdmitWrite(ctx)); err != nil {
 		return control.Exit{}, wire.CellExit{}, err
 	}

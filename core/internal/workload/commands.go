@@ -3,9 +3,7 @@ package workload
 import (
 	"cmp"
 	"context"
-	"crypto/rand"
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/link"
@@ -78,7 +76,7 @@ func (c commands) EndSession(ctx context.Context, session string) error {
 // recordCommand gives a request an id if it has none, and adds it to the audit trail.
 // A command that cannot be recorded must not run.
 func (c commands) recordCommand(ctx context.Context, req *wire.StartRequest) (*process, error) {
-	req.ID = cmp.Or(req.ID, newProcessID("p"))
+	req.ID = cmp.Or(req.ID, control.NewProcessID("p"))
 	if err := cmp.Or(c.Link.Err(), c.AdmitWrite(ctx)); err != nil {
 		return nil, err
 	}
@@ -95,8 +93,6 @@ func (c commands) recordCommand(ctx context.Context, req *wire.StartRequest) (*p
 	}
 	return newProcess(c.Workload, req.ID), nil
 }
-
-func newProcessID(prefix string) string { return prefix + strings.ToLower(rand.Text()[:9]) }
 
 // runToEnd starts a command or a cell and follows it until it ends. It returns the
 // guest's account of the exit, and how many bytes of output were missed. If it fails,

@@ -6,6 +6,7 @@ import (
 	"slices"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -37,7 +38,7 @@ func (v serverView) List(ctx context.Context) ([]Sandbox, error) {
 		return slices.DeleteFunc(all, func(sandbox Sandbox) bool { return sandbox.Owner == "" }), err
 	}
 	infos, err := v.tenant.ListAll(ctx, nil)
-	return each(infos, func(info core.Info) Sandbox { return Sandbox{Info: info, Owner: v.tenant.Name()} }), err
+	return lists.Map(infos, func(info core.Info) Sandbox { return Sandbox{Info: info, Owner: v.tenant.Name()} }), err
 }
 
 func (v serverView) DiskUsage(ctx context.Context) ([]Usage, error) {
@@ -45,7 +46,7 @@ func (v serverView) DiskUsage(ctx context.Context) ([]Usage, error) {
 		return ClientView{Client: v.fleet.Client()}.DiskUsage(ctx)
 	}
 	usage, err := v.tenant.DiskUsage(ctx)
-	return each(usage.Items, func(item core.Usage) Usage {
+	return lists.Map(usage.Items, func(item core.Usage) Usage {
 		item.Labels, item.Tenant = nil, "" // These are in the server's own terms.
 		return Usage{Usage: item, Owner: v.tenant.Name()}
 	}), err

@@ -5,6 +5,7 @@ import (
 	"iter"
 
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -52,13 +53,13 @@ func withOwner(info core.Info) Sandbox {
 // List implements View, as do the other methods.
 func (v ClientView) List(ctx context.Context) ([]Sandbox, error) {
 	infos, err := v.Client.ListAll(ctx, nil)
-	return each(infos, withOwner), err
+	return lists.Map(infos, withOwner), err
 }
 
 // DiskUsage names the owners of sandboxes and trails.
 func (v ClientView) DiskUsage(ctx context.Context) ([]Usage, error) {
 	items, err := v.Client.DiskUsage(ctx)
-	return each(items, func(item core.Usage) Usage {
+	return lists.Map(items, func(item core.Usage) Usage {
 		owner := fleet.TakeOwner(item.Labels)
 		return Usage{Usage: item, Owner: owner}
 	}), err
@@ -112,13 +113,4 @@ func (v ClientView) Fork(ctx context.Context, id string) (string, error) {
 	}
 	defer fork.Close()
 	return fork.ID(), v.AfterStart(ctx, fork)
-}
-
-// each converts a list. The result is never nil, so that an empty one is a list in JSON.
-func each[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
 }

@@ -88,7 +88,7 @@ func (h *Handler) uploader(r *http.Request) (*keyring.Key, string, error) {
 }
 
 func (h *Handler) receiveUpload(c *call) error {
-	dir, err := c.key.Tenant.AdmitSpool(c.ctx)
+	err := c.key.Tenant.AdmitStorage(c.ctx)
 	if err != nil {
 		return err
 	}
@@ -97,7 +97,7 @@ func (h *Handler) receiveUpload(c *call) error {
 	if own.tidy() == 0 {
 		err = fault.NotFound.Errorf("no build is waiting for these files")
 	} else {
-		file, err = own.uploads.add(dir)
+		file, err = own.uploads.add(c.key.Tenant.SpoolDir())
 	}
 	own.mu.Unlock()
 	if err != nil {

@@ -39,17 +39,12 @@ func (t *Tenant) Build(ctx context.Context, opts BuildOptions, run func(*steps.B
 		Resolve: func(ctx context.Context, image string) (string, error) {
 			return t.image(ctx, f.bounds.imageOr(image, backend))
 		},
-		Admit: func(ctx context.Context) error { return f.admitStorage(ctx, t.name) },
+		Admit: t.AdmitStorage,
 	})
 }
 
 // Go runs a build in the background, until the fleet is closed.
 func (t *Tenant) Go(build func(context.Context)) { t.fleet.tasks.Go(func() { build(t.fleet.taskCtx) }) }
-
-// AdmitSpool returns a folder for the temporary files of a build, if the tenant has room.
-func (t *Tenant) AdmitSpool(ctx context.Context) (dir string, err error) {
-	return t.fleet.client.Home(), t.fleet.admitStorage(ctx, t.name)
-}
 
 // SaveBuilt makes what a builder has built one of the tenant's snapshots, in place of any of
 // that name. The name may be empty.

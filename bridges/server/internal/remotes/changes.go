@@ -4,6 +4,7 @@ import (
 	"io"
 	"os"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -14,7 +15,7 @@ import (
 func (s *server) routeSnapshots() {
 	route(s, relay.Snapshots, func(c *call, _ none) ([]control.Snapshot, error) {
 		snapshots, err := c.tenant.Snapshots(c.ctx)
-		return each(snapshots, snapshotOf), err
+		return lists.Map(snapshots, snapshotOf), err
 	})
 	route(s, relay.FindSnapshot, func(c *call, ref string) (control.Snapshot, error) {
 		snapshot, err := c.tenant.Snapshot(c.ctx, ref)
@@ -60,7 +61,7 @@ func (s *server) fork(c *call, req relay.ForkRequest) ([]relay.Handle, error) {
 func (s *server) routeChanges() {
 	routeHandle(s, relay.Diff, func(c *call, handle control.Sandbox, _ none) ([]relay.Change, error) {
 		changes, err := handle.Diff(c.ctx)
-		return each(changes, changeOf), err
+		return lists.Map(changes, changeOf), err
 	})
 	routeHandle(s, relay.Patch, sendPatch)
 	routeHandle(s, relay.Edits, sendEdits)
@@ -95,7 +96,7 @@ func askWhatToSkip(c *call, handle control.Sandbox) (func(control.Change) bool, 
 	if err := handle.Patch(c.ctx, io.Discard, control.PatchOptions{Skip: collect}); err != nil {
 		return nil, err
 	}
-	if err := c.SendMessage(each(changes, changeOf)); err != nil {
+	if err := c.SendMessage(lists.Map(changes, changeOf)); err != nil {
 		return nil, err
 	}
 	var answers []bool

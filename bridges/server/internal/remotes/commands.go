@@ -13,9 +13,6 @@ import (
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
-// holdTime is how long a command that holds its output waits for its first reader.
-const holdTime = 30 * time.Second
-
 func (s *server) routeCommands() {
 	routeHandle(s, relay.Run, func(c *call, handle control.Sandbox, req relay.RunRequest) (control.Outcome, error) {
 		if err := checkCommand(req.Command); err != nil {
@@ -121,7 +118,7 @@ func (s *server) start(c *call, handle control.Sandbox, req relay.RunRequest) (c
 		started.Holder = rand.Text()
 		name := key{tenant: c.tenant.Name(), sandbox: handle.ID(), holder: started.Holder}
 		s.holding.Store(name, p)
-		time.AfterFunc(holdTime, func() { s.holding.Delete(name) })
+		time.AfterFunc(control.HoldTime, func() { s.holding.Delete(name) })
 	}
 	_ = c.SendMessage(started) // If this fails, the call's context ends.
 	close(announced)

@@ -9,6 +9,7 @@ import (
 	"regexp"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -76,7 +77,7 @@ func specOf(req relay.CreateRequest) core.Spec {
 		Repo: from.Repo, History: from.History, Mounts: from.Mounts,
 		Workdir: from.Workdir, User: from.User, Name: from.Name, Labels: from.Labels,
 		Network: core.Network(from.Network), Limits: from.Limits,
-		Secrets: each(from.Secrets, func(secret control.Secret) core.Secret { return core.Secret(secret) }),
+		Secrets: lists.Map(from.Secrets, func(secret control.Secret) core.Secret { return core.Secret(secret) }),
 		TTL:     from.TTL, OnExpiry: core.State(from.OnExpiry), IdleTimeout: from.IdleTimeout, Keep: from.Keep,
 		Ephemeral: from.Ephemeral, StopOnClose: from.StopOnClose,
 		Env: make(map[string]string),

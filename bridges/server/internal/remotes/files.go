@@ -4,6 +4,7 @@ import (
 	"context"
 	"io"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/relay"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
@@ -40,7 +41,7 @@ func (s *server) routeFiles() {
 		return done(files.SaveResult(c.ctx, req.To, req.Data))
 	})
 	routeFile(s, relay.WriteAll, func(c *call, files control.Files, req relay.WriteAllRequest) (none, error) {
-		return done(files.WriteAll(c.ctx, req.User, each(req.Files, func(file relay.File) control.File {
+		return done(files.WriteAll(c.ctx, req.User, lists.Map(req.Files, func(file relay.File) control.File {
 			return control.File{Path: string(file.Path), Data: file.Data, Mode: file.Mode}
 		})))
 	})

@@ -146,12 +146,3 @@ type none = relay.None
 
 // done is the result of a call whose reply is empty.
 func done(err error) (none, error) { return none{}, err }
-
-// each converts a list.
-func each[From, To any](list []From, convert func(From) To) []To {
-	converted := make([]To, len(list))
-	for i, item := range list {
-		converted[i] = convert(item)
-	}
-	return converted
-}

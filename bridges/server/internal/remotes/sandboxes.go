@@ -5,6 +5,7 @@ import (
 	"errors"
 	"time"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/safetext"
 
@@ -25,11 +26,11 @@ func (s *server) routeClient() {
 			list = c.tenant.ListAll
 		}
 		infos, err := list(c.ctx, req.Labels)
-		return each(infos, infoOf), err
+		return lists.Map(infos, infoOf), err
 	})
 	route(s, relay.ListEnded, func(c *call, labels map[string]string) ([]control.End, error) {
 		ends, err := c.tenant.ListEnded(c.ctx, labels)
-		return each(ends, func(end core.End) control.End { return control.End(end) }), err
+		return lists.Map(ends, func(end core.End) control.End { return control.End(end) }), err
 	})
 	route(s, relay.Audit, sendAudit)
 	route(s, relay.RemoveAudit, func(*call, none) (none, error) {
@@ -37,7 +38,7 @@ func (s *server) routeClient() {
 	})
 	route(s, relay.DiskUsage, func(c *call, _ none) ([]control.Usage, error) {
 		usage, err := c.tenant.DiskUsage(c.ctx)
-		return each(usage.Items, usageOf), err
+		return lists.Map(usage.Items, usageOf), err
 	})
 	route(s, relay.Prune, func(c *call, _ none) (none, error) { return done(c.tenant.Prune(c.ctx)) })
 

@@ -3,6 +3,7 @@ package remotes
 import (
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
@@ -18,7 +19,7 @@ func infoOf(from core.Info) control.Info {
 		Workdir: from.Workdir, User: from.User, Labels: from.Labels, Mounts: from.Mounts,
 		RepoDir: from.RepoDir,
 		Network: control.Network(from.Network), NetworkMode: string(from.NetworkMode),
-		Secrets:   each(from.Secrets, func(secret core.Secret) control.Secret { return control.Secret(secret) }),
+		Secrets:   lists.Map(from.Secrets, func(secret core.Secret) control.Secret { return control.Secret(secret) }),
 		Isolation: from.Isolation, Limits: from.Limits, Enforced: from.Enforced,
 		CreatedAt: from.CreatedAt, ExpiresAt: from.ExpiresAt, OnExpiry: wire.Expiry(from.OnExpiry),
 		AutoRenew: from.AutoRenew, IdleTimeout: from.IdleTimeout,
@@ -37,7 +38,7 @@ func snapshotOf(from core.Snapshot) control.Snapshot {
 	return control.Snapshot{
 		ID: from.ID, Name: from.Name, Sandbox: from.Sandbox, Backend: from.Backend, CreatedAt: from.CreatedAt,
 		Image: driver.ParseImage(from.Image), ImageLayers: from.ImageLayers,
-		Layers:  each(from.Layers, func(layer core.Layer) control.Layer { return control.Layer(layer) }),
+		Layers:  lists.Map(from.Layers, func(layer core.Layer) control.Layer { return control.Layer(layer) }),
 		Workdir: from.Workdir, User: from.User, Config: from.Config, GitDir: from.GitDir,
 	}
 }

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -54,7 +55,7 @@ func eventOf(e core.Event) *v1.AuditEvent {
 // newRefusals returns those that no client has been told of.
 func newRefusals(sb *core.Sandbox) []*v1.Refusal {
 	refusals, _ := sb.Refusals() // Refusals only explain a result, which stands without them.
-	return each(refusals, refusalOf)
+	return lists.Map(refusals, refusalOf)
 }
 
 func refusalOf(r core.Refusal) *v1.Refusal {

@@ -9,6 +9,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -70,7 +71,7 @@ func (code) ListContexts(ctx context.Context, req *v1.ListContextsRequest) (*v1.
 		return nil, err
 	}
 	list, err := sb.Code.List(ctx)
-	return &v1.ListContextsResponse{Contexts: each(list, contextOf)}, err
+	return &v1.ListContextsResponse{Contexts: lists.Map(list, contextOf)}, err
 }
 
 func (code) InterruptContext(

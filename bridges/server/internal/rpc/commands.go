@@ -10,6 +10,7 @@ import (
 	"google.golang.org/protobuf/types/known/durationpb"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
@@ -120,9 +121,9 @@ func (commands) ListProcesses(ctx context.Context, req *v1.ListProcessesRequest)
 		return nil, err
 	}
 	list, err := sb.Commands.List(ctx)
-	return &v1.ListProcessesResponse{Processes: each(list, func(p core.ProcessInfo) *v1.Process {
+	return &v1.ListProcessesResponse{Processes: lists.Map(list, func(p core.ProcessInfo) *v1.Process {
 		return &v1.Process{
-			Id: p.ID, Pid: int32(p.PID), Args: each(p.Args, text), Script: text(p.Script), Terminal: p.Terminal,
+			Id: p.ID, Pid: int32(p.PID), Args: lists.Map(p.Args, text), Script: text(p.Script), Terminal: p.Terminal,
 			StartedAt: timestamp(p.StartedAt), Exit: exitOf(p.Exit),
 		}
 	})}, err

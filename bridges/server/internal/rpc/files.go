@@ -8,6 +8,7 @@ import (
 	"connectrpc.com/connect"
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
@@ -56,7 +57,7 @@ func (files) ReadFile(
 
 func (files) WriteFiles(ctx context.Context, req *v1.WriteFilesRequest) (*v1.WriteFilesResponse, error) {
 	return change[v1.WriteFilesResponse](ctx, req, func(f *core.Files) error {
-		return f.WriteAll(ctx, each(req.Files, func(file *v1.File) core.File {
+		return f.WriteAll(ctx, lists.Map(req.Files, func(file *v1.File) core.File {
 			return core.File{Path: file.Path, Data: file.Data, Mode: wire.GoMode(file.Mode)}
 		})...)
 	})
@@ -115,7 +116,7 @@ func (files) ListDir(ctx context.Context, req *v1.ListDirRequest) (*v1.ListDirRe
 		return nil, err
 	}
 	entries, err := f.List(ctx, req.Path)
-	return &v1.ListDirResponse{Entries: each(entries, fileInfoOf)}, err
+	return &v1.ListDirResponse{Entries: lists.Map(entries, fileInfoOf)}, err
 }
 
 func (files) Mkdir(ctx context.Context, req *v1.MkdirRequest) (*v1.MkdirResponse, error) {
@@ -177,7 +178,7 @@ func (files) Glob(ctx context.Context, req *v1.GlobRequest) (*v1.GlobResponse, e
 		return nil, err
 	}
 	found, err := f.Glob(ctx, req.Pattern, core.GlobOptions{Dir: req.Path, Limit: int(req.Limit)})
-	return &v1.GlobResponse{Files: each(found.Files, fileInfoOf), Truncated: found.Truncated}, err
+	return &v1.GlobResponse{Files: lists.Map(found.Files, fileInfoOf), Truncated: found.Truncated}, err
 }
 
 func (files) Search(ctx context.Context, req *v1.SearchRequest) (*v1.SearchResponse, error) {
@@ -188,9 +189,10 @@ func (files) Search(ctx context.Context, req *v1.SearchRequest) (*v1.SearchRespo
 	found, err := f.Search(ctx, req.Pattern, core.SearchOptions{
 		Path: req.Path, Include: req.Include, Literal: req.Literal, IgnoreCase: req.IgnoreCase, Limit: int(req.Limit),
 	})
-	return &v1.SearchResponse{Truncated: found.Truncated, Matches: each(found.Matches, func(m core.Match) *v1.Match {
+	matches := lists.Map(found.Matches, func(m core.Match) *v1.Match {
 		return &v1.Match{Path: text(m.Path), Line: int32(m.Line), Text: text(m.Text)}
-	})}, err
+	})
+	return &v1.SearchResponse{Truncated: found.Truncated, Matches: matches}, err
 }
 
 func (files) Edit(ctx context.Context, req *v1.EditRequest) (*v1.EditResponse, error) {

@@ -9,6 +9,7 @@ import (
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -60,12 +61,12 @@ func (sandboxes) List(ctx context.Context, req *v1.ListRequest) (*v1.ListRespons
 		list = fleet.From(ctx).ListAll
 	}
 	infos, err := list(ctx, req.Labels)
-	return &v1.ListResponse{Sandboxes: each(infos, sandboxOf)}, err
+	return &v1.ListResponse{Sandboxes: lists.Map(infos, sandboxOf)}, err
 }
 
 func (sandboxes) ListEnded(ctx context.Context, req *v1.ListEndedRequest) (*v1.ListEndedResponse, error) {
 	ends, err := fleet.From(ctx).ListEnded(ctx, req.Labels)
-	return &v1.ListEndedResponse{Ends: each(ends, func(end core.End) *v1.End {
+	return &v1.ListEndedResponse{Ends: lists.Map(ends, func(end core.End) *v1.End {
 		return &v1.End{
 			Id: end.ID, Labels: end.Labels, At: timestamp(end.At), Reason: text(end.Reason), Killed: end.Killed,
 		}

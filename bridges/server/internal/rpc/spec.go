@@ -10,6 +10,7 @@ import (
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
@@ -25,9 +26,11 @@ func specOf(req *v1.CreateRequest) (core.Spec, error) {
 		Workdir: req.Workdir, User: req.User, Env: req.Env, Labels: req.Labels,
 		TTL: ttl, IdleTimeout: req.IdleTimeout.AsDuration(), Entrypoint: req.Entrypoint,
 		Network: networkOf(req.Network),
-		Secrets: each(req.Secrets, func(s *v1.Secret) core.Secret { return core.Secret{Name: s.Name, Hosts: s.Hosts} }),
-		Limits:  requestedLimits(req.Limits),
-		Mounts: each(req.Mounts, func(m *v1.Mount) core.Mount {
+		Secrets: lists.Map(req.Secrets, func(s *v1.Secret) core.Secret {
+			return core.Secret{Name: s.Name, Hosts: s.Hosts}
+		}),
+		Limits: requestedLimits(req.Limits),
+		Mounts: lists.Map(req.Mounts, func(m *v1.Mount) core.Mount {
 			return core.Mount{Source: m.GetHostPath(), Volume: m.GetVolume(), Target: m.Target, Writable: m.Writable}
 		}),
 	}
@@ -102,14 +105,14 @@ func describe(ctx context.Context, sb *core.Sandbox, err error) (*v1.Sandbox, er
 func sandboxOf(info core.Info) *v1.Sandbox {
 	return &v1.Sandbox{
 		Id: info.ID, Backend: info.Backend, Image: info.Image, Paused: info.State == core.Paused,
-		Workdir: text(info.Workdir), User: text(info.User), Labels: info.Labels, Mounts: each(info.Mounts, mountOf),
+		Workdir: text(info.Workdir), User: text(info.User), Labels: info.Labels, Mounts: lists.Map(info.Mounts, mountOf),
 		Isolation: string(info.Isolation), Limits: limitsOf(info.Limits), Enforced: limitsOf(info.Enforced),
 		CreatedAt: timestamp(info.CreatedAt), ExpiresAt: timestamp(info.ExpiresAt), AutoRenew: info.AutoRenew,
 		IdleTimeout: durationOf(info.IdleTimeout), Network: policyOf(info.Network),
 		NetworkMode: string(info.NetworkMode),
 		Name:        info.Name, Stopped: info.State == core.Stopped, LastStop: stopOf(info.LastStop),
 		KeepUntil: timestamp(info.KeepUntil), SurvivesCrash: info.SurvivesCrash, OnExpiry: expiryActions[info.OnExpiry],
-		Secrets: each(info.Secrets, func(s core.Secret) *v1.Secret {
+		Secrets: lists.Map(info.Secrets, func(s core.Secret) *v1.Secret {
 			return &v1.Secret{Name: s.Name, Hosts: s.Hosts}
 		}),
 	}

@@ -7,6 +7,7 @@ import (
 
 	v1 "github.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1"
 	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/fleet"
+	"github.com/tiffin-sandbox/tiffin/bridges/server/internal/lists"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
@@ -22,7 +23,7 @@ func (snapshots) CreateSnapshot(
 
 func (snapshots) ListSnapshots(ctx context.Context, _ *v1.ListSnapshotsRequest) (*v1.ListSnapshotsResponse, error) {
 	list, err := fleet.From(ctx).Snapshots(ctx)
-	return &v1.ListSnapshotsResponse{Snapshots: each(list, snapshotOf)}, err
+	return &v1.ListSnapshotsResponse{Snapshots: lists.Map(list, snapshotOf)}, err
 }
 
 func (snapshots) RemoveSnapshot(
@@ -48,7 +49,7 @@ func (snapshots) ListCheckpoints(
 		return nil, err
 	}
 	list, err := sb.Checkpoints(ctx)
-	return &v1.ListCheckpointsResponse{Checkpoints: each(list, snapshotOf)}, err
+	return &v1.ListCheckpointsResponse{Checkpoints: lists.Map(list, snapshotOf)}, err
 }
 
 func (snapshots) Rollback(ctx context.Context, req *v1.RollbackRequest) (*v1.RollbackResponse, error) {
@@ -61,7 +62,7 @@ func (snapshots) Diff(ctx context.Context, req *v1.DiffRequest) (*v1.DiffRespons
 		return nil, err
 	}
 	changes, err := sb.Diff(ctx)
-	return &v1.DiffResponse{Changes: each(changes, func(c core.Change) *v1.Change {
+	return &v1.DiffResponse{Changes: lists.Map(changes, func(c core.Change) *v1.Change {
 		return &v1.Change{
 			Path: text(c.Path), Kind: text(string(c.Kind)), Directory: c.Mode.IsDir(), Mode: wire.UnixMode(c.Mode),
 		}
@@ -84,13 +85,13 @@ func (snapshots) Apply(ctx context.Context, req *v1.ApplyRequest) (*v1.ApplyResp
 	applied, err := fleet.From(ctx).Apply(ctx, req.SandboxId, opts)
 	return &v1.ApplyResponse{
 		Dir: text(applied.Dir), Ignored: int32(applied.Ignored),
-		Files: each(applied.Files, func(f core.AppliedFile) *v1.AppliedFile {
+		Files: lists.Map(applied.Files, func(f core.AppliedFile) *v1.AppliedFile {
 			return &v1.AppliedFile{Path: text(f.Path), Kind: string(f.Kind), Merged: f.Merged, HasMarkers: f.HasMarkers}
 		}),
-		Commits: each(applied.Commits, func(c core.AppliedCommit) *v1.AppliedCommit {
+		Commits: lists.Map(applied.Commits, func(c core.AppliedCommit) *v1.AppliedCommit {
 			return &v1.AppliedCommit{Id: c.ID, Subject: text(c.Subject)}
 		}),
-		LeftOut: each(applied.LeftOut, func(o core.Omission) *v1.Omission {
+		LeftOut: lists.Map(applied.LeftOut, func(o core.Omission) *v1.Omission {
 			return &v1.Omission{Path: text(o.Path), Reason: text(o.Reason)}
 		}),
 	}, err
@@ -111,7 +112,7 @@ func (volumes) CreateVolume(ctx context.Context, req *v1.CreateVolumeRequest) (*
 
 func (volumes) ListVolumes(ctx context.Context, _ *v1.ListVolumesRequest) (*v1.ListVolumesResponse, error) {
 	list, err := fleet.From(ctx).Volumes(ctx)
-	return &v1.ListVolumesResponse{Volumes: each(list, func(v core.Volume) *v1.Volume {
+	return &v1.ListVolumesResponse{Volumes: lists.Map(list, func(v core.Volume) *v1.Volume {
 		return &v1.Volume{Name: v.Name, CreatedAt: timestamp(v.CreatedAt)}
 	})}, err
 }
@@ -122,7 +123,7 @@ func (volumes) RemoveVolume(ctx context.Context, req *v1.RemoveVolumeRequest) (*
 
 func (sandboxes) GetDiskUsage(ctx context.Context, _ *v1.GetDiskUsageRequest) (*v1.GetDiskUsageResponse, error) {
 	usage, err := fleet.From(ctx).DiskUsage(ctx)
-	items := each(usage.Items, func(item core.Usage) *v1.Usage {
+	items := lists.Map(usage.Items, func(item core.Usage) *v1.Usage {
 		return &v1.Usage{
 			Kind: string(item.Kind), Id: item.ID, Name: item.Name,
 			SizeBytes: item.Bytes, Incomplete: item.Incomplete, Unused: item.Unused,
