@@ -37,7 +37,7 @@ const (
 	kindCredit                 // size bytes have been read, so as many more may be sent
 	kindClose                  // no more will be sent or read
 	kindPing                   // from the host: opens a stream that the guest closes at once
-	kindGoAway                 // from the guest: it is leaving, and has acted on no stream that is open
+	kindGoAway                 // from the guest: it is leaving, and has acted on no stream after this one
 )
 
 var errBadFrame = errors.New("received a frame that breaks the protocol")

@@ -207,3 +207,48 @@ func FuzzGuest(f *testing.F) {
 		}
 	})
 }
+
+// The host may not yet have read that its guest is leaving when it makes a call.
+func TestGoAwaySaysWhichCallsArrived(t *testing.T) {
+	for _, wasIdle := range []bool{false, true} {
+		synctest.Test(t, func(t *testing.T) {
+			near, far := net.Pipe()
+			guest := Guest(far, func(*Stream) {})
+			go guest.Run()
+			mayRead := make(chan struct{})
+			host := Host(slowReader{Conn: near, mayRead: mayRead})
+			defer host.Close()
+
+			beforeFirst := host.Mark()
+			opened(t, host)
+			synctest.Wait()
+			go guest.GoAway(wasIdle)
+			synctest.Wait()
+			beforeSecond := host.Mark()
+			opened(t, host)
+			if !beforeSecond.MayHaveActed() {
+				t.Error("a call counts as refused before the guest has said so")
+			}
+
+			close(mayRead)
+			<-host.Done()
+			if got := beforeFirst.MayHaveActed(); got == wasIdle {
+				t.Errorf("idle %v: the call that arrived may have acted: %v", wasIdle, got)
+			}
+			if beforeSecond.MayHaveActed() {
+				t.Errorf("idle %v: the call that came too late may have acted", wasIdle)
+			}
+		})
+	}
+}
+
+// A slowReader reads nothing until mayRead is closed.
+type slowReader struct {
+	net.Conn
+	mayRead <-chan struct{}
+}
+
+func (r slowReader) Read(p []byte) (int, error) {
+	<-r.mayRead
+	return r.Conn.Read(p)
+}

@@ -15,12 +15,17 @@ import (
 const maxJoined = 16 << 10
 
 // goAwayGrace bounds awaitGoAway.
-const goAwayGrace = 100 * time.Millisecond
+const goAwayGrace = 2 * time.Second
 
-var (
-	errSessionClosed = errors.New("the session is closed")
-	errWentAway      = errors.New("the guest went away")
-)
+var errSessionClosed = errors.New("the session is closed")
+
+// A goAwayError ends a session whose guest has left in good order.
+type goAwayError struct {
+	// lastActedOn is the highest id of a stream that may have had an effect.
+	lastActedOn uint64
+}
+
+func (goAwayError) Error() string { return "the guest went away" }
 
 // A Session is one side of a connection. It is safe for concurrent use.
 type Session struct {
@@ -37,7 +42,8 @@ type Session struct {
 
 	mu      sync.Mutex // guards the fields below
 	streams map[uint64]*Stream
-	lastID  uint64
+	lastID  uint64 // the highest that the host has opened, or the guest has accepted
+	leaving bool   // the guest accepts no more streams
 }
 
 // Host starts the host's side, which owns conn. Closing conn must interrupt its
@@ -58,14 +64,45 @@ func Guest(conn io.ReadWriteCloser, accept func(*Stream)) *Session { return newS
 // Run is Serve for a session from Guest.
 func (s *Session) Run() { s.receive() }
 
-// GoAway ends the guest's side, and tells the host that it may repeat its calls elsewhere.
-func (s *Session) GoAway() {
-	_ = s.send(nil, header{kind: kindGoAway}, nil) // A host that misses it repeats nothing.
-	s.fail(errWentAway)
+// GoAway ends the guest's side, and tells the host which of its calls it may repeat
+// elsewhere: those that had not arrived, or all of them if the guest was idle.
+func (s *Session) GoAway(wasIdle bool) {
+	s.mu.Lock()
+	s.leaving = true
+	lastActedOn := s.lastID
+	s.mu.Unlock()
+	if wasIdle {
+		lastActedOn = 0
+	}
+	_ = s.send(nil, header{kind: kindGoAway, stream: lastActedOn}, nil) // A host that misses it repeats nothing.
+	s.fail(goAwayError{lastActedOn})
 }
 
-// WentAway reports whether the guest ended the session with GoAway.
-func (s *Session) WentAway() bool { return errors.Is(context.Cause(s.life), errWentAway) }
+// A Mark is a moment in a session, which comes before some of its streams.
+type Mark struct {
+	session *Session
+	lastID  uint64
+}
+
+// Mark returns the present moment.
+func (s *Session) Mark() Mark {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return Mark{session: s, lastID: s.lastID}
+}
+
+// IsIn reports whether the mark belongs to a session.
+func (m Mark) IsIn(s *Session) bool { return m.session == s }
+
+// MayHaveActed reports whether the guest may have acted on a stream that was opened after
+// the mark. It is false for the zero Mark, and if the guest went away before any arrived.
+func (m Mark) MayHaveActed() bool {
+	if m.session == nil {
+		return false
+	}
+	left, wentAway := errors.AsType[goAwayError](context.Cause(m.session.life))
+	return !wentAway || left.lastActedOn > m.lastID
+}
 
 func newSession(conn io.ReadWriteCloser, accept func(*Stream)) *Session {
 	s := &Session{conn: conn, accept: accept, turn: make(chan struct{}, 1), streams: make(map[uint64]*Stream)}
@@ -205,16 +242,11 @@ func (s *Session) handle(h header, r *bufio.Reader) error {
 
 	switch {
 	case h.kind == kindOpen && mayOpen:
-		s.mu.Lock()
-		stream = s.add(h.stream)
-		s.mu.Unlock()
-		// The stream is accepted last, so that its request is already there.
-		defer s.accept(stream)
-		return stream.receive(r, int(h.size))
+		return s.handleOpen(h, r)
 	case h.kind == kindPing && mayOpen:
 		go func() { _ = s.send(nil, header{kind: kindClose, stream: h.stream}, nil) }()
 	case h.kind == kindGoAway && s.accept == nil:
-		return errWentAway
+		return goAwayError{lastActedOn: h.stream}
 	case h.kind == kindData && stream != nil:
 		return stream.receive(r, int(h.size))
 	case h.kind == kindData:
@@ -228,4 +260,20 @@ func (s *Session) handle(h header, r *bufio.Reader) error {
 		return errBadFrame
 	}
 	return nil
+}
+
+// handleOpen accepts a new stream, unless the guest is leaving.
+func (s *Session) handleOpen(h header, r *bufio.Reader) error {
+	s.mu.Lock()
+	if s.leaving {
+		s.mu.Unlock()
+		_, err := r.Discard(int(h.size))
+		return err
+	}
+	stream := s.add(h.stream)
+	s.lastID = max(s.lastID, h.stream)
+	s.mu.Unlock()
+	// The stream is accepted last, so that its request is already there.
+	defer s.accept(stream)
+	return stream.receive(r, int(h.size))
 }

@@ -54,10 +54,10 @@ func (l *Link) Commit() {
 // A pin is the run in which a call began.
 type pin struct {
 	mu sync.Mutex // guards the fields below
-	// session is the last that the call was sent on, or nil.
-	session *mux.Session
-	run     int
-	// committed says that the call may have taken effect, whatever became of session.
+	// sent is just before the call's first stream in the last session that it was sent on.
+	sent mux.Mark
+	run  int
+	// committed says that the call may have taken effect, whatever became of that session.
 	committed bool
 }
 
@@ -65,17 +65,18 @@ type pin struct {
 func (p *pin) begun() (run int, ok bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	return p.run, p.committed || p.session != nil && !p.session.WentAway()
+	return p.run, p.committed || p.sent.MayHaveActed()
 }
 
 // use notes that the call is about to be sent on a session.
 func (p *pin) use(session *mux.Session, run int) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.session != nil && p.session != session && !p.session.WentAway() {
-		p.committed = true
+	if p.sent.IsIn(session) {
+		return
 	}
-	p.session, p.run = session, run
+	p.committed = p.committed || p.sent.MayHaveActed()
+	p.sent, p.run = session.Mark(), run
 }
 
 // connect returns the session on which to send a call.

@@ -140,7 +140,7 @@ func (s *server) serve(conn io.ReadWriteCloser) {
 	s.sessions.Store(session, nil)
 	defer s.sessions.Delete(session)
 	if greeting == wire.RoleGuest && s.life.role() == wire.RoleStopped {
-		session.GoAway() // The stop came during the greetings, and missed this session.
+		session.GoAway(true) // The stop came during the greetings, and missed this session.
 		return
 	}
 	session.Run()

@@ -2,6 +2,7 @@ package server
 
 import (
 	"fmt"
+	"sync"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -31,21 +32,21 @@ func (s *server) stopOnRequest(c *call, req wire.StopRequest) (wire.StopReply, e
 }
 
 // hangUp ends every session but one, which may be nil. It comes before the workload is
-// ended, so that a caller hears of the stop and not of a signal. If the sandbox was idle,
-// a call that is on its way has not run, and the host is told that it may repeat it.
+// ended, so that a caller hears of the stop and not of a signal. A call that is on its way
+// has not run, and the host is told that it may repeat it.
 func (s *server) hangUp(except *mux.Session, wasIdle bool) {
+	var sessions sync.WaitGroup
 	for key := range s.sessions.Range {
 		session := key.(*mux.Session)
-		switch {
-		case session == except:
-		case wasIdle:
-			timer := time.AfterFunc(hangUpGrace, session.Close)
-			session.GoAway()
-			timer.Stop()
-		default:
-			session.Close()
+		if session == except {
+			continue
 		}
+		sessions.Go(func() {
+			defer time.AfterFunc(hangUpGrace, session.Close).Stop()
+			session.GoAway(wasIdle)
+		})
 	}
+	sessions.Wait()
 }
 
 // stopWorkload ends the workload's processes, and writes its files to the disk.
