@@ -67,7 +67,7 @@ func (a *app) rootCommand() *cobra.Command {
 	group("Save and compare",
 		a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.forkCommand(), a.rollbackCommand(), a.buildCommand())
 	group("Manage storage", a.dfCommand(), a.pruneCommand(), a.imageCommand(), a.volumeCommand())
-	group("Serve", a.consoleCommand(), a.mcpCommand(), a.serveCommand(), a.initConfigCommand())
+	group("Serve", a.consoleCommand(), a.mcpCommand(), a.serveCommand(), a.initConfigCommand(), a.uploaderCommand())
 	group("Set up", a.doctorCommand(), a.guestCommand(), a.versionCommand())
 	return root
 }

@@ -81,8 +81,15 @@ func (snapshots) GetPatch(
 }
 
 func (snapshots) Apply(ctx context.Context, req *v1.ApplyRequest) (*v1.ApplyResponse, error) {
-	opts := core.ApplyOptions{Dir: req.Dir, Paths: req.Paths, Markers: req.Markers, DryRun: req.DryRun}
-	applied, err := fleet.From(ctx).Apply(ctx, req.SandboxId, opts)
+	applied, err := fleet.From(ctx).Apply(ctx, req.SandboxId, applyOptionsOf(req))
+	return appliedOf(applied), err
+}
+
+func applyOptionsOf(req *v1.ApplyRequest) core.ApplyOptions {
+	return core.ApplyOptions{Dir: req.Dir, Paths: req.Paths, Markers: req.Markers, DryRun: req.DryRun}
+}
+
+func appliedOf(applied core.Applied) *v1.ApplyResponse {
 	return &v1.ApplyResponse{
 		Dir: text(applied.Dir), Ignored: int32(applied.Ignored),
 		Files: lists.Map(applied.Files, func(f core.AppliedFile) *v1.AppliedFile {
@@ -94,7 +101,7 @@ func (snapshots) Apply(ctx context.Context, req *v1.ApplyRequest) (*v1.ApplyResp
 		LeftOut: lists.Map(applied.LeftOut, func(o core.Omission) *v1.Omission {
 			return &v1.Omission{Path: text(o.Path), Reason: text(o.Reason)}
 		}),
-	}, err
+	}
 }
 
 func snapshotOf(s core.Snapshot) *v1.Snapshot {
