@@ -22,7 +22,10 @@ func TestPackage(t *testing.T) {
 	}
 	tiffin := testrig.Tiffin(t)
 	nodeTest := []string{"--test", "--test-reporter=spec"}
-	sdk := []string{"./test/sdk.test.js", "./test/build.test.js", "./test/connection.test.js"}
+	sdk := []string{
+		"./test/sdk.test.js", "./test/build.test.js", "./test/connection.test.js", "./test/apply.test.js",
+		"./test/local-files.test.js",
+	}
 
 	for _, suite := range []struct {
 		name         string

@@ -31,8 +31,8 @@ export interface Applied {
 export async function apply({ connection, sandboxId }: Target, options: ApplyOptions): Promise<Applied> {
   checkOptions(options, ["dir", "paths", "markers", "dryRun"]);
   if (!Array.isArray(options.paths ?? [])) throw invalidOption("paths", "it is not an array");
-  const { dir, files, commits, leftOut, ignored } = await connection.call((c) =>
-    c.snapshots.apply({ sandboxId, ...options }),
+  const { dir, files, commits, leftOut, ignored } = await connection.withLocalFiles((local) =>
+    local.call((c) => c.snapshots.apply({ sandboxId, ...options })),
   );
   return { dir, files: files.map(plain), commits: commits.map(plain), leftOut: leftOut.map(plain), ignored };
 }

@@ -4,7 +4,7 @@ import { Connection, type Server } from "./connection.js";
 import { type Limits, type Network, type Snapshot, checkLimits, checkNetwork, snapshotOf } from "./spec.js";
 import { type Abortable, checkOptions, required } from "./values.js";
 
-/** A folder on the server's host, or files by their paths. */
+/** A folder on this machine, or files by their paths. */
 export type BuildContext = string | Record<string, string | Uint8Array>;
 
 export interface BuildOptions extends Abortable {
@@ -34,13 +34,16 @@ export async function build(server: Server, context: BuildContext, options: Buil
     network: network && checkNetwork(network),
     limits: checkLimits(limits),
   };
+  const follow = async (through: Connection) => {
+    let built;
+    for await (const { line, snapshot } of through.stream((c, call) => c.snapshots.build(request, call), signal)) {
+      if (line !== "") onLog?.(line);
+      built = snapshot ?? built;
+    }
+    return snapshotOf(required(built));
+  };
   const connection = await Connection.open(server);
-  let built;
-  for await (const { line, snapshot } of connection.stream((c, call) => c.snapshots.build(request, call), signal)) {
-    if (line !== "") onLog?.(line);
-    built = snapshot ?? built;
-  }
-  return snapshotOf(required(built));
+  return typeof context === "string" ? connection.withLocalFiles(follow) : follow(connection);
 }
 
 function encodeFiles(files: Record<string, string | Uint8Array>): Record<string, Uint8Array> {

@@ -6,7 +6,7 @@ import { CommandService } from "./gen/tiffin/v1/command_pb.js";
 import { FileService } from "./gen/tiffin/v1/file_pb.js";
 import { SandboxService } from "./gen/tiffin/v1/sandbox_pb.js";
 import { SnapshotService, VolumeService } from "./gen/tiffin/v1/storage_pb.js";
-import { type Endpoint, privateServer } from "./private-server.js";
+import { type Endpoint, privateServer, startUploader } from "./private-server.js";
 import { transportTo } from "./transport.js";
 
 /** How long a call that is safe to repeat waits for the server to come back. */
@@ -56,6 +56,20 @@ export class Connection {
     this.code = createClient(CodeService, transport);
     this.snapshots = createClient(SnapshotService, transport);
     this.volumes = createClient(VolumeService, transport);
+  }
+
+  /**
+   * Gives use the connection for one create, build or apply in which paths are this machine's. For a
+   * shared server it is to an uploader, which reads and writes the files and calls that server.
+   */
+  async withLocalFiles<T>(use: (connection: Connection) => Promise<T>): Promise<T> {
+    if (this.#endpoint.isPrivate) return use(this);
+    const uploader = await startUploader(this.#endpoint);
+    try {
+      return await use(new Connection(uploader.endpoint));
+    } finally {
+      uploader.stop();
+    }
   }
 
   /** Makes a call once. */

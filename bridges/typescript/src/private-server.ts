@@ -1,6 +1,8 @@
+// The `tiffin` program as a child of this one: a private server, or an uploader.
+
 import { spawn } from "node:child_process";
 import { randomUUID } from "node:crypto";
-import { closeSync, openSync, readSync, unlinkSync } from "node:fs";
+import { closeSync, existsSync, openSync, readSync, unlinkSync } from "node:fs";
 import type { Socket } from "node:net";
 import { tmpdir } from "node:os";
 import { join } from "node:path";
@@ -10,24 +12,63 @@ import { TiffinError } from "./errors.js";
 export interface Endpoint {
   url: string;
   apiKey: string;
+  /** Says that the server is a child of this process, and so has this machine's files. */
+  isPrivate?: boolean;
   /** Says why a private server has ended, once it has. */
   ended?: string;
 }
 
-let current: Promise<Endpoint> | undefined;
-
-/** Returns this process's own server, and starts one if none runs. */
-export function privateServer(): Promise<Endpoint> {
-  return (current ??= start(() => (current = undefined)));
+/** A `tiffin` that serves this process alone. */
+export interface Child {
+  readonly endpoint: Endpoint;
+  /** Tells it to end, and does not wait. */
+  stop(): void;
 }
 
-// The server exits when its standard input closes, as it does however this process ends.
-function start(onEnd: () => void): Promise<Endpoint> {
+interface ChildOptions {
+  args: string[];
+  env: Record<string, string>;
+  /** The variable in which it takes the key that lets this process in. */
+  keyVariable: string;
+  /** Ends the error that says that there is no such program. */
+  ifMissing: string;
+  onEnd?: () => void;
+}
+
+let current: Promise<Child> | undefined;
+
+/** Returns this process's own server, and starts one if none runs. */
+export async function privateServer(): Promise<Endpoint> {
+  current ??= start({
+    args: ["serve", "--private"],
+    env: {},
+    keyVariable: "TIFFIN_API_KEY",
+    ifMissing: "or TIFFIN_URL to a running server",
+    onEnd: () => (current = undefined),
+  });
+  return (await current).endpoint;
+}
+
+/** Starts the child that passes a call which names this machine's files on to a shared server. */
+export function startUploader({ url, apiKey }: Endpoint): Promise<Child> {
+  // It connects as this process does: with no proxy, and trusting the certificates that Node was given.
+  const caFile = process.env.NODE_EXTRA_CA_CERTS;
+  const trust = caFile && url.startsWith("https:") && existsSync(caFile) ? ["--system-ca", "--ca-file", caFile] : [];
+  return start({
+    args: ["uploader", ...trust],
+    env: { TIFFIN_URL: url, TIFFIN_API_KEY: apiKey, NO_PROXY: "*" },
+    keyVariable: "TIFFIN_UPLOADER_KEY",
+    ifMissing: "since it is what sends this machine's files to a server",
+  });
+}
+
+// The child exits when its standard input closes, as it does however this process ends.
+function start({ args, env, keyVariable, ifMissing, onEnd }: ChildOptions): Promise<Child> {
   const program = process.env.TIFFIN_BIN || "tiffin";
-  const endpoint: Endpoint = { url: "", apiKey: randomUUID() };
+  const endpoint: Endpoint = { url: "", apiKey: randomUUID(), isPrivate: true };
   const log = openLog();
-  const child = spawn(program, ["serve", "--private"], {
-    env: { ...process.env, TIFFIN_API_KEY: endpoint.apiKey },
+  const child = spawn(program, args, {
+    env: { ...process.env, ...env, [keyVariable]: endpoint.apiKey },
     stdio: ["pipe", "pipe", log],
     detached: true, // Ctrl-C is for the program, whose handler may still need its sandboxes
     windowsHide: true,
@@ -38,16 +79,17 @@ function start(onEnd: () => void): Promise<Endpoint> {
       if (endpoint.ended) return;
       endpoint.ended = `${why}${readLog(log)}`;
       closeSync(log);
-      onEnd();
+      onEnd?.();
       reject(new TiffinError("unavailable", endpoint.ended));
     };
     child.on("error", (error) =>
       end(
         `cannot start ${program} (${error.message}): install it with \`go install ./cmd/tiffin\` in a clone of Tiffin, ` +
-          "or set TIFFIN_BIN to its path, or TIFFIN_URL to a running server",
+          `or set TIFFIN_BIN to its path, ${ifMissing}`,
       ),
     );
-    child.on("exit", (code, signal) => end(`\`${program} serve --private\` ended with ${signal ?? `code ${code}`}`));
+    const command = [program, ...args].join(" ");
+    child.on("exit", (code, signal) => end(`\`${command}\` ended with ${signal ?? `code ${code}`}`));
 
     let printed = "";
     child.stdout?.on("data", (data) => {
@@ -62,7 +104,7 @@ function start(onEnd: () => void): Promise<Endpoint> {
       (child.stdin as Partial<Socket>).unref?.();
       child.unref();
       endpoint.url = url ?? "";
-      resolve(endpoint);
+      resolve({ endpoint, stop: () => void child.stdin?.destroy() });
     });
   });
 }

@@ -250,7 +250,9 @@ export class Sandbox implements AsyncDisposable {
 export async function createSandbox(server: Server, { signal, ...spec }: Spec & Abortable = {}): Promise<Sandbox> {
   const request = requestOf(spec);
   const connection = await Connection.open(server);
-  const { sandbox } = await connection.call((c) => c.sandboxes.create(request, { signal }), signal);
+  const create = (through: Connection) => through.call((c) => c.sandboxes.create(request, { signal }), signal);
+  const namesFiles = Boolean(spec.repo || spec.setupFiles?.length);
+  const { sandbox } = await (namesFiles ? connection.withLocalFiles(create) : create(connection));
   return new Sandbox(connection, infoOf(required(sandbox)), "kill");
 }
 

@@ -34,7 +34,7 @@ export interface Spec {
   image?: string;
   /** A script that prepares the image once. */
   setup?: string;
-  /** Files, folders or globs on the server's host that `setup` sees. It runs again when they change. */
+  /** Files, folders or globs on this machine that `setup` sees. It runs again when they change. */
   setupFiles?: string[];
   workdir?: string;
   user?: string;
@@ -57,7 +57,7 @@ export interface Spec {
   entrypoint?: string[];
   /** Adds the toolchains of the server's user to the image "host". */
   toolchains?: boolean;
-  /** A checkout on the server's host, to copy into the working directory. */
+  /** A checkout on this machine, to copy into the working directory. */
   repo?: string;
   /** Gives that copy all the repo's history, or so many of its last commits. By default it has one of its own. */
   history?: boolean | number;

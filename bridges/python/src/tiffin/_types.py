@@ -57,7 +57,7 @@ class Spec(TypedDict, total=False):
     setup: str
     """A script that prepares the image once."""
     setup_files: Sequence[str | PathLike[str]]
-    """Files, folders or globs on the server's host that `setup` sees. It runs again when they change."""
+    """Files, folders or globs on this machine that `setup` sees. It runs again when they change."""
     workdir: str
     user: str
     env: Mapping[str, str]
@@ -81,7 +81,7 @@ class Spec(TypedDict, total=False):
     toolchains: bool
     """Adds the toolchains of the server's user to the image "host"."""
     repo: str | PathLike[str]
-    """A checkout on the server's host, to copy into the working directory."""
+    """A checkout on this machine, to copy into the working directory."""
     history: bool | int
     """Gives that copy all the repo's history, or so many of its last commits. By default it has one of its own."""
 

@@ -1,19 +1,20 @@
 """The generated clients, with the key on each request and a class on each error."""
 
+import contextlib
 from collections.abc import AsyncIterator, Callable
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from connectrpc.errors import ConnectError
 from connectrpc.request import RequestContext
 
-from .._endpoint import Endpoint
+from .._endpoint import Endpoint, start_uploader
 from .._errors import translate
 from .._gen.code_connect import CodeServiceClient
 from .._gen.command_connect import CommandServiceClient
 from .._gen.file_connect import FileServiceClient
 from .._gen.sandbox_connect import SandboxServiceClient
 from .._gen.storage_connect import SnapshotServiceClient, VolumeServiceClient
-from .._twins import AsyncReply, aclosing_stream, ahttp_client
+from .._twins import AsyncReply, aclosing_stream, ahttp_client, aoffload
 
 T = TypeVar("T")
 Context = RequestContext[Any, Any]
@@ -36,6 +37,21 @@ class AsyncApi:
         self.code = CodeServiceClient(endpoint.address, **options)
         self.snapshots = SnapshotServiceClient(endpoint.address, **options)
         self.volumes = VolumeServiceClient(endpoint.address, **options)
+
+    @contextlib.asynccontextmanager
+    async def with_local_files(self, *, needed: bool = True) -> AsyncIterator[Self]:
+        """Yields the services for one create, build or apply in which paths are this machine's.
+
+        For a shared server they are an uploader's, which reads and writes the files and calls that server.
+        """
+        if self.endpoint.is_private or not needed:
+            yield self
+            return
+        uploader = await aoffload(start_uploader, self.endpoint)
+        try:
+            yield type(self)(uploader.endpoint)
+        finally:
+            await aoffload(uploader.stop)
 
 
 class _Interceptor:

@@ -46,7 +46,8 @@ class AsyncSandbox:
         """Makes a sandbox. By default it has no network, and nothing of the host's environment."""
         request = _wire.create_request(spec)
         api = await _api_of(client)
-        reply = await api.sandboxes.create(request)
+        async with api.with_local_files(needed=bool(request.repo or request.setup_files)) as creator:
+            reply = await creator.sandboxes.create(request)
         return cls(api, decode(Info, reply.sandbox), owned=True)
 
     @classmethod
@@ -213,7 +214,8 @@ class AsyncSandbox:
         request = storage_pb.ApplyRequest(
             sandbox_id=self.id, dir=os.fspath(dir), paths=_wire.paths("paths", paths), markers=markers, dry_run=dry_run
         )
-        return decode(Applied, await self._api.snapshots.apply(request))
+        async with self._api.with_local_files() as api:
+            return decode(Applied, await api.snapshots.apply(request))
 
 
 async def _api_of(client: AsyncClient | None) -> AsyncApi:

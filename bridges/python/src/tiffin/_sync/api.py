@@ -1,20 +1,21 @@
 # Generated from _async/api.py by generate.py. DO NOT EDIT.
 """The generated clients, with the key on each request and a class on each error."""
 
+import contextlib
 from collections.abc import Callable, Iterator
-from typing import Any, TypeVar
+from typing import Any, Self, TypeVar
 
 from connectrpc.errors import ConnectError
 from connectrpc.request import RequestContext
 
-from .._endpoint import Endpoint
+from .._endpoint import Endpoint, start_uploader
 from .._errors import translate
 from .._gen.code_connect import CodeServiceClientSync
 from .._gen.command_connect import CommandServiceClientSync
 from .._gen.file_connect import FileServiceClientSync
 from .._gen.sandbox_connect import SandboxServiceClientSync
 from .._gen.storage_connect import SnapshotServiceClientSync, VolumeServiceClientSync
-from .._twins import Reply, closing_stream, http_client
+from .._twins import Reply, closing_stream, http_client, offload
 
 T = TypeVar("T")
 Context = RequestContext[Any, Any]
@@ -37,6 +38,21 @@ class Api:
         self.code = CodeServiceClientSync(endpoint.address, **options)
         self.snapshots = SnapshotServiceClientSync(endpoint.address, **options)
         self.volumes = VolumeServiceClientSync(endpoint.address, **options)
+
+    @contextlib.contextmanager
+    def with_local_files(self, *, needed: bool = True) -> Iterator[Self]:
+        """Yields the services for one create, build or apply in which paths are this machine's.
+
+        For a shared server they are an uploader's, which reads and writes the files and calls that server.
+        """
+        if self.endpoint.is_private or not needed:
+            yield self
+            return
+        uploader = offload(start_uploader, self.endpoint)
+        try:
+            yield type(self)(uploader.endpoint)
+        finally:
+            offload(uploader.stop)
 
 
 class _Interceptor:

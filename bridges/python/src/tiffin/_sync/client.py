@@ -62,7 +62,7 @@ class Client:
     ) -> Snapshot:
         """Builds a Dockerfile. The snapshot's id or its `tag` is an image for `create`.
 
-        `context` is a folder on the server's host, or files by their paths. `dockerfile` is the
+        `context` is a folder on this machine, or files by their paths. `dockerfile` is the
         text of one, in place of the context's. Steps may reach the package registries and `network`.
         """
         request = pb.BuildRequest(
@@ -78,7 +78,10 @@ class Client:
             request.files = {name: data.encode() if isinstance(data, str) else data for name, data in context.items()}
         else:
             request.dir = os.path.abspath(context)
-        with closing_stream(self._api.snapshots.build(request)) as replies:
+        with (
+            self._api.with_local_files(needed=bool(request.dir)) as api,
+            closing_stream(api.snapshots.build(request)) as replies,
+        ):
             for reply in replies:
                 if reply.line and on_log:
                     on_log(reply.line)

@@ -47,7 +47,8 @@ class Sandbox:
         """Makes a sandbox. By default it has no network, and nothing of the host's environment."""
         request = _wire.create_request(spec)
         api = _api_of(client)
-        reply = api.sandboxes.create(request)
+        with api.with_local_files(needed=bool(request.repo or request.setup_files)) as creator:
+            reply = creator.sandboxes.create(request)
         return cls(api, decode(Info, reply.sandbox), owned=True)
 
     @classmethod
@@ -212,7 +213,8 @@ class Sandbox:
         request = storage_pb.ApplyRequest(
             sandbox_id=self.id, dir=os.fspath(dir), paths=_wire.paths("paths", paths), markers=markers, dry_run=dry_run
         )
-        return decode(Applied, self._api.snapshots.apply(request))
+        with self._api.with_local_files() as api:
+            return decode(Applied, api.snapshots.apply(request))
 
 
 def _api_of(client: Client | None) -> Api:
