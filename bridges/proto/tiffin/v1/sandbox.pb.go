@@ -2044,6 +2044,199 @@ func (x *ForkResponse) GetSandboxes() []*Sandbox {
 	return nil
 }
 
+type GetImageRequest struct {
+	state         protoimpl.MessageState `protogen:"open.v1"`
+	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetImageRequest) Reset() {
+	*x = GetImageRequest{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetImageRequest) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetImageRequest) ProtoMessage() {}
+
+func (x *GetImageRequest) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetImageRequest.ProtoReflect.Descriptor instead.
+func (*GetImageRequest) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{33}
+}
+
+func (x *GetImageRequest) GetSandboxId() string {
+	if x != nil {
+		return x.SandboxId
+	}
+	return ""
+}
+
+// No sandbox runs an image's entrypoint, command or health check unasked.
+type GetImageResponse struct {
+	state      protoimpl.MessageState `protogen:"open.v1"`
+	Entrypoint []string               `protobuf:"bytes,1,rep,name=entrypoint,proto3" json:"entrypoint,omitempty"`
+	Cmd        []string               `protobuf:"bytes,2,rep,name=cmd,proto3" json:"cmd,omitempty"`
+	// Empty if the image names none.
+	Workdir string `protobuf:"bytes,3,opt,name=workdir,proto3" json:"workdir,omitempty"`
+	// Unset if the image has none.
+	Healthcheck   *Healthcheck `protobuf:"bytes,4,opt,name=healthcheck,proto3" json:"healthcheck,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *GetImageResponse) Reset() {
+	*x = GetImageResponse{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *GetImageResponse) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*GetImageResponse) ProtoMessage() {}
+
+func (x *GetImageResponse) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use GetImageResponse.ProtoReflect.Descriptor instead.
+func (*GetImageResponse) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{34}
+}
+
+func (x *GetImageResponse) GetEntrypoint() []string {
+	if x != nil {
+		return x.Entrypoint
+	}
+	return nil
+}
+
+func (x *GetImageResponse) GetCmd() []string {
+	if x != nil {
+		return x.Cmd
+	}
+	return nil
+}
+
+func (x *GetImageResponse) GetWorkdir() string {
+	if x != nil {
+		return x.Workdir
+	}
+	return ""
+}
+
+func (x *GetImageResponse) GetHealthcheck() *Healthcheck {
+	if x != nil {
+		return x.Healthcheck
+	}
+	return nil
+}
+
+// A Healthcheck is a Dockerfile's HEALTHCHECK. What that leaves out is zero.
+type Healthcheck struct {
+	state protoimpl.MessageState `protogen:"open.v1"`
+	// "CMD" and a program with its arguments, "CMD-SHELL" and a script, or "NONE".
+	Test          []string             `protobuf:"bytes,1,rep,name=test,proto3" json:"test,omitempty"`
+	Interval      *durationpb.Duration `protobuf:"bytes,2,opt,name=interval,proto3" json:"interval,omitempty"`
+	Timeout       *durationpb.Duration `protobuf:"bytes,3,opt,name=timeout,proto3" json:"timeout,omitempty"`
+	StartPeriod   *durationpb.Duration `protobuf:"bytes,4,opt,name=start_period,json=startPeriod,proto3" json:"start_period,omitempty"`
+	Retries       int32                `protobuf:"varint,5,opt,name=retries,proto3" json:"retries,omitempty"`
+	unknownFields protoimpl.UnknownFields
+	sizeCache     protoimpl.SizeCache
+}
+
+func (x *Healthcheck) Reset() {
+	*x = Healthcheck{}
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
+	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+	ms.StoreMessageInfo(mi)
+}
+
+func (x *Healthcheck) String() string {
+	return protoimpl.X.MessageStringOf(x)
+}
+
+func (*Healthcheck) ProtoMessage() {}
+
+func (x *Healthcheck) ProtoReflect() protoreflect.Message {
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
+	if x != nil {
+		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
+		if ms.LoadMessageInfo() == nil {
+			ms.StoreMessageInfo(mi)
+		}
+		return ms
+	}
+	return mi.MessageOf(x)
+}
+
+// Deprecated: Use Healthcheck.ProtoReflect.Descriptor instead.
+func (*Healthcheck) Descriptor() ([]byte, []int) {
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{35}
+}
+
+func (x *Healthcheck) GetTest() []string {
+	if x != nil {
+		return x.Test
+	}
+	return nil
+}
+
+func (x *Healthcheck) GetInterval() *durationpb.Duration {
+	if x != nil {
+		return x.Interval
+	}
+	return nil
+}
+
+func (x *Healthcheck) GetTimeout() *durationpb.Duration {
+	if x != nil {
+		return x.Timeout
+	}
+	return nil
+}
+
+func (x *Healthcheck) GetStartPeriod() *durationpb.Duration {
+	if x != nil {
+		return x.StartPeriod
+	}
+	return nil
+}
+
+func (x *Healthcheck) GetRetries() int32 {
+	if x != nil {
+		return x.Retries
+	}
+	return 0
+}
+
 type GetMetricsRequest struct {
 	state         protoimpl.MessageState `protogen:"open.v1"`
 	SandboxId     string                 `protobuf:"bytes,1,opt,name=sandbox_id,json=sandboxId,proto3" json:"sandbox_id,omitempty"`
@@ -2053,7 +2246,7 @@ type GetMetricsRequest struct {
 
 func (x *GetMetricsRequest) Reset() {
 	*x = GetMetricsRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[36]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2065,7 +2258,7 @@ func (x *GetMetricsRequest) String() string {
 func (*GetMetricsRequest) ProtoMessage() {}
 
 func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[33]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[36]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2078,7 +2271,7 @@ func (x *GetMetricsRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsRequest.ProtoReflect.Descriptor instead.
 func (*GetMetricsRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{33}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{36}
 }
 
 func (x *GetMetricsRequest) GetSandboxId() string {
@@ -2099,7 +2292,7 @@ type GetMetricsResponse struct {
 
 func (x *GetMetricsResponse) Reset() {
 	*x = GetMetricsResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[37]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2111,7 +2304,7 @@ func (x *GetMetricsResponse) String() string {
 func (*GetMetricsResponse) ProtoMessage() {}
 
 func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[34]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[37]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2124,7 +2317,7 @@ func (x *GetMetricsResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetMetricsResponse.ProtoReflect.Descriptor instead.
 func (*GetMetricsResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{34}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{37}
 }
 
 func (x *GetMetricsResponse) GetCpuTime() *durationpb.Duration {
@@ -2159,7 +2352,7 @@ type GetAuditRequest struct {
 
 func (x *GetAuditRequest) Reset() {
 	*x = GetAuditRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[38]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2171,7 +2364,7 @@ func (x *GetAuditRequest) String() string {
 func (*GetAuditRequest) ProtoMessage() {}
 
 func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[35]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[38]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2184,7 +2377,7 @@ func (x *GetAuditRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditRequest.ProtoReflect.Descriptor instead.
 func (*GetAuditRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{35}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{38}
 }
 
 func (x *GetAuditRequest) GetSandboxId() string {
@@ -2213,7 +2406,7 @@ type GetAuditResponse struct {
 
 func (x *GetAuditResponse) Reset() {
 	*x = GetAuditResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[36]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[39]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2225,7 +2418,7 @@ func (x *GetAuditResponse) String() string {
 func (*GetAuditResponse) ProtoMessage() {}
 
 func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[36]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[39]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2238,7 +2431,7 @@ func (x *GetAuditResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetAuditResponse.ProtoReflect.Descriptor instead.
 func (*GetAuditResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{36}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{39}
 }
 
 func (x *GetAuditResponse) GetEvents() []*AuditEvent {
@@ -2280,7 +2473,7 @@ type AuditEvent struct {
 
 func (x *AuditEvent) Reset() {
 	*x = AuditEvent{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[37]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[40]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2292,7 +2485,7 @@ func (x *AuditEvent) String() string {
 func (*AuditEvent) ProtoMessage() {}
 
 func (x *AuditEvent) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[37]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[40]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2305,7 +2498,7 @@ func (x *AuditEvent) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use AuditEvent.ProtoReflect.Descriptor instead.
 func (*AuditEvent) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{37}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{40}
 }
 
 func (x *AuditEvent) GetTime() *timestamppb.Timestamp {
@@ -2409,7 +2602,7 @@ type SetNetworkRequest struct {
 
 func (x *SetNetworkRequest) Reset() {
 	*x = SetNetworkRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[38]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[41]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2421,7 +2614,7 @@ func (x *SetNetworkRequest) String() string {
 func (*SetNetworkRequest) ProtoMessage() {}
 
 func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[38]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[41]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2434,7 +2627,7 @@ func (x *SetNetworkRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkRequest.ProtoReflect.Descriptor instead.
 func (*SetNetworkRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{38}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{41}
 }
 
 func (x *SetNetworkRequest) GetSandboxId() string {
@@ -2459,7 +2652,7 @@ type SetNetworkResponse struct {
 
 func (x *SetNetworkResponse) Reset() {
 	*x = SetNetworkResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[39]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[42]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2471,7 +2664,7 @@ func (x *SetNetworkResponse) String() string {
 func (*SetNetworkResponse) ProtoMessage() {}
 
 func (x *SetNetworkResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[39]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[42]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2484,7 +2677,7 @@ func (x *SetNetworkResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use SetNetworkResponse.ProtoReflect.Descriptor instead.
 func (*SetNetworkResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{39}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{42}
 }
 
 type WaitForPortRequest struct {
@@ -2499,7 +2692,7 @@ type WaitForPortRequest struct {
 
 func (x *WaitForPortRequest) Reset() {
 	*x = WaitForPortRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[40]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[43]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2511,7 +2704,7 @@ func (x *WaitForPortRequest) String() string {
 func (*WaitForPortRequest) ProtoMessage() {}
 
 func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[40]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[43]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2524,7 +2717,7 @@ func (x *WaitForPortRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortRequest.ProtoReflect.Descriptor instead.
 func (*WaitForPortRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{40}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{43}
 }
 
 func (x *WaitForPortRequest) GetSandboxId() string {
@@ -2556,7 +2749,7 @@ type WaitForPortResponse struct {
 
 func (x *WaitForPortResponse) Reset() {
 	*x = WaitForPortResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[41]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[44]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2568,7 +2761,7 @@ func (x *WaitForPortResponse) String() string {
 func (*WaitForPortResponse) ProtoMessage() {}
 
 func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[41]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[44]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2581,7 +2774,7 @@ func (x *WaitForPortResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use WaitForPortResponse.ProtoReflect.Descriptor instead.
 func (*WaitForPortResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{41}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{44}
 }
 
 type GetPreviewRequest struct {
@@ -2594,7 +2787,7 @@ type GetPreviewRequest struct {
 
 func (x *GetPreviewRequest) Reset() {
 	*x = GetPreviewRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[42]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[45]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2606,7 +2799,7 @@ func (x *GetPreviewRequest) String() string {
 func (*GetPreviewRequest) ProtoMessage() {}
 
 func (x *GetPreviewRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[42]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[45]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2619,7 +2812,7 @@ func (x *GetPreviewRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPreviewRequest.ProtoReflect.Descriptor instead.
 func (*GetPreviewRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{42}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{45}
 }
 
 func (x *GetPreviewRequest) GetSandboxId() string {
@@ -2648,7 +2841,7 @@ type GetPreviewResponse struct {
 
 func (x *GetPreviewResponse) Reset() {
 	*x = GetPreviewResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[43]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[46]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2660,7 +2853,7 @@ func (x *GetPreviewResponse) String() string {
 func (*GetPreviewResponse) ProtoMessage() {}
 
 func (x *GetPreviewResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[43]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[46]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2673,7 +2866,7 @@ func (x *GetPreviewResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetPreviewResponse.ProtoReflect.Descriptor instead.
 func (*GetPreviewResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{43}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{46}
 }
 
 func (x *GetPreviewResponse) GetUrl() string {
@@ -2698,7 +2891,7 @@ type GetDiskUsageRequest struct {
 
 func (x *GetDiskUsageRequest) Reset() {
 	*x = GetDiskUsageRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[44]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[47]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2710,7 +2903,7 @@ func (x *GetDiskUsageRequest) String() string {
 func (*GetDiskUsageRequest) ProtoMessage() {}
 
 func (x *GetDiskUsageRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[44]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[47]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2723,7 +2916,7 @@ func (x *GetDiskUsageRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiskUsageRequest.ProtoReflect.Descriptor instead.
 func (*GetDiskUsageRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{44}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{47}
 }
 
 type GetDiskUsageResponse struct {
@@ -2739,7 +2932,7 @@ type GetDiskUsageResponse struct {
 
 func (x *GetDiskUsageResponse) Reset() {
 	*x = GetDiskUsageResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[45]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[48]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2751,7 +2944,7 @@ func (x *GetDiskUsageResponse) String() string {
 func (*GetDiskUsageResponse) ProtoMessage() {}
 
 func (x *GetDiskUsageResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[45]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[48]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2764,7 +2957,7 @@ func (x *GetDiskUsageResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use GetDiskUsageResponse.ProtoReflect.Descriptor instead.
 func (*GetDiskUsageResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{45}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{48}
 }
 
 func (x *GetDiskUsageResponse) GetItems() []*Usage {
@@ -2807,7 +3000,7 @@ type Usage struct {
 
 func (x *Usage) Reset() {
 	*x = Usage{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[46]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[49]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2819,7 +3012,7 @@ func (x *Usage) String() string {
 func (*Usage) ProtoMessage() {}
 
 func (x *Usage) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[46]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[49]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2832,7 +3025,7 @@ func (x *Usage) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use Usage.ProtoReflect.Descriptor instead.
 func (*Usage) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{46}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{49}
 }
 
 func (x *Usage) GetKind() string {
@@ -2885,7 +3078,7 @@ type PruneRequest struct {
 
 func (x *PruneRequest) Reset() {
 	*x = PruneRequest{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[47]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[50]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2897,7 +3090,7 @@ func (x *PruneRequest) String() string {
 func (*PruneRequest) ProtoMessage() {}
 
 func (x *PruneRequest) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[47]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[50]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2910,7 +3103,7 @@ func (x *PruneRequest) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PruneRequest.ProtoReflect.Descriptor instead.
 func (*PruneRequest) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{47}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{50}
 }
 
 type PruneResponse struct {
@@ -2921,7 +3114,7 @@ type PruneResponse struct {
 
 func (x *PruneResponse) Reset() {
 	*x = PruneResponse{}
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[48]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[51]
 	ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 	ms.StoreMessageInfo(mi)
 }
@@ -2933,7 +3126,7 @@ func (x *PruneResponse) String() string {
 func (*PruneResponse) ProtoMessage() {}
 
 func (x *PruneResponse) ProtoReflect() protoreflect.Message {
-	mi := &file_tiffin_v1_sandbox_proto_msgTypes[48]
+	mi := &file_tiffin_v1_sandbox_proto_msgTypes[51]
 	if x != nil {
 		ms := protoimpl.X.MessageStateOf(protoimpl.Pointer(x))
 		if ms.LoadMessageInfo() == nil {
@@ -2946,7 +3139,7 @@ func (x *PruneResponse) ProtoReflect() protoreflect.Message {
 
 // Deprecated: Use PruneResponse.ProtoReflect.Descriptor instead.
 func (*PruneResponse) Descriptor() ([]byte, []int) {
-	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{48}
+	return file_tiffin_v1_sandbox_proto_rawDescGZIP(), []int{51}
 }
 
 var File_tiffin_v1_sandbox_proto protoreflect.FileDescriptor
@@ -3129,7 +3322,23 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\"n\n" +
 	"\fForkResponse\x12,\n" +
 	"\asandbox\x18\x01 \x01(\v2\x12.tiffin.v1.SandboxR\asandbox\x120\n" +
-	"\tsandboxes\x18\x02 \x03(\v2\x12.tiffin.v1.SandboxR\tsandboxes\"2\n" +
+	"\tsandboxes\x18\x02 \x03(\v2\x12.tiffin.v1.SandboxR\tsandboxes\"0\n" +
+	"\x0fGetImageRequest\x12\x1d\n" +
+	"\n" +
+	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x98\x01\n" +
+	"\x10GetImageResponse\x12\x1e\n" +
+	"\n" +
+	"entrypoint\x18\x01 \x03(\tR\n" +
+	"entrypoint\x12\x10\n" +
+	"\x03cmd\x18\x02 \x03(\tR\x03cmd\x12\x18\n" +
+	"\aworkdir\x18\x03 \x01(\tR\aworkdir\x128\n" +
+	"\vhealthcheck\x18\x04 \x01(\v2\x16.tiffin.v1.HealthcheckR\vhealthcheck\"\xe5\x01\n" +
+	"\vHealthcheck\x12\x12\n" +
+	"\x04test\x18\x01 \x03(\tR\x04test\x125\n" +
+	"\binterval\x18\x02 \x01(\v2\x19.google.protobuf.DurationR\binterval\x123\n" +
+	"\atimeout\x18\x03 \x01(\v2\x19.google.protobuf.DurationR\atimeout\x12<\n" +
+	"\fstart_period\x18\x04 \x01(\v2\x19.google.protobuf.DurationR\vstartPeriod\x12\x18\n" +
+	"\aretries\x18\x05 \x01(\x05R\aretries\"2\n" +
 	"\x11GetMetricsRequest\x12\x1d\n" +
 	"\n" +
 	"sandbox_id\x18\x01 \x01(\tR\tsandboxId\"\x8b\x01\n" +
@@ -3198,7 +3407,7 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"incomplete\x12\x16\n" +
 	"\x06unused\x18\x06 \x01(\bR\x06unused\"\x0e\n" +
 	"\fPruneRequest\"\x0f\n" +
-	"\rPruneResponse2\xb2\n" +
+	"\rPruneResponse2\xf7\n" +
 	"\n" +
 	"\x0eSandboxService\x12=\n" +
 	"\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n" +
@@ -3213,7 +3422,8 @@ const file_tiffin_v1_sandbox_proto_rawDesc = "" +
 	"\x04Stop\x12\x16.tiffin.v1.StopRequest\x1a\x17.tiffin.v1.StopResponse\x127\n" +
 	"\x04Wake\x12\x16.tiffin.v1.WakeRequest\x1a\x17.tiffin.v1.WakeResponse\x127\n" +
 	"\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n" +
-	"\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n" +
+	"\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12C\n" +
+	"\bGetImage\x12\x1a.tiffin.v1.GetImageRequest\x1a\x1b.tiffin.v1.GetImageResponse\x12I\n" +
 	"\n" +
 	"GetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n" +
 	"\bGetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n" +
@@ -3237,7 +3447,7 @@ func file_tiffin_v1_sandbox_proto_rawDescGZIP() []byte {
 	return file_tiffin_v1_sandbox_proto_rawDescData
 }
 
-var file_tiffin_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 57)
+var file_tiffin_v1_sandbox_proto_msgTypes = make([]protoimpl.MessageInfo, 60)
 var file_tiffin_v1_sandbox_proto_goTypes = []any{
 	(*Limits)(nil),                // 0: tiffin.v1.Limits
 	(*Mount)(nil),                 // 1: tiffin.v1.Mount
@@ -3272,127 +3482,136 @@ var file_tiffin_v1_sandbox_proto_goTypes = []any{
 	(*KillResponse)(nil),          // 30: tiffin.v1.KillResponse
 	(*ForkRequest)(nil),           // 31: tiffin.v1.ForkRequest
 	(*ForkResponse)(nil),          // 32: tiffin.v1.ForkResponse
-	(*GetMetricsRequest)(nil),     // 33: tiffin.v1.GetMetricsRequest
-	(*GetMetricsResponse)(nil),    // 34: tiffin.v1.GetMetricsResponse
-	(*GetAuditRequest)(nil),       // 35: tiffin.v1.GetAuditRequest
-	(*GetAuditResponse)(nil),      // 36: tiffin.v1.GetAuditResponse
-	(*AuditEvent)(nil),            // 37: tiffin.v1.AuditEvent
-	(*SetNetworkRequest)(nil),     // 38: tiffin.v1.SetNetworkRequest
-	(*SetNetworkResponse)(nil),    // 39: tiffin.v1.SetNetworkResponse
-	(*WaitForPortRequest)(nil),    // 40: tiffin.v1.WaitForPortRequest
-	(*WaitForPortResponse)(nil),   // 41: tiffin.v1.WaitForPortResponse
-	(*GetPreviewRequest)(nil),     // 42: tiffin.v1.GetPreviewRequest
-	(*GetPreviewResponse)(nil),    // 43: tiffin.v1.GetPreviewResponse
-	(*GetDiskUsageRequest)(nil),   // 44: tiffin.v1.GetDiskUsageRequest
-	(*GetDiskUsageResponse)(nil),  // 45: tiffin.v1.GetDiskUsageResponse
-	(*Usage)(nil),                 // 46: tiffin.v1.Usage
-	(*PruneRequest)(nil),          // 47: tiffin.v1.PruneRequest
-	(*PruneResponse)(nil),         // 48: tiffin.v1.PruneResponse
-	nil,                           // 49: tiffin.v1.Sandbox.LabelsEntry
-	nil,                           // 50: tiffin.v1.CreateRequest.EnvEntry
-	nil,                           // 51: tiffin.v1.CreateRequest.LabelsEntry
-	nil,                           // 52: tiffin.v1.ListRequest.LabelsEntry
-	nil,                           // 53: tiffin.v1.ListEndedRequest.LabelsEntry
-	nil,                           // 54: tiffin.v1.End.LabelsEntry
-	nil,                           // 55: tiffin.v1.SetLabelsRequest.LabelsEntry
-	nil,                           // 56: tiffin.v1.ForkRequest.LabelsEntry
-	(*timestamppb.Timestamp)(nil), // 57: google.protobuf.Timestamp
-	(*durationpb.Duration)(nil),   // 58: google.protobuf.Duration
-	(*Exit)(nil),                  // 59: tiffin.v1.Exit
-	(*Refusal)(nil),               // 60: tiffin.v1.Refusal
+	(*GetImageRequest)(nil),       // 33: tiffin.v1.GetImageRequest
+	(*GetImageResponse)(nil),      // 34: tiffin.v1.GetImageResponse
+	(*Healthcheck)(nil),           // 35: tiffin.v1.Healthcheck
+	(*GetMetricsRequest)(nil),     // 36: tiffin.v1.GetMetricsRequest
+	(*GetMetricsResponse)(nil),    // 37: tiffin.v1.GetMetricsResponse
+	(*GetAuditRequest)(nil),       // 38: tiffin.v1.GetAuditRequest
+	(*GetAuditResponse)(nil),      // 39: tiffin.v1.GetAuditResponse
+	(*AuditEvent)(nil),            // 40: tiffin.v1.AuditEvent
+	(*SetNetworkRequest)(nil),     // 41: tiffin.v1.SetNetworkRequest
+	(*SetNetworkResponse)(nil),    // 42: tiffin.v1.SetNetworkResponse
+	(*WaitForPortRequest)(nil),    // 43: tiffin.v1.WaitForPortRequest
+	(*WaitForPortResponse)(nil),   // 44: tiffin.v1.WaitForPortResponse
+	(*GetPreviewRequest)(nil),     // 45: tiffin.v1.GetPreviewRequest
+	(*GetPreviewResponse)(nil),    // 46: tiffin.v1.GetPreviewResponse
+	(*GetDiskUsageRequest)(nil),   // 47: tiffin.v1.GetDiskUsageRequest
+	(*GetDiskUsageResponse)(nil),  // 48: tiffin.v1.GetDiskUsageResponse
+	(*Usage)(nil),                 // 49: tiffin.v1.Usage
+	(*PruneRequest)(nil),          // 50: tiffin.v1.PruneRequest
+	(*PruneResponse)(nil),         // 51: tiffin.v1.PruneResponse
+	nil,                           // 52: tiffin.v1.Sandbox.LabelsEntry
+	nil,                           // 53: tiffin.v1.CreateRequest.EnvEntry
+	nil,                           // 54: tiffin.v1.CreateRequest.LabelsEntry
+	nil,                           // 55: tiffin.v1.ListRequest.LabelsEntry
+	nil,                           // 56: tiffin.v1.ListEndedRequest.LabelsEntry
+	nil,                           // 57: tiffin.v1.End.LabelsEntry
+	nil,                           // 58: tiffin.v1.SetLabelsRequest.LabelsEntry
+	nil,                           // 59: tiffin.v1.ForkRequest.LabelsEntry
+	(*timestamppb.Timestamp)(nil), // 60: google.protobuf.Timestamp
+	(*durationpb.Duration)(nil),   // 61: google.protobuf.Duration
+	(*Exit)(nil),                  // 62: tiffin.v1.Exit
+	(*Refusal)(nil),               // 63: tiffin.v1.Refusal
 }
 var file_tiffin_v1_sandbox_proto_depIdxs = []int32{
-	49, // 0: tiffin.v1.Sandbox.labels:type_name -> tiffin.v1.Sandbox.LabelsEntry
+	52, // 0: tiffin.v1.Sandbox.labels:type_name -> tiffin.v1.Sandbox.LabelsEntry
 	1,  // 1: tiffin.v1.Sandbox.mounts:type_name -> tiffin.v1.Mount
 	0,  // 2: tiffin.v1.Sandbox.limits:type_name -> tiffin.v1.Limits
 	0,  // 3: tiffin.v1.Sandbox.enforced:type_name -> tiffin.v1.Limits
-	57, // 4: tiffin.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
-	57, // 5: tiffin.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
-	58, // 6: tiffin.v1.Sandbox.idle_timeout:type_name -> google.protobuf.Duration
+	60, // 4: tiffin.v1.Sandbox.created_at:type_name -> google.protobuf.Timestamp
+	60, // 5: tiffin.v1.Sandbox.expires_at:type_name -> google.protobuf.Timestamp
+	61, // 6: tiffin.v1.Sandbox.idle_timeout:type_name -> google.protobuf.Duration
 	2,  // 7: tiffin.v1.Sandbox.network:type_name -> tiffin.v1.Network
 	3,  // 8: tiffin.v1.Sandbox.secrets:type_name -> tiffin.v1.Secret
 	5,  // 9: tiffin.v1.Sandbox.last_stop:type_name -> tiffin.v1.Stop
-	57, // 10: tiffin.v1.Sandbox.keep_until:type_name -> google.protobuf.Timestamp
-	57, // 11: tiffin.v1.Stop.at:type_name -> google.protobuf.Timestamp
-	50, // 12: tiffin.v1.CreateRequest.env:type_name -> tiffin.v1.CreateRequest.EnvEntry
-	51, // 13: tiffin.v1.CreateRequest.labels:type_name -> tiffin.v1.CreateRequest.LabelsEntry
+	60, // 10: tiffin.v1.Sandbox.keep_until:type_name -> google.protobuf.Timestamp
+	60, // 11: tiffin.v1.Stop.at:type_name -> google.protobuf.Timestamp
+	53, // 12: tiffin.v1.CreateRequest.env:type_name -> tiffin.v1.CreateRequest.EnvEntry
+	54, // 13: tiffin.v1.CreateRequest.labels:type_name -> tiffin.v1.CreateRequest.LabelsEntry
 	1,  // 14: tiffin.v1.CreateRequest.mounts:type_name -> tiffin.v1.Mount
 	0,  // 15: tiffin.v1.CreateRequest.limits:type_name -> tiffin.v1.Limits
-	58, // 16: tiffin.v1.CreateRequest.ttl:type_name -> google.protobuf.Duration
-	58, // 17: tiffin.v1.CreateRequest.idle_timeout:type_name -> google.protobuf.Duration
+	61, // 16: tiffin.v1.CreateRequest.ttl:type_name -> google.protobuf.Duration
+	61, // 17: tiffin.v1.CreateRequest.idle_timeout:type_name -> google.protobuf.Duration
 	2,  // 18: tiffin.v1.CreateRequest.network:type_name -> tiffin.v1.Network
 	3,  // 19: tiffin.v1.CreateRequest.secrets:type_name -> tiffin.v1.Secret
-	58, // 20: tiffin.v1.CreateRequest.keep:type_name -> google.protobuf.Duration
+	61, // 20: tiffin.v1.CreateRequest.keep:type_name -> google.protobuf.Duration
 	4,  // 21: tiffin.v1.CreateResponse.sandbox:type_name -> tiffin.v1.Sandbox
 	4,  // 22: tiffin.v1.GetResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	52, // 23: tiffin.v1.ListRequest.labels:type_name -> tiffin.v1.ListRequest.LabelsEntry
+	55, // 23: tiffin.v1.ListRequest.labels:type_name -> tiffin.v1.ListRequest.LabelsEntry
 	4,  // 24: tiffin.v1.ListResponse.sandboxes:type_name -> tiffin.v1.Sandbox
-	53, // 25: tiffin.v1.ListEndedRequest.labels:type_name -> tiffin.v1.ListEndedRequest.LabelsEntry
+	56, // 25: tiffin.v1.ListEndedRequest.labels:type_name -> tiffin.v1.ListEndedRequest.LabelsEntry
 	14, // 26: tiffin.v1.ListEndedResponse.ends:type_name -> tiffin.v1.End
-	54, // 27: tiffin.v1.End.labels:type_name -> tiffin.v1.End.LabelsEntry
-	57, // 28: tiffin.v1.End.at:type_name -> google.protobuf.Timestamp
-	58, // 29: tiffin.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
+	57, // 27: tiffin.v1.End.labels:type_name -> tiffin.v1.End.LabelsEntry
+	60, // 28: tiffin.v1.End.at:type_name -> google.protobuf.Timestamp
+	61, // 29: tiffin.v1.RenewRequest.ttl:type_name -> google.protobuf.Duration
 	4,  // 30: tiffin.v1.RenewResponse.sandbox:type_name -> tiffin.v1.Sandbox
-	58, // 31: tiffin.v1.KeepAliveResponse.next:type_name -> google.protobuf.Duration
-	55, // 32: tiffin.v1.SetLabelsRequest.labels:type_name -> tiffin.v1.SetLabelsRequest.LabelsEntry
-	56, // 33: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
-	58, // 34: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
+	61, // 31: tiffin.v1.KeepAliveResponse.next:type_name -> google.protobuf.Duration
+	58, // 32: tiffin.v1.SetLabelsRequest.labels:type_name -> tiffin.v1.SetLabelsRequest.LabelsEntry
+	59, // 33: tiffin.v1.ForkRequest.labels:type_name -> tiffin.v1.ForkRequest.LabelsEntry
+	61, // 34: tiffin.v1.ForkRequest.ttl:type_name -> google.protobuf.Duration
 	4,  // 35: tiffin.v1.ForkResponse.sandbox:type_name -> tiffin.v1.Sandbox
 	4,  // 36: tiffin.v1.ForkResponse.sandboxes:type_name -> tiffin.v1.Sandbox
-	58, // 37: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
-	37, // 38: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
-	57, // 39: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
-	59, // 40: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
-	60, // 41: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
-	2,  // 42: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
-	2,  // 43: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
-	58, // 44: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
-	46, // 45: tiffin.v1.GetDiskUsageResponse.items:type_name -> tiffin.v1.Usage
-	6,  // 46: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
-	8,  // 47: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
-	10, // 48: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
-	12, // 49: tiffin.v1.SandboxService.ListEnded:input_type -> tiffin.v1.ListEndedRequest
-	15, // 50: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
-	17, // 51: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
-	19, // 52: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
-	21, // 53: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
-	23, // 54: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
-	25, // 55: tiffin.v1.SandboxService.Stop:input_type -> tiffin.v1.StopRequest
-	27, // 56: tiffin.v1.SandboxService.Wake:input_type -> tiffin.v1.WakeRequest
-	29, // 57: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
-	31, // 58: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
-	33, // 59: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
-	35, // 60: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
-	38, // 61: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
-	40, // 62: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
-	42, // 63: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
-	44, // 64: tiffin.v1.SandboxService.GetDiskUsage:input_type -> tiffin.v1.GetDiskUsageRequest
-	47, // 65: tiffin.v1.SandboxService.Prune:input_type -> tiffin.v1.PruneRequest
-	7,  // 66: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
-	9,  // 67: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
-	11, // 68: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
-	13, // 69: tiffin.v1.SandboxService.ListEnded:output_type -> tiffin.v1.ListEndedResponse
-	16, // 70: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
-	18, // 71: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
-	20, // 72: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
-	22, // 73: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
-	24, // 74: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
-	26, // 75: tiffin.v1.SandboxService.Stop:output_type -> tiffin.v1.StopResponse
-	28, // 76: tiffin.v1.SandboxService.Wake:output_type -> tiffin.v1.WakeResponse
-	30, // 77: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
-	32, // 78: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
-	34, // 79: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
-	36, // 80: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
-	39, // 81: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
-	41, // 82: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
-	43, // 83: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
-	45, // 84: tiffin.v1.SandboxService.GetDiskUsage:output_type -> tiffin.v1.GetDiskUsageResponse
-	48, // 85: tiffin.v1.SandboxService.Prune:output_type -> tiffin.v1.PruneResponse
-	66, // [66:86] is the sub-list for method output_type
-	46, // [46:66] is the sub-list for method input_type
-	46, // [46:46] is the sub-list for extension type_name
-	46, // [46:46] is the sub-list for extension extendee
-	0,  // [0:46] is the sub-list for field type_name
+	35, // 37: tiffin.v1.GetImageResponse.healthcheck:type_name -> tiffin.v1.Healthcheck
+	61, // 38: tiffin.v1.Healthcheck.interval:type_name -> google.protobuf.Duration
+	61, // 39: tiffin.v1.Healthcheck.timeout:type_name -> google.protobuf.Duration
+	61, // 40: tiffin.v1.Healthcheck.start_period:type_name -> google.protobuf.Duration
+	61, // 41: tiffin.v1.GetMetricsResponse.cpu_time:type_name -> google.protobuf.Duration
+	40, // 42: tiffin.v1.GetAuditResponse.events:type_name -> tiffin.v1.AuditEvent
+	60, // 43: tiffin.v1.AuditEvent.time:type_name -> google.protobuf.Timestamp
+	62, // 44: tiffin.v1.AuditEvent.exit:type_name -> tiffin.v1.Exit
+	63, // 45: tiffin.v1.AuditEvent.refusal:type_name -> tiffin.v1.Refusal
+	2,  // 46: tiffin.v1.AuditEvent.network:type_name -> tiffin.v1.Network
+	2,  // 47: tiffin.v1.SetNetworkRequest.network:type_name -> tiffin.v1.Network
+	61, // 48: tiffin.v1.WaitForPortRequest.timeout:type_name -> google.protobuf.Duration
+	49, // 49: tiffin.v1.GetDiskUsageResponse.items:type_name -> tiffin.v1.Usage
+	6,  // 50: tiffin.v1.SandboxService.Create:input_type -> tiffin.v1.CreateRequest
+	8,  // 51: tiffin.v1.SandboxService.Get:input_type -> tiffin.v1.GetRequest
+	10, // 52: tiffin.v1.SandboxService.List:input_type -> tiffin.v1.ListRequest
+	12, // 53: tiffin.v1.SandboxService.ListEnded:input_type -> tiffin.v1.ListEndedRequest
+	15, // 54: tiffin.v1.SandboxService.Renew:input_type -> tiffin.v1.RenewRequest
+	17, // 55: tiffin.v1.SandboxService.KeepAlive:input_type -> tiffin.v1.KeepAliveRequest
+	19, // 56: tiffin.v1.SandboxService.SetLabels:input_type -> tiffin.v1.SetLabelsRequest
+	21, // 57: tiffin.v1.SandboxService.Pause:input_type -> tiffin.v1.PauseRequest
+	23, // 58: tiffin.v1.SandboxService.Resume:input_type -> tiffin.v1.ResumeRequest
+	25, // 59: tiffin.v1.SandboxService.Stop:input_type -> tiffin.v1.StopRequest
+	27, // 60: tiffin.v1.SandboxService.Wake:input_type -> tiffin.v1.WakeRequest
+	29, // 61: tiffin.v1.SandboxService.Kill:input_type -> tiffin.v1.KillRequest
+	31, // 62: tiffin.v1.SandboxService.Fork:input_type -> tiffin.v1.ForkRequest
+	33, // 63: tiffin.v1.SandboxService.GetImage:input_type -> tiffin.v1.GetImageRequest
+	36, // 64: tiffin.v1.SandboxService.GetMetrics:input_type -> tiffin.v1.GetMetricsRequest
+	38, // 65: tiffin.v1.SandboxService.GetAudit:input_type -> tiffin.v1.GetAuditRequest
+	41, // 66: tiffin.v1.SandboxService.SetNetwork:input_type -> tiffin.v1.SetNetworkRequest
+	43, // 67: tiffin.v1.SandboxService.WaitForPort:input_type -> tiffin.v1.WaitForPortRequest
+	45, // 68: tiffin.v1.SandboxService.GetPreview:input_type -> tiffin.v1.GetPreviewRequest
+	47, // 69: tiffin.v1.SandboxService.GetDiskUsage:input_type -> tiffin.v1.GetDiskUsageRequest
+	50, // 70: tiffin.v1.SandboxService.Prune:input_type -> tiffin.v1.PruneRequest
+	7,  // 71: tiffin.v1.SandboxService.Create:output_type -> tiffin.v1.CreateResponse
+	9,  // 72: tiffin.v1.SandboxService.Get:output_type -> tiffin.v1.GetResponse
+	11, // 73: tiffin.v1.SandboxService.List:output_type -> tiffin.v1.ListResponse
+	13, // 74: tiffin.v1.SandboxService.ListEnded:output_type -> tiffin.v1.ListEndedResponse
+	16, // 75: tiffin.v1.SandboxService.Renew:output_type -> tiffin.v1.RenewResponse
+	18, // 76: tiffin.v1.SandboxService.KeepAlive:output_type -> tiffin.v1.KeepAliveResponse
+	20, // 77: tiffin.v1.SandboxService.SetLabels:output_type -> tiffin.v1.SetLabelsResponse
+	22, // 78: tiffin.v1.SandboxService.Pause:output_type -> tiffin.v1.PauseResponse
+	24, // 79: tiffin.v1.SandboxService.Resume:output_type -> tiffin.v1.ResumeResponse
+	26, // 80: tiffin.v1.SandboxService.Stop:output_type -> tiffin.v1.StopResponse
+	28, // 81: tiffin.v1.SandboxService.Wake:output_type -> tiffin.v1.WakeResponse
+	30, // 82: tiffin.v1.SandboxService.Kill:output_type -> tiffin.v1.KillResponse
+	32, // 83: tiffin.v1.SandboxService.Fork:output_type -> tiffin.v1.ForkResponse
+	34, // 84: tiffin.v1.SandboxService.GetImage:output_type -> tiffin.v1.GetImageResponse
+	37, // 85: tiffin.v1.SandboxService.GetMetrics:output_type -> tiffin.v1.GetMetricsResponse
+	39, // 86: tiffin.v1.SandboxService.GetAudit:output_type -> tiffin.v1.GetAuditResponse
+	42, // 87: tiffin.v1.SandboxService.SetNetwork:output_type -> tiffin.v1.SetNetworkResponse
+	44, // 88: tiffin.v1.SandboxService.WaitForPort:output_type -> tiffin.v1.WaitForPortResponse
+	46, // 89: tiffin.v1.SandboxService.GetPreview:output_type -> tiffin.v1.GetPreviewResponse
+	48, // 90: tiffin.v1.SandboxService.GetDiskUsage:output_type -> tiffin.v1.GetDiskUsageResponse
+	51, // 91: tiffin.v1.SandboxService.Prune:output_type -> tiffin.v1.PruneResponse
+	71, // [71:92] is the sub-list for method output_type
+	50, // [50:71] is the sub-list for method input_type
+	50, // [50:50] is the sub-list for extension type_name
+	50, // [50:50] is the sub-list for extension extendee
+	0,  // [0:50] is the sub-list for field type_name
 }
 
 func init() { file_tiffin_v1_sandbox_proto_init() }
@@ -3411,7 +3630,7 @@ func file_tiffin_v1_sandbox_proto_init() {
 			GoPackagePath: reflect.TypeOf(x{}).PkgPath(),
 			RawDescriptor: unsafe.Slice(unsafe.StringData(file_tiffin_v1_sandbox_proto_rawDesc), len(file_tiffin_v1_sandbox_proto_rawDesc)),
 			NumEnums:      0,
-			NumMessages:   57,
+			NumMessages:   60,
 			NumExtensions: 0,
 			NumServices:   1,
 		},

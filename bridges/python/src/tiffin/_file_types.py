@@ -86,6 +86,29 @@ class Snapshot:
 
 
 @dataclass(frozen=True)
+class Healthcheck:
+    """A Dockerfile's HEALTHCHECK. What that leaves out is zero."""
+
+    test: list[str]
+    """Has "CMD" and a program with its arguments, "CMD-SHELL" and a script, or "NONE"."""
+    interval: float
+    timeout: float
+    start_period: float
+    retries: int
+
+
+@dataclass(frozen=True)
+class Image:
+    """The settings of an image. No sandbox runs its entrypoint, command or health check unasked."""
+
+    entrypoint: list[str]
+    cmd: list[str]
+    workdir: str
+    """Empty if the image names none."""
+    healthcheck: Healthcheck | None
+
+
+@dataclass(frozen=True)
 class Volume:
     """A folder that outlives sandboxes."""
 

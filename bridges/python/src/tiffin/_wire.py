@@ -11,7 +11,7 @@ from protobuf.wkt import Duration, Timestamp
 
 from ._code_types import CellError
 from ._errors import ProtocolError, invalid_option
-from ._file_types import AppliedCommit, AppliedFile, FileInfo, Match, Omission, Usage
+from ._file_types import AppliedCommit, AppliedFile, FileInfo, Healthcheck, Match, Omission, Usage
 from ._gen import code_pb, command_pb, file_pb, sandbox_pb, storage_pb
 from ._types import CommandOptions, Exit, Limits, Mount, Network, Refusal, Secret, Spec, Stop
 
@@ -24,6 +24,7 @@ _NESTED: dict[type, type] = {
     command_pb.Refusal: Refusal,
     file_pb.FileInfo: FileInfo,
     file_pb.Match: Match,
+    sandbox_pb.Healthcheck: Healthcheck,
     sandbox_pb.Limits: Limits,
     sandbox_pb.Network: Network,
     sandbox_pb.Secret: Secret,

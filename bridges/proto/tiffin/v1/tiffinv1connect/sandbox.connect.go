@@ -62,6 +62,8 @@ const (
 	SandboxServiceKillProcedure = "/tiffin.v1.SandboxService/Kill"
 	// SandboxServiceForkProcedure is the fully-qualified name of the SandboxService's Fork RPC.
 	SandboxServiceForkProcedure = "/tiffin.v1.SandboxService/Fork"
+	// SandboxServiceGetImageProcedure is the fully-qualified name of the SandboxService's GetImage RPC.
+	SandboxServiceGetImageProcedure = "/tiffin.v1.SandboxService/GetImage"
 	// SandboxServiceGetMetricsProcedure is the fully-qualified name of the SandboxService's GetMetrics
 	// RPC.
 	SandboxServiceGetMetricsProcedure = "/tiffin.v1.SandboxService/GetMetrics"
@@ -111,6 +113,8 @@ type SandboxServiceClient interface {
 	Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error)
 	// Fork makes a sandbox with a copy of this one's files and settings.
 	Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error)
+	// GetImage returns the settings of the image or the snapshot that a sandbox started from.
+	GetImage(context.Context, *v1.GetImageRequest) (*v1.GetImageResponse, error)
 	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error)
 	// GetAudit returns a page of the audit trail of a sandbox, oldest event first.
 	GetAudit(context.Context, *v1.GetAuditRequest) (*v1.GetAuditResponse, error)
@@ -216,6 +220,12 @@ func NewSandboxServiceClient(httpClient connect.HTTPClient, baseURL string, opts
 			connect.WithSchema(sandboxServiceMethods.ByName("Fork")),
 			connect.WithClientOptions(opts...),
 		),
+		getImage: connect.NewClient[v1.GetImageRequest, v1.GetImageResponse](
+			httpClient,
+			baseURL+SandboxServiceGetImageProcedure,
+			connect.WithSchema(sandboxServiceMethods.ByName("GetImage")),
+			connect.WithClientOptions(opts...),
+		),
 		getMetrics: connect.NewClient[v1.GetMetricsRequest, v1.GetMetricsResponse](
 			httpClient,
 			baseURL+SandboxServiceGetMetricsProcedure,
@@ -276,6 +286,7 @@ type sandboxServiceClient struct {
 	wake         *connect.Client[v1.WakeRequest, v1.WakeResponse]
 	kill         *connect.Client[v1.KillRequest, v1.KillResponse]
 	fork         *connect.Client[v1.ForkRequest, v1.ForkResponse]
+	getImage     *connect.Client[v1.GetImageRequest, v1.GetImageResponse]
 	getMetrics   *connect.Client[v1.GetMetricsRequest, v1.GetMetricsResponse]
 	getAudit     *connect.Client[v1.GetAuditRequest, v1.GetAuditResponse]
 	setNetwork   *connect.Client[v1.SetNetworkRequest, v1.SetNetworkResponse]
@@ -402,6 +413,15 @@ func (c *sandboxServiceClient) Fork(ctx context.Context, req *v1.ForkRequest) (*
 	return nil, err
 }
 
+// GetImage calls tiffin.v1.SandboxService.GetImage.
+func (c *sandboxServiceClient) GetImage(ctx context.Context, req *v1.GetImageRequest) (*v1.GetImageResponse, error) {
+	response, err := c.getImage.CallUnary(ctx, connect.NewRequest(req))
+	if response != nil {
+		return response.Msg, err
+	}
+	return nil, err
+}
+
 // GetMetrics calls tiffin.v1.SandboxService.GetMetrics.
 func (c *sandboxServiceClient) GetMetrics(ctx context.Context, req *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error) {
 	response, err := c.getMetrics.CallUnary(ctx, connect.NewRequest(req))
@@ -493,6 +513,8 @@ type SandboxServiceHandler interface {
 	Kill(context.Context, *v1.KillRequest) (*v1.KillResponse, error)
 	// Fork makes a sandbox with a copy of this one's files and settings.
 	Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error)
+	// GetImage returns the settings of the image or the snapshot that a sandbox started from.
+	GetImage(context.Context, *v1.GetImageRequest) (*v1.GetImageResponse, error)
 	GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error)
 	// GetAudit returns a page of the audit trail of a sandbox, oldest event first.
 	GetAudit(context.Context, *v1.GetAuditRequest) (*v1.GetAuditResponse, error)
@@ -594,6 +616,12 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 		connect.WithSchema(sandboxServiceMethods.ByName("Fork")),
 		connect.WithHandlerOptions(opts...),
 	)
+	sandboxServiceGetImageHandler := connect.NewUnaryHandlerSimple(
+		SandboxServiceGetImageProcedure,
+		svc.GetImage,
+		connect.WithSchema(sandboxServiceMethods.ByName("GetImage")),
+		connect.WithHandlerOptions(opts...),
+	)
 	sandboxServiceGetMetricsHandler := connect.NewUnaryHandlerSimple(
 		SandboxServiceGetMetricsProcedure,
 		svc.GetMetrics,
@@ -664,6 +692,8 @@ func NewSandboxServiceHandler(svc SandboxServiceHandler, opts ...connect.Handler
 			sandboxServiceKillHandler.ServeHTTP(w, r)
 		case SandboxServiceForkProcedure:
 			sandboxServiceForkHandler.ServeHTTP(w, r)
+		case SandboxServiceGetImageProcedure:
+			sandboxServiceGetImageHandler.ServeHTTP(w, r)
 		case SandboxServiceGetMetricsProcedure:
 			sandboxServiceGetMetricsHandler.ServeHTTP(w, r)
 		case SandboxServiceGetAuditProcedure:
@@ -737,6 +767,10 @@ func (UnimplementedSandboxServiceHandler) Kill(context.Context, *v1.KillRequest)
 
 func (UnimplementedSandboxServiceHandler) Fork(context.Context, *v1.ForkRequest) (*v1.ForkResponse, error) {
 	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.Fork is not implemented"))
+}
+
+func (UnimplementedSandboxServiceHandler) GetImage(context.Context, *v1.GetImageRequest) (*v1.GetImageResponse, error) {
+	return nil, connect.NewError(connect.CodeUnimplemented, errors.New("tiffin.v1.SandboxService.GetImage is not implemented"))
 }
 
 func (UnimplementedSandboxServiceHandler) GetMetrics(context.Context, *v1.GetMetricsRequest) (*v1.GetMetricsResponse, error) {

@@ -8,7 +8,7 @@ from typing import Self, Unpack
 
 from .. import _wire
 from .._errors import LostError, NotFoundError, invalid_option
-from .._file_types import Applied, Change, Snapshot
+from .._file_types import Applied, Change, Image, Snapshot
 from .._gen import sandbox_pb as pb
 from .._gen import storage_pb
 from .._lease import Lease
@@ -117,6 +117,10 @@ class AsyncSandbox:
     async def start(self) -> None:
         """Wakes a stopped sandbox, and runs its entrypoint again. One that runs is no error."""
         await self._api.sandboxes.wake(pb.WakeRequest(sandbox_id=self.id))
+
+    async def image(self) -> Image:
+        """Returns the settings of the image or the snapshot that the sandbox started from."""
+        return decode(Image, await self._api.sandboxes.get_image(pb.GetImageRequest(sandbox_id=self.id)))
 
     async def metrics(self) -> Metrics:
         """Returns what the workload uses."""

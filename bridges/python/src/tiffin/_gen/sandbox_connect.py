@@ -19,7 +19,7 @@ from connectrpc.server import ConnectASGIApplication, ConnectWSGIApplication, DE
 from protobuf import DescService
 
 from . import sandbox_pb
-from .sandbox_pb import CreateRequest, CreateResponse, ForkRequest, ForkResponse, GetAuditRequest, GetAuditResponse, GetDiskUsageRequest, GetDiskUsageResponse, GetMetricsRequest, GetMetricsResponse, GetPreviewRequest, GetPreviewResponse, GetRequest, GetResponse, KeepAliveRequest, KeepAliveResponse, KillRequest, KillResponse, ListEndedRequest, ListEndedResponse, ListRequest, ListResponse, PauseRequest, PauseResponse, PruneRequest, PruneResponse, RenewRequest, RenewResponse, ResumeRequest, ResumeResponse, SetLabelsRequest, SetLabelsResponse, SetNetworkRequest, SetNetworkResponse, StopRequest, StopResponse, WaitForPortRequest, WaitForPortResponse, WakeRequest, WakeResponse
+from .sandbox_pb import CreateRequest, CreateResponse, ForkRequest, ForkResponse, GetAuditRequest, GetAuditResponse, GetDiskUsageRequest, GetDiskUsageResponse, GetImageRequest, GetImageResponse, GetMetricsRequest, GetMetricsResponse, GetPreviewRequest, GetPreviewResponse, GetRequest, GetResponse, KeepAliveRequest, KeepAliveResponse, KillRequest, KillResponse, ListEndedRequest, ListEndedResponse, ListRequest, ListResponse, PauseRequest, PauseResponse, PruneRequest, PruneResponse, RenewRequest, RenewResponse, ResumeRequest, ResumeResponse, SetLabelsRequest, SetLabelsResponse, SetNetworkRequest, SetNetworkResponse, StopRequest, StopResponse, WaitForPortRequest, WaitForPortResponse, WakeRequest, WakeResponse
 
 if TYPE_CHECKING:
     from collections.abc import AsyncGenerator, Iterable, Mapping
@@ -105,6 +105,12 @@ class SandboxService(Protocol):
     async def fork(self, request: ForkRequest, ctx: RequestContext[ForkRequest, ForkResponse], /) -> ForkResponse:
         """
         Fork makes a sandbox with a copy of this one's files and settings.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
+    async def get_image(self, request: GetImageRequest, ctx: RequestContext[GetImageRequest, GetImageResponse], /) -> GetImageResponse:
+        """
+        GetImage returns the settings of the image or the snapshot that a sandbox started from.
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -308,6 +314,17 @@ class SandboxServiceASGIApplication(ConnectASGIApplication[SandboxService]):
                         stream_type=StreamType.UNARY,
                     ),
                     function=svc.fork,
+                ),
+                "/tiffin.v1.SandboxService/GetImage": Endpoint.unary(
+                    method=MethodInfo(
+                        name="GetImage",
+                        service_name="tiffin.v1.SandboxService",
+                        input=GetImageRequest,
+                        output=GetImageResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=svc.get_image,
                 ),
                 "/tiffin.v1.SandboxService/GetMetrics": Endpoint.unary(
                     method=MethodInfo(
@@ -698,6 +715,29 @@ class SandboxServiceClient(ConnectClient):
             headers=headers,
             timeout_ms=timeout_ms,
         )
+    async def get_image(
+        self,
+        request: GetImageRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetImageResponse:
+        """
+        GetImage returns the settings of the image or the snapshot that a sandbox started from.
+        """
+        return await self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetImage",
+                service_name="tiffin.v1.SandboxService",
+                input=GetImageRequest,
+                output=GetImageResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
     async def get_metrics(
         self,
         request: GetMetricsRequest,
@@ -936,6 +976,12 @@ class SandboxServiceSync(Protocol):
         """
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
+    def get_image(self, request: GetImageRequest, ctx: RequestContext[GetImageRequest, GetImageResponse], /) -> GetImageResponse:
+        """
+        GetImage returns the settings of the image or the snapshot that a sandbox started from.
+        """
+        raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
+
     def get_metrics(self, request: GetMetricsRequest, ctx: RequestContext[GetMetricsRequest, GetMetricsResponse], /) -> GetMetricsResponse:
         raise ConnectError(Code.UNIMPLEMENTED, 'Not implemented')
 
@@ -1134,6 +1180,17 @@ class SandboxServiceWSGIApplication(ConnectWSGIApplication):
                         stream_type=StreamType.UNARY,
                     ),
                     function=service.fork,
+                ),
+                "/tiffin.v1.SandboxService/GetImage": EndpointSync.unary(
+                    method=MethodInfo(
+                        name="GetImage",
+                        service_name="tiffin.v1.SandboxService",
+                        input=GetImageRequest,
+                        output=GetImageResponse,
+                        idempotency_level=IdempotencyLevel.UNKNOWN,
+                        stream_type=StreamType.UNARY,
+                    ),
+                    function=service.get_image,
                 ),
                 "/tiffin.v1.SandboxService/GetMetrics": EndpointSync.unary(
                     method=MethodInfo(
@@ -1518,6 +1575,29 @@ class SandboxServiceClientSync(ConnectClientSync):
                 service_name="tiffin.v1.SandboxService",
                 input=ForkRequest,
                 output=ForkResponse,
+                idempotency_level=IdempotencyLevel.UNKNOWN,
+                stream_type=StreamType.UNARY,
+            ),
+            headers=headers,
+            timeout_ms=timeout_ms,
+        )
+    def get_image(
+        self,
+        request: GetImageRequest,
+        *,
+        headers: Headers | Mapping[str, str] | None = None, 
+        timeout_ms: int | None = None,
+    ) -> GetImageResponse:
+        """
+        GetImage returns the settings of the image or the snapshot that a sandbox started from.
+        """
+        return self.execute_unary(
+            request=request,
+            method=MethodInfo(
+                name="GetImage",
+                service_name="tiffin.v1.SandboxService",
+                input=GetImageRequest,
+                output=GetImageResponse,
                 idempotency_level=IdempotencyLevel.UNKNOWN,
                 stream_type=StreamType.UNARY,
             ),

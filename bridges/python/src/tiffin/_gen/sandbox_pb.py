@@ -1371,6 +1371,142 @@ class ForkResponse(Message[_ForkResponseFields]):
         sandbox: Sandbox | None
         sandboxes: list[Sandbox]
 
+_GetImageRequestFields: TypeAlias = Literal["sandbox_id"]
+
+class GetImageRequest(Message[_GetImageRequestFields]):
+    """
+    ```proto
+    message tiffin.v1.GetImageRequest
+    ```
+
+    Attributes:
+        sandbox_id:
+            ```proto
+            string sandbox_id = 1;
+            ```
+    """
+
+    __slots__ = ("sandbox_id",)
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            sandbox_id: str = "",
+        ) -> None:
+            pass
+
+        sandbox_id: str
+
+_GetImageResponseFields: TypeAlias = Literal["entrypoint", "cmd", "workdir", "healthcheck"]
+
+class GetImageResponse(Message[_GetImageResponseFields]):
+    """
+    No sandbox runs an image's entrypoint, command or health check unasked.
+
+    ```proto
+    message tiffin.v1.GetImageResponse
+    ```
+
+    Attributes:
+        entrypoint:
+            ```proto
+            repeated string entrypoint = 1;
+            ```
+        cmd:
+            ```proto
+            repeated string cmd = 2;
+            ```
+        workdir:
+            Empty if the image names none.
+
+            ```proto
+            string workdir = 3;
+            ```
+        healthcheck:
+            Unset if the image has none.
+
+            ```proto
+            optional tiffin.v1.Healthcheck healthcheck = 4;
+            ```
+    """
+
+    __slots__ = ("entrypoint", "cmd", "workdir", "healthcheck")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            entrypoint: list[str] | None = None,
+            cmd: list[str] | None = None,
+            workdir: str = "",
+            healthcheck: Healthcheck | None = None,
+        ) -> None:
+            pass
+
+        entrypoint: list[str]
+        cmd: list[str]
+        workdir: str
+        healthcheck: Healthcheck | None
+
+_HealthcheckFields: TypeAlias = Literal["test", "interval", "timeout", "start_period", "retries"]
+
+class Healthcheck(Message[_HealthcheckFields]):
+    """
+    A Healthcheck is a Dockerfile's HEALTHCHECK. What that leaves out is zero.
+
+    ```proto
+    message tiffin.v1.Healthcheck
+    ```
+
+    Attributes:
+        test:
+            "CMD" and a program with its arguments, "CMD-SHELL" and a script, or "NONE".
+
+            ```proto
+            repeated string test = 1;
+            ```
+        interval:
+            ```proto
+            optional google.protobuf.Duration interval = 2;
+            ```
+        timeout:
+            ```proto
+            optional google.protobuf.Duration timeout = 3;
+            ```
+        start_period:
+            ```proto
+            optional google.protobuf.Duration start_period = 4;
+            ```
+        retries:
+            ```proto
+            int32 retries = 5;
+            ```
+    """
+
+    __slots__ = ("test", "interval", "timeout", "start_period", "retries")
+
+    if TYPE_CHECKING:
+
+        def __init__(
+            self,
+            *,
+            test: list[str] | None = None,
+            interval: Duration | None = None,
+            timeout: Duration | None = None,
+            start_period: Duration | None = None,
+            retries: int = 0,
+        ) -> None:
+            pass
+
+        test: list[str]
+        interval: Duration | None
+        timeout: Duration | None
+        start_period: Duration | None
+        retries: int
+
 _GetMetricsRequestFields: TypeAlias = Literal["sandbox_id"]
 
 class GetMetricsRequest(Message[_GetMetricsRequestFields]):
@@ -1973,7 +2109,7 @@ class PruneResponse(Message[_PruneResponseFields]):
 
 
 _DESC = file_desc(
-    b'\n\x17tiffin/v1/sandbox.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/command.proto"r\n\x06Limits\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x12\n\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x12\n\x04pids\x18\x03 \x01(\x05R\x04pids\x12\x1d\n\ndisk_bytes\x18\x04 \x01(\x03R\tdiskBytes"~\n\x05Mount\x12\x1d\n\thost_path\x18\x01 \x01(\tH\x00R\x08hostPath\x12\x18\n\x06volume\x18\x02 \x01(\tH\x00R\x06volume\x12\x16\n\x06target\x18\x03 \x01(\tR\x06target\x12\x1a\n\x08writable\x18\x04 \x01(\x08R\x08writableB\x08\n\x06source"K\n\x07Network\x12\x16\n\x06public\x18\x01 \x01(\x08R\x06public\x12\x14\n\x05allow\x18\x02 \x03(\tR\x05allow\x12\x12\n\x04deny\x18\x03 \x03(\tR\x04deny"2\n\x06Secret\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05hosts\x18\x02 \x03(\tR\x05hosts"\xd0\x07\n\x07Sandbox\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07backend\x18\x02 \x01(\tR\x07backend\x12\x14\n\x05image\x18\x03 \x01(\tR\x05image\x12\x16\n\x06paused\x18\x04 \x01(\x08R\x06paused\x12\x18\n\x07workdir\x18\x05 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x126\n\x06labels\x18\x07 \x03(\x0b2\x1e.tiffin.v1.Sandbox.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x08 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12\x1c\n\tisolation\x18\t \x01(\tR\tisolation\x12)\n\x06limits\x18\n \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12-\n\x08enforced\x18\x0b \x01(\x0b2\x11.tiffin.v1.LimitsR\x08enforced\x129\n\ncreated_at\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nexpires_at\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n\nauto_renew\x18\x0e \x01(\x08R\tautoRenew\x12<\n\x0cidle_timeout\x18\x0f \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x10 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12!\n\x0cnetwork_mode\x18\x11 \x01(\tR\x0bnetworkMode\x12+\n\x07secrets\x18\x12 \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x12\n\x04name\x18\x13 \x01(\tR\x04name\x12\x18\n\x07stopped\x18\x14 \x01(\x08R\x07stopped\x12,\n\tlast_stop\x18\x15 \x01(\x0b2\x0f.tiffin.v1.StopR\x08lastStop\x129\n\nkeep_until\x18\x16 \x01(\x0b2\x1a.google.protobuf.TimestampR\tkeepUntil\x12%\n\x0esurvives_crash\x18\x17 \x01(\x08R\rsurvivesCrash\x12\x1b\n\ton_expiry\x18\x18 \x01(\tR\x08onExpiry\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"n\n\x04Stop\x12*\n\x02at\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason\x12"\n\rout_of_memory\x18\x03 \x01(\x08R\x0boutOfMemory"\x99\x07\n\rCreateRequest\x12\x14\n\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x123\n\x03env\x18\x05 \x03(\x0b2!.tiffin.v1.CreateRequest.EnvEntryR\x03env\x12<\n\x06labels\x18\x06 \x03(\x0b2$.tiffin.v1.CreateRequest.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x07 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12)\n\x06limits\x18\x08 \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12+\n\x03ttl\x18\t \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\n \x01(\x08R\x08noExpiry\x12<\n\x0cidle_timeout\x18\x0b \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x0c \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12+\n\x07secrets\x18\r \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x1e\n\nentrypoint\x18\x0e \x03(\tR\nentrypoint\x12\x1e\n\ntoolchains\x18\x0f \x01(\x08R\ntoolchains\x12\x12\n\x04repo\x18\x10 \x01(\tR\x04repo\x12\x12\n\x04name\x18\x11 \x01(\tR\x04name\x12-\n\x04keep\x18\x12 \x01(\x0b2\x19.google.protobuf.DurationR\x04keep\x12!\n\x0ckeep_forever\x18\x13 \x01(\x08R\x0bkeepForever\x12\x1b\n\ton_expiry\x18\x14 \x01(\tR\x08onExpiry\x12\x1f\n\x0bsetup_files\x18\x15 \x03(\tR\nsetupFiles\x12\x18\n\x07history\x18\x16 \x01(\x05R\x07history\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01">\n\x0eCreateResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"+\n\nGetRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0bGetResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"\x96\x01\n\x0bListRequest\x12:\n\x06labels\x18\x01 \x03(\x0b2".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x12\x10\n\x03all\x18\x02 \x01(\x08R\x03all\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"@\n\x0cListResponse\x120\n\tsandboxes\x18\x01 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"\x8e\x01\n\x10ListEndedRequest\x12?\n\x06labels\x18\x01 \x03(\x0b2\'.tiffin.v1.ListEndedRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"7\n\x11ListEndedResponse\x12"\n\x04ends\x18\x01 \x03(\x0b2\x0e.tiffin.v1.EndR\x04ends"\xe0\x01\n\x03End\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x122\n\x06labels\x18\x02 \x03(\x0b2\x1a.tiffin.v1.End.LabelsEntryR\x06labels\x12*\n\x02at\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n\x06killed\x18\x05 \x01(\x08R\x06killed\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"w\n\x0cRenewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n\x03ttl\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\x03 \x01(\x08R\x08noExpiry"=\n\rRenewResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"1\n\x10KeepAliveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"B\n\x11KeepAliveResponse\x12-\n\x04next\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x04next"\xad\x01\n\x10SetLabelsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12?\n\x06labels\x18\x02 \x03(\x0b2\'.tiffin.v1.SetLabelsRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x13\n\x11SetLabelsResponse"-\n\x0cPauseRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0f\n\rPauseResponse".\n\rResumeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x10\n\x0eResumeResponse",\n\x0bStopRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cStopResponse",\n\x0bWakeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cWakeResponse",\n\x0bKillRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cKillResponse"\xfa\x01\n\x0bForkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n\x06labels\x18\x02 \x03(\x0b2".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n\x03ttl\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name\x12\x14\n\x05count\x18\x05 \x01(\x05R\x05count\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"n\n\x0cForkResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox\x120\n\tsandboxes\x18\x02 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"2\n\x11GetMetricsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x8b\x01\n\x12GetMetricsResponse\x124\n\x08cpu_time\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x07cpuTime\x12!\n\x0cmemory_bytes\x18\x02 \x01(\x03R\x0bmemoryBytes\x12\x1c\n\tprocesses\x18\x03 \x01(\x05R\tprocesses"H\n\x0fGetAuditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n\x06cursor\x18\x02 \x01(\x03R\x06cursor"b\n\x10GetAuditResponse\x12-\n\x06events\x18\x01 \x03(\x0b2\x15.tiffin.v1.AuditEventR\x06events\x12\x1f\n\x0bnext_cursor\x18\x02 \x01(\x03R\nnextCursor"\x86\x03\n\nAuditEvent\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1d\n\nprocess_id\x18\x03 \x01(\tR\tprocessId\x12\x12\n\x04args\x18\x04 \x03(\tR\x04args\x12\x16\n\x06script\x18\x05 \x01(\tR\x06script\x12#\n\x04exit\x18\x06 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x12\n\x04path\x18\x07 \x01(\tR\x04path\x12\x12\n\x04user\x18\x08 \x01(\tR\x04user\x12\x16\n\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n\x05error\x18\n \x01(\tR\x05error\x12\x12\n\x04host\x18\x0b \x01(\tR\x04host\x12,\n\x07refusal\x18\x0c \x01(\x0b2\x12.tiffin.v1.RefusalR\x07refusal\x12,\n\x07network\x18\r \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"`\n\x11SetNetworkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07network\x18\x02 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"\x14\n\x12SetNetworkResponse"|\n\x12WaitForPortRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout"\x15\n\x13WaitForPortResponse"F\n\x11GetPreviewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port"<\n\x12GetPreviewResponse\x12\x10\n\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n\x05token\x18\x02 \x01(\tR\x05token"\x15\n\x13GetDiskUsageRequest"~\n\x14GetDiskUsageResponse\x12&\n\x05items\x18\x01 \x03(\x0b2\x10.tiffin.v1.UsageR\x05items\x12\x1d\n\nused_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x1f\n\x0bquota_bytes\x18\x03 \x01(\x03R\nquotaBytes"\x96\x01\n\x05Usage\x12\x12\n\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n\x04name\x18\x03 \x01(\tR\x04name\x12\x1d\n\nsize_bytes\x18\x04 \x01(\x03R\tsizeBytes\x12\x1e\n\nincomplete\x18\x05 \x01(\x08R\nincomplete\x12\x16\n\x06unused\x18\x06 \x01(\x08R\x06unused"\x0e\n\x0cPruneRequest"\x0f\n\rPruneResponse2\xb2\n\n\x0eSandboxService\x12=\n\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12F\n\tListEnded\x12\x1b.tiffin.v1.ListEndedRequest\x1a\x1c.tiffin.v1.ListEndedResponse\x12:\n\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n\x04Stop\x12\x16.tiffin.v1.StopRequest\x1a\x17.tiffin.v1.StopResponse\x127\n\x04Wake\x12\x16.tiffin.v1.WakeRequest\x1a\x17.tiffin.v1.WakeResponse\x127\n\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12I\n\nGetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n\x08GetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n\nSetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n\x0bWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n\nGetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponse\x12O\n\x0cGetDiskUsage\x12\x1e.tiffin.v1.GetDiskUsageRequest\x1a\x1f.tiffin.v1.GetDiskUsageResponse\x12:\n\x05Prune\x12\x17.tiffin.v1.PruneRequest\x1a\x18.tiffin.v1.PruneResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
+    b'\n\x17tiffin/v1/sandbox.proto\x12\ttiffin.v1\x1a\x1egoogle/protobuf/duration.proto\x1a\x1fgoogle/protobuf/timestamp.proto\x1a\x17tiffin/v1/command.proto"r\n\x06Limits\x12!\n\x0cmemory_bytes\x18\x01 \x01(\x03R\x0bmemoryBytes\x12\x12\n\x04cpus\x18\x02 \x01(\x01R\x04cpus\x12\x12\n\x04pids\x18\x03 \x01(\x05R\x04pids\x12\x1d\n\ndisk_bytes\x18\x04 \x01(\x03R\tdiskBytes"~\n\x05Mount\x12\x1d\n\thost_path\x18\x01 \x01(\tH\x00R\x08hostPath\x12\x18\n\x06volume\x18\x02 \x01(\tH\x00R\x06volume\x12\x16\n\x06target\x18\x03 \x01(\tR\x06target\x12\x1a\n\x08writable\x18\x04 \x01(\x08R\x08writableB\x08\n\x06source"K\n\x07Network\x12\x16\n\x06public\x18\x01 \x01(\x08R\x06public\x12\x14\n\x05allow\x18\x02 \x03(\tR\x05allow\x12\x12\n\x04deny\x18\x03 \x03(\tR\x04deny"2\n\x06Secret\x12\x12\n\x04name\x18\x01 \x01(\tR\x04name\x12\x14\n\x05hosts\x18\x02 \x03(\tR\x05hosts"\xd0\x07\n\x07Sandbox\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x12\x18\n\x07backend\x18\x02 \x01(\tR\x07backend\x12\x14\n\x05image\x18\x03 \x01(\tR\x05image\x12\x16\n\x06paused\x18\x04 \x01(\x08R\x06paused\x12\x18\n\x07workdir\x18\x05 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x06 \x01(\tR\x04user\x126\n\x06labels\x18\x07 \x03(\x0b2\x1e.tiffin.v1.Sandbox.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x08 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12\x1c\n\tisolation\x18\t \x01(\tR\tisolation\x12)\n\x06limits\x18\n \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12-\n\x08enforced\x18\x0b \x01(\x0b2\x11.tiffin.v1.LimitsR\x08enforced\x129\n\ncreated_at\x18\x0c \x01(\x0b2\x1a.google.protobuf.TimestampR\tcreatedAt\x129\n\nexpires_at\x18\r \x01(\x0b2\x1a.google.protobuf.TimestampR\texpiresAt\x12\x1d\n\nauto_renew\x18\x0e \x01(\x08R\tautoRenew\x12<\n\x0cidle_timeout\x18\x0f \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x10 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12!\n\x0cnetwork_mode\x18\x11 \x01(\tR\x0bnetworkMode\x12+\n\x07secrets\x18\x12 \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x12\n\x04name\x18\x13 \x01(\tR\x04name\x12\x18\n\x07stopped\x18\x14 \x01(\x08R\x07stopped\x12,\n\tlast_stop\x18\x15 \x01(\x0b2\x0f.tiffin.v1.StopR\x08lastStop\x129\n\nkeep_until\x18\x16 \x01(\x0b2\x1a.google.protobuf.TimestampR\tkeepUntil\x12%\n\x0esurvives_crash\x18\x17 \x01(\x08R\rsurvivesCrash\x12\x1b\n\ton_expiry\x18\x18 \x01(\tR\x08onExpiry\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"n\n\x04Stop\x12*\n\x02at\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n\x06reason\x18\x02 \x01(\tR\x06reason\x12"\n\rout_of_memory\x18\x03 \x01(\x08R\x0boutOfMemory"\x99\x07\n\rCreateRequest\x12\x14\n\x05image\x18\x01 \x01(\tR\x05image\x12\x14\n\x05setup\x18\x02 \x01(\tR\x05setup\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x12\x12\n\x04user\x18\x04 \x01(\tR\x04user\x123\n\x03env\x18\x05 \x03(\x0b2!.tiffin.v1.CreateRequest.EnvEntryR\x03env\x12<\n\x06labels\x18\x06 \x03(\x0b2$.tiffin.v1.CreateRequest.LabelsEntryR\x06labels\x12(\n\x06mounts\x18\x07 \x03(\x0b2\x10.tiffin.v1.MountR\x06mounts\x12)\n\x06limits\x18\x08 \x01(\x0b2\x11.tiffin.v1.LimitsR\x06limits\x12+\n\x03ttl\x18\t \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\n \x01(\x08R\x08noExpiry\x12<\n\x0cidle_timeout\x18\x0b \x01(\x0b2\x19.google.protobuf.DurationR\x0bidleTimeout\x12,\n\x07network\x18\x0c \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network\x12+\n\x07secrets\x18\r \x03(\x0b2\x11.tiffin.v1.SecretR\x07secrets\x12\x1e\n\nentrypoint\x18\x0e \x03(\tR\nentrypoint\x12\x1e\n\ntoolchains\x18\x0f \x01(\x08R\ntoolchains\x12\x12\n\x04repo\x18\x10 \x01(\tR\x04repo\x12\x12\n\x04name\x18\x11 \x01(\tR\x04name\x12-\n\x04keep\x18\x12 \x01(\x0b2\x19.google.protobuf.DurationR\x04keep\x12!\n\x0ckeep_forever\x18\x13 \x01(\x08R\x0bkeepForever\x12\x1b\n\ton_expiry\x18\x14 \x01(\tR\x08onExpiry\x12\x1f\n\x0bsetup_files\x18\x15 \x03(\tR\nsetupFiles\x12\x18\n\x07history\x18\x16 \x01(\x05R\x07history\x1a6\n\x08EnvEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01">\n\x0eCreateResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"+\n\nGetRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId";\n\x0bGetResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"\x96\x01\n\x0bListRequest\x12:\n\x06labels\x18\x01 \x03(\x0b2".tiffin.v1.ListRequest.LabelsEntryR\x06labels\x12\x10\n\x03all\x18\x02 \x01(\x08R\x03all\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"@\n\x0cListResponse\x120\n\tsandboxes\x18\x01 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"\x8e\x01\n\x10ListEndedRequest\x12?\n\x06labels\x18\x01 \x03(\x0b2\'.tiffin.v1.ListEndedRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"7\n\x11ListEndedResponse\x12"\n\x04ends\x18\x01 \x03(\x0b2\x0e.tiffin.v1.EndR\x04ends"\xe0\x01\n\x03End\x12\x0e\n\x02id\x18\x01 \x01(\tR\x02id\x122\n\x06labels\x18\x02 \x03(\x0b2\x1a.tiffin.v1.End.LabelsEntryR\x06labels\x12*\n\x02at\x18\x03 \x01(\x0b2\x1a.google.protobuf.TimestampR\x02at\x12\x16\n\x06reason\x18\x04 \x01(\tR\x06reason\x12\x16\n\x06killed\x18\x05 \x01(\x08R\x06killed\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"w\n\x0cRenewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12+\n\x03ttl\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x1b\n\tno_expiry\x18\x03 \x01(\x08R\x08noExpiry"=\n\rRenewResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox"1\n\x10KeepAliveRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"B\n\x11KeepAliveResponse\x12-\n\x04next\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x04next"\xad\x01\n\x10SetLabelsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12?\n\x06labels\x18\x02 \x03(\x0b2\'.tiffin.v1.SetLabelsRequest.LabelsEntryR\x06labels\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"\x13\n\x11SetLabelsResponse"-\n\x0cPauseRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0f\n\rPauseResponse".\n\rResumeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x10\n\x0eResumeResponse",\n\x0bStopRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cStopResponse",\n\x0bWakeRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cWakeResponse",\n\x0bKillRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x0e\n\x0cKillResponse"\xfa\x01\n\x0bForkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12:\n\x06labels\x18\x02 \x03(\x0b2".tiffin.v1.ForkRequest.LabelsEntryR\x06labels\x12+\n\x03ttl\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x03ttl\x12\x12\n\x04name\x18\x04 \x01(\tR\x04name\x12\x14\n\x05count\x18\x05 \x01(\x05R\x05count\x1a9\n\x0bLabelsEntry\x12\x10\n\x03key\x18\x01 \x01(\tR\x03key\x12\x14\n\x05value\x18\x02 \x01(\tR\x05value:\x028\x01"n\n\x0cForkResponse\x12,\n\x07sandbox\x18\x01 \x01(\x0b2\x12.tiffin.v1.SandboxR\x07sandbox\x120\n\tsandboxes\x18\x02 \x03(\x0b2\x12.tiffin.v1.SandboxR\tsandboxes"0\n\x0fGetImageRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x98\x01\n\x10GetImageResponse\x12\x1e\n\nentrypoint\x18\x01 \x03(\tR\nentrypoint\x12\x10\n\x03cmd\x18\x02 \x03(\tR\x03cmd\x12\x18\n\x07workdir\x18\x03 \x01(\tR\x07workdir\x128\n\x0bhealthcheck\x18\x04 \x01(\x0b2\x16.tiffin.v1.HealthcheckR\x0bhealthcheck"\xe5\x01\n\x0bHealthcheck\x12\x12\n\x04test\x18\x01 \x03(\tR\x04test\x125\n\x08interval\x18\x02 \x01(\x0b2\x19.google.protobuf.DurationR\x08interval\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout\x12<\n\x0cstart_period\x18\x04 \x01(\x0b2\x19.google.protobuf.DurationR\x0bstartPeriod\x12\x18\n\x07retries\x18\x05 \x01(\x05R\x07retries"2\n\x11GetMetricsRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId"\x8b\x01\n\x12GetMetricsResponse\x124\n\x08cpu_time\x18\x01 \x01(\x0b2\x19.google.protobuf.DurationR\x07cpuTime\x12!\n\x0cmemory_bytes\x18\x02 \x01(\x03R\x0bmemoryBytes\x12\x1c\n\tprocesses\x18\x03 \x01(\x05R\tprocesses"H\n\x0fGetAuditRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x16\n\x06cursor\x18\x02 \x01(\x03R\x06cursor"b\n\x10GetAuditResponse\x12-\n\x06events\x18\x01 \x03(\x0b2\x15.tiffin.v1.AuditEventR\x06events\x12\x1f\n\x0bnext_cursor\x18\x02 \x01(\x03R\nnextCursor"\x86\x03\n\nAuditEvent\x12.\n\x04time\x18\x01 \x01(\x0b2\x1a.google.protobuf.TimestampR\x04time\x12\x12\n\x04kind\x18\x02 \x01(\tR\x04kind\x12\x1d\n\nprocess_id\x18\x03 \x01(\tR\tprocessId\x12\x12\n\x04args\x18\x04 \x03(\tR\x04args\x12\x16\n\x06script\x18\x05 \x01(\tR\x06script\x12#\n\x04exit\x18\x06 \x01(\x0b2\x0f.tiffin.v1.ExitR\x04exit\x12\x12\n\x04path\x18\x07 \x01(\tR\x04path\x12\x12\n\x04user\x18\x08 \x01(\tR\x04user\x12\x16\n\x06detail\x18\t \x01(\tR\x06detail\x12\x14\n\x05error\x18\n \x01(\tR\x05error\x12\x12\n\x04host\x18\x0b \x01(\tR\x04host\x12,\n\x07refusal\x18\x0c \x01(\x0b2\x12.tiffin.v1.RefusalR\x07refusal\x12,\n\x07network\x18\r \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"`\n\x11SetNetworkRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12,\n\x07network\x18\x02 \x01(\x0b2\x12.tiffin.v1.NetworkR\x07network"\x14\n\x12SetNetworkResponse"|\n\x12WaitForPortRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port\x123\n\x07timeout\x18\x03 \x01(\x0b2\x19.google.protobuf.DurationR\x07timeout"\x15\n\x13WaitForPortResponse"F\n\x11GetPreviewRequest\x12\x1d\n\nsandbox_id\x18\x01 \x01(\tR\tsandboxId\x12\x12\n\x04port\x18\x02 \x01(\x05R\x04port"<\n\x12GetPreviewResponse\x12\x10\n\x03url\x18\x01 \x01(\tR\x03url\x12\x14\n\x05token\x18\x02 \x01(\tR\x05token"\x15\n\x13GetDiskUsageRequest"~\n\x14GetDiskUsageResponse\x12&\n\x05items\x18\x01 \x03(\x0b2\x10.tiffin.v1.UsageR\x05items\x12\x1d\n\nused_bytes\x18\x02 \x01(\x03R\tusedBytes\x12\x1f\n\x0bquota_bytes\x18\x03 \x01(\x03R\nquotaBytes"\x96\x01\n\x05Usage\x12\x12\n\x04kind\x18\x01 \x01(\tR\x04kind\x12\x0e\n\x02id\x18\x02 \x01(\tR\x02id\x12\x12\n\x04name\x18\x03 \x01(\tR\x04name\x12\x1d\n\nsize_bytes\x18\x04 \x01(\x03R\tsizeBytes\x12\x1e\n\nincomplete\x18\x05 \x01(\x08R\nincomplete\x12\x16\n\x06unused\x18\x06 \x01(\x08R\x06unused"\x0e\n\x0cPruneRequest"\x0f\n\rPruneResponse2\xf7\n\n\x0eSandboxService\x12=\n\x06Create\x12\x18.tiffin.v1.CreateRequest\x1a\x19.tiffin.v1.CreateResponse\x124\n\x03Get\x12\x15.tiffin.v1.GetRequest\x1a\x16.tiffin.v1.GetResponse\x127\n\x04List\x12\x16.tiffin.v1.ListRequest\x1a\x17.tiffin.v1.ListResponse\x12F\n\tListEnded\x12\x1b.tiffin.v1.ListEndedRequest\x1a\x1c.tiffin.v1.ListEndedResponse\x12:\n\x05Renew\x12\x17.tiffin.v1.RenewRequest\x1a\x18.tiffin.v1.RenewResponse\x12F\n\tKeepAlive\x12\x1b.tiffin.v1.KeepAliveRequest\x1a\x1c.tiffin.v1.KeepAliveResponse\x12F\n\tSetLabels\x12\x1b.tiffin.v1.SetLabelsRequest\x1a\x1c.tiffin.v1.SetLabelsResponse\x12:\n\x05Pause\x12\x17.tiffin.v1.PauseRequest\x1a\x18.tiffin.v1.PauseResponse\x12=\n\x06Resume\x12\x18.tiffin.v1.ResumeRequest\x1a\x19.tiffin.v1.ResumeResponse\x127\n\x04Stop\x12\x16.tiffin.v1.StopRequest\x1a\x17.tiffin.v1.StopResponse\x127\n\x04Wake\x12\x16.tiffin.v1.WakeRequest\x1a\x17.tiffin.v1.WakeResponse\x127\n\x04Kill\x12\x16.tiffin.v1.KillRequest\x1a\x17.tiffin.v1.KillResponse\x127\n\x04Fork\x12\x16.tiffin.v1.ForkRequest\x1a\x17.tiffin.v1.ForkResponse\x12C\n\x08GetImage\x12\x1a.tiffin.v1.GetImageRequest\x1a\x1b.tiffin.v1.GetImageResponse\x12I\n\nGetMetrics\x12\x1c.tiffin.v1.GetMetricsRequest\x1a\x1d.tiffin.v1.GetMetricsResponse\x12C\n\x08GetAudit\x12\x1a.tiffin.v1.GetAuditRequest\x1a\x1b.tiffin.v1.GetAuditResponse\x12I\n\nSetNetwork\x12\x1c.tiffin.v1.SetNetworkRequest\x1a\x1d.tiffin.v1.SetNetworkResponse\x12L\n\x0bWaitForPort\x12\x1d.tiffin.v1.WaitForPortRequest\x1a\x1e.tiffin.v1.WaitForPortResponse\x12I\n\nGetPreview\x12\x1c.tiffin.v1.GetPreviewRequest\x1a\x1d.tiffin.v1.GetPreviewResponse\x12O\n\x0cGetDiskUsage\x12\x1e.tiffin.v1.GetDiskUsageRequest\x1a\x1f.tiffin.v1.GetDiskUsageResponse\x12:\n\x05Prune\x12\x17.tiffin.v1.PruneRequest\x1a\x18.tiffin.v1.PruneResponseBCZAgithub.com/tiffin-sandbox/tiffin/bridges/proto/tiffin/v1;tiffinv1b\x06proto3',
     [
         duration_pb.desc(),
         timestamp_pb.desc(),
@@ -2013,6 +2149,9 @@ _DESC = file_desc(
         "KillResponse": KillResponse,
         "ForkRequest": ForkRequest,
         "ForkResponse": ForkResponse,
+        "GetImageRequest": GetImageRequest,
+        "GetImageResponse": GetImageResponse,
+        "Healthcheck": Healthcheck,
         "GetMetricsRequest": GetMetricsRequest,
         "GetMetricsResponse": GetMetricsResponse,
         "GetAuditRequest": GetAuditRequest,

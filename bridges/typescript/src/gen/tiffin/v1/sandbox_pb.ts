@@ -14,7 +14,7 @@ import type { Message } from "@bufbuild/protobuf";
  * Describes the file tiffin/v1/sandbox.proto.
  */
 export const file_tiffin_v1_sandbox: GenFile = /*@__PURE__*/
-  fileDesc("Chd0aWZmaW4vdjEvc2FuZGJveC5wcm90bxIJdGlmZmluLnYxIk4KBkxpbWl0cxIUCgxtZW1vcnlfYnl0ZXMYASABKAMSDAoEY3B1cxgCIAEoARIMCgRwaWRzGAMgASgFEhIKCmRpc2tfYnl0ZXMYBCABKAMiWgoFTW91bnQSEwoJaG9zdF9wYXRoGAEgASgJSAASEAoGdm9sdW1lGAIgASgJSAASDgoGdGFyZ2V0GAMgASgJEhAKCHdyaXRhYmxlGAQgASgIQggKBnNvdXJjZSI2CgdOZXR3b3JrEg4KBnB1YmxpYxgBIAEoCBINCgVhbGxvdxgCIAMoCRIMCgRkZW55GAMgAygJIiUKBlNlY3JldBIMCgRuYW1lGAEgASgJEg0KBWhvc3RzGAIgAygJIuIFCgdTYW5kYm94EgoKAmlkGAEgASgJEg8KB2JhY2tlbmQYAiABKAkSDQoFaW1hZ2UYAyABKAkSDgoGcGF1c2VkGAQgASgIEg8KB3dvcmtkaXIYBSABKAkSDAoEdXNlchgGIAEoCRIuCgZsYWJlbHMYByADKAsyHi50aWZmaW4udjEuU2FuZGJveC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYCCADKAsyEC50aWZmaW4udjEuTW91bnQSEQoJaXNvbGF0aW9uGAkgASgJEiEKBmxpbWl0cxgKIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSIwoIZW5mb3JjZWQYCyABKAsyES50aWZmaW4udjEuTGltaXRzEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmF1dG9fcmVuZXcYDiABKAgSLwoMaWRsZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKB25ldHdvcmsYECABKAsyEi50aWZmaW4udjEuTmV0d29yaxIUCgxuZXR3b3JrX21vZGUYESABKAkSIgoHc2VjcmV0cxgSIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSDAoEbmFtZRgTIAEoCRIPCgdzdG9wcGVkGBQgASgIEiIKCWxhc3Rfc3RvcBgVIAEoCzIPLnRpZmZpbi52MS5TdG9wEi4KCmtlZXBfdW50aWwYFiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhYKDnN1cnZpdmVzX2NyYXNoGBcgASgIEhEKCW9uX2V4cGlyeRgYIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlUKBFN0b3ASJgoCYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBnJlYXNvbhgCIAEoCRIVCg1vdXRfb2ZfbWVtb3J5GAMgASgIIsMFCg1DcmVhdGVSZXF1ZXN0Eg0KBWltYWdlGAEgASgJEg0KBXNldHVwGAIgASgJEg8KB3dvcmtkaXIYAyABKAkSDAoEdXNlchgEIAEoCRIuCgNlbnYYBSADKAsyIS50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5FbnZFbnRyeRI0CgZsYWJlbHMYBiADKAsyJC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYByADKAsyEC50aWZmaW4udjEuTW91bnQSIQoGbGltaXRzGAggASgLMhEudGlmZmluLnYxLkxpbWl0cxImCgN0dGwYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEQoJbm9fZXhwaXJ5GAogASgIEi8KDGlkbGVfdGltZW91dBgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjCgduZXR3b3JrGAwgASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIgoHc2VjcmV0cxgNIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSEgoKZW50cnlwb2ludBgOIAMoCRISCgp0b29sY2hhaW5zGA8gASgIEgwKBHJlcG8YECABKAkSDAoEbmFtZRgRIAEoCRInCgRrZWVwGBIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDGtlZXBfZm9yZXZlchgTIAEoCBIRCglvbl9leHBpcnkYFCABKAkSEwoLc2V0dXBfZmlsZXMYFSADKAkSDwoHaGlzdG9yeRgWIAEoBRoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNQoOQ3JlYXRlUmVzcG9uc2USIwoHc2FuZGJveBgBIAEoCzISLnRpZmZpbi52MS5TYW5kYm94IiAKCkdldFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIyCgtHZXRSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3gifQoLTGlzdFJlcXVlc3QSMgoGbGFiZWxzGAEgAygLMiIudGlmZmluLnYxLkxpc3RSZXF1ZXN0LkxhYmVsc0VudHJ5EgsKA2FsbBgCIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKDExpc3RSZXNwb25zZRIlCglzYW5kYm94ZXMYASADKAsyEi50aWZmaW4udjEuU2FuZGJveCJ6ChBMaXN0RW5kZWRSZXF1ZXN0EjcKBmxhYmVscxgBIAMoCzInLnRpZmZpbi52MS5MaXN0RW5kZWRSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMQoRTGlzdEVuZGVkUmVzcG9uc2USHAoEZW5kcxgBIAMoCzIOLnRpZmZpbi52MS5FbmQitAEKA0VuZBIKCgJpZBgBIAEoCRIqCgZsYWJlbHMYAiADKAsyGi50aWZmaW4udjEuRW5kLkxhYmVsc0VudHJ5EiYKAmF0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZyZWFzb24YBCABKAkSDgoGa2lsbGVkGAUgASgIGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiXQoMUmVuZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSJgoDdHRsGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCW5vX2V4cGlyeRgDIAEoCCI0Cg1SZW5ld1Jlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCImChBLZWVwQWxpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiPAoRS2VlcEFsaXZlUmVzcG9uc2USJwoEbmV4dBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKOAQoQU2V0TGFiZWxzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEjcKBmxhYmVscxgCIAMoCzInLnRpZmZpbi52MS5TZXRMYWJlbHNSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiEwoRU2V0TGFiZWxzUmVzcG9uc2UiIgoMUGF1c2VSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDwoNUGF1c2VSZXNwb25zZSIjCg1SZXN1bWVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiEAoOUmVzdW1lUmVzcG9uc2UiIQoLU3RvcFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxTdG9wUmVzcG9uc2UiIQoLV2FrZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxXYWtlUmVzcG9uc2UiIQoLS2lsbFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxLaWxsUmVzcG9uc2UiyQEKC0ZvcmtSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSMgoGbGFiZWxzGAIgAygLMiIudGlmZmluLnYxLkZvcmtSZXF1ZXN0LkxhYmVsc0VudHJ5EiYKA3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIMCgRuYW1lGAQgASgJEg0KBWNvdW50GAUgASgFGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiWgoMRm9ya1Jlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveBIlCglzYW5kYm94ZXMYAiADKAsyEi50aWZmaW4udjEuU2FuZGJveCInChFHZXRNZXRyaWNzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJImoKEkdldE1ldHJpY3NSZXNwb25zZRIrCghjcHVfdGltZRgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxtZW1vcnlfYnl0ZXMYAiABKAMSEQoJcHJvY2Vzc2VzGAMgASgFIjUKD0dldEF1ZGl0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEg4KBmN1cnNvchgCIAEoAyJOChBHZXRBdWRpdFJlc3BvbnNlEiUKBmV2ZW50cxgBIAMoCzIVLnRpZmZpbi52MS5BdWRpdEV2ZW50EhMKC25leHRfY3Vyc29yGAIgASgDIqgCCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGtpbmQYAiABKAkSEgoKcHJvY2Vzc19pZBgDIAEoCRIMCgRhcmdzGAQgAygJEg4KBnNjcmlwdBgFIAEoCRIdCgRleGl0GAYgASgLMg8udGlmZmluLnYxLkV4aXQSDAoEcGF0aBgHIAEoCRIMCgR1c2VyGAggASgJEg4KBmRldGFpbBgJIAEoCRINCgVlcnJvchgKIAEoCRIMCgRob3N0GAsgASgJEiMKB3JlZnVzYWwYDCABKAsyEi50aWZmaW4udjEuUmVmdXNhbBIjCgduZXR3b3JrGA0gASgLMhIudGlmZmluLnYxLk5ldHdvcmsiTAoRU2V0TmV0d29ya1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIjCgduZXR3b3JrGAIgASgLMhIudGlmZmluLnYxLk5ldHdvcmsiFAoSU2V0TmV0d29ya1Jlc3BvbnNlImIKEldhaXRGb3JQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKAUSKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIVChNXYWl0Rm9yUG9ydFJlc3BvbnNlIjUKEUdldFByZXZpZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEcG9ydBgCIAEoBSIwChJHZXRQcmV2aWV3UmVzcG9uc2USCwoDdXJsGAEgASgJEg0KBXRva2VuGAIgASgJIhUKE0dldERpc2tVc2FnZVJlcXVlc3QiYAoUR2V0RGlza1VzYWdlUmVzcG9uc2USHwoFaXRlbXMYASADKAsyEC50aWZmaW4udjEuVXNhZ2USEgoKdXNlZF9ieXRlcxgCIAEoAxITCgtxdW90YV9ieXRlcxgDIAEoAyJnCgVVc2FnZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEgwKBG5hbWUYAyABKAkSEgoKc2l6ZV9ieXRlcxgEIAEoAxISCgppbmNvbXBsZXRlGAUgASgIEg4KBnVudXNlZBgGIAEoCCIOCgxQcnVuZVJlcXVlc3QiDwoNUHJ1bmVSZXNwb25zZTKyCgoOU2FuZGJveFNlcnZpY2USPQoGQ3JlYXRlEhgudGlmZmluLnYxLkNyZWF0ZVJlcXVlc3QaGS50aWZmaW4udjEuQ3JlYXRlUmVzcG9uc2USNAoDR2V0EhUudGlmZmluLnYxLkdldFJlcXVlc3QaFi50aWZmaW4udjEuR2V0UmVzcG9uc2USNwoETGlzdBIWLnRpZmZpbi52MS5MaXN0UmVxdWVzdBoXLnRpZmZpbi52MS5MaXN0UmVzcG9uc2USRgoJTGlzdEVuZGVkEhsudGlmZmluLnYxLkxpc3RFbmRlZFJlcXVlc3QaHC50aWZmaW4udjEuTGlzdEVuZGVkUmVzcG9uc2USOgoFUmVuZXcSFy50aWZmaW4udjEuUmVuZXdSZXF1ZXN0GhgudGlmZmluLnYxLlJlbmV3UmVzcG9uc2USRgoJS2VlcEFsaXZlEhsudGlmZmluLnYxLktlZXBBbGl2ZVJlcXVlc3QaHC50aWZmaW4udjEuS2VlcEFsaXZlUmVzcG9uc2USRgoJU2V0TGFiZWxzEhsudGlmZmluLnYxLlNldExhYmVsc1JlcXVlc3QaHC50aWZmaW4udjEuU2V0TGFiZWxzUmVzcG9uc2USOgoFUGF1c2USFy50aWZmaW4udjEuUGF1c2VSZXF1ZXN0GhgudGlmZmluLnYxLlBhdXNlUmVzcG9uc2USPQoGUmVzdW1lEhgudGlmZmluLnYxLlJlc3VtZVJlcXVlc3QaGS50aWZmaW4udjEuUmVzdW1lUmVzcG9uc2USNwoEU3RvcBIWLnRpZmZpbi52MS5TdG9wUmVxdWVzdBoXLnRpZmZpbi52MS5TdG9wUmVzcG9uc2USNwoEV2FrZRIWLnRpZmZpbi52MS5XYWtlUmVxdWVzdBoXLnRpZmZpbi52MS5XYWtlUmVzcG9uc2USNwoES2lsbBIWLnRpZmZpbi52MS5LaWxsUmVxdWVzdBoXLnRpZmZpbi52MS5LaWxsUmVzcG9uc2USNwoERm9yaxIWLnRpZmZpbi52MS5Gb3JrUmVxdWVzdBoXLnRpZmZpbi52MS5Gb3JrUmVzcG9uc2USSQoKR2V0TWV0cmljcxIcLnRpZmZpbi52MS5HZXRNZXRyaWNzUmVxdWVzdBodLnRpZmZpbi52MS5HZXRNZXRyaWNzUmVzcG9uc2USQwoIR2V0QXVkaXQSGi50aWZmaW4udjEuR2V0QXVkaXRSZXF1ZXN0GhsudGlmZmluLnYxLkdldEF1ZGl0UmVzcG9uc2USSQoKU2V0TmV0d29yaxIcLnRpZmZpbi52MS5TZXROZXR3b3JrUmVxdWVzdBodLnRpZmZpbi52MS5TZXROZXR3b3JrUmVzcG9uc2USTAoLV2FpdEZvclBvcnQSHS50aWZmaW4udjEuV2FpdEZvclBvcnRSZXF1ZXN0Gh4udGlmZmluLnYxLldhaXRGb3JQb3J0UmVzcG9uc2USSQoKR2V0UHJldmlldxIcLnRpZmZpbi52MS5HZXRQcmV2aWV3UmVxdWVzdBodLnRpZmZpbi52MS5HZXRQcmV2aWV3UmVzcG9uc2USTwoMR2V0RGlza1VzYWdlEh4udGlmZmluLnYxLkdldERpc2tVc2FnZVJlcXVlc3QaHy50aWZmaW4udjEuR2V0RGlza1VzYWdlUmVzcG9uc2USOgoFUHJ1bmUSFy50aWZmaW4udjEuUHJ1bmVSZXF1ZXN0GhgudGlmZmluLnYxLlBydW5lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tiffin_v1_command]);
+  fileDesc("Chd0aWZmaW4vdjEvc2FuZGJveC5wcm90bxIJdGlmZmluLnYxIk4KBkxpbWl0cxIUCgxtZW1vcnlfYnl0ZXMYASABKAMSDAoEY3B1cxgCIAEoARIMCgRwaWRzGAMgASgFEhIKCmRpc2tfYnl0ZXMYBCABKAMiWgoFTW91bnQSEwoJaG9zdF9wYXRoGAEgASgJSAASEAoGdm9sdW1lGAIgASgJSAASDgoGdGFyZ2V0GAMgASgJEhAKCHdyaXRhYmxlGAQgASgIQggKBnNvdXJjZSI2CgdOZXR3b3JrEg4KBnB1YmxpYxgBIAEoCBINCgVhbGxvdxgCIAMoCRIMCgRkZW55GAMgAygJIiUKBlNlY3JldBIMCgRuYW1lGAEgASgJEg0KBWhvc3RzGAIgAygJIuIFCgdTYW5kYm94EgoKAmlkGAEgASgJEg8KB2JhY2tlbmQYAiABKAkSDQoFaW1hZ2UYAyABKAkSDgoGcGF1c2VkGAQgASgIEg8KB3dvcmtkaXIYBSABKAkSDAoEdXNlchgGIAEoCRIuCgZsYWJlbHMYByADKAsyHi50aWZmaW4udjEuU2FuZGJveC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYCCADKAsyEC50aWZmaW4udjEuTW91bnQSEQoJaXNvbGF0aW9uGAkgASgJEiEKBmxpbWl0cxgKIAEoCzIRLnRpZmZpbi52MS5MaW1pdHMSIwoIZW5mb3JjZWQYCyABKAsyES50aWZmaW4udjEuTGltaXRzEi4KCmNyZWF0ZWRfYXQYDCABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEi4KCmV4cGlyZXNfYXQYDSABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhIKCmF1dG9fcmVuZXcYDiABKAgSLwoMaWRsZV90aW1lb3V0GA8gASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEiMKB25ldHdvcmsYECABKAsyEi50aWZmaW4udjEuTmV0d29yaxIUCgxuZXR3b3JrX21vZGUYESABKAkSIgoHc2VjcmV0cxgSIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSDAoEbmFtZRgTIAEoCRIPCgdzdG9wcGVkGBQgASgIEiIKCWxhc3Rfc3RvcBgVIAEoCzIPLnRpZmZpbi52MS5TdG9wEi4KCmtlZXBfdW50aWwYFiABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEhYKDnN1cnZpdmVzX2NyYXNoGBcgASgIEhEKCW9uX2V4cGlyeRgYIAEoCRotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIlUKBFN0b3ASJgoCYXQYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEg4KBnJlYXNvbhgCIAEoCRIVCg1vdXRfb2ZfbWVtb3J5GAMgASgIIsMFCg1DcmVhdGVSZXF1ZXN0Eg0KBWltYWdlGAEgASgJEg0KBXNldHVwGAIgASgJEg8KB3dvcmtkaXIYAyABKAkSDAoEdXNlchgEIAEoCRIuCgNlbnYYBSADKAsyIS50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5FbnZFbnRyeRI0CgZsYWJlbHMYBiADKAsyJC50aWZmaW4udjEuQ3JlYXRlUmVxdWVzdC5MYWJlbHNFbnRyeRIgCgZtb3VudHMYByADKAsyEC50aWZmaW4udjEuTW91bnQSIQoGbGltaXRzGAggASgLMhEudGlmZmluLnYxLkxpbWl0cxImCgN0dGwYCSABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SEQoJbm9fZXhwaXJ5GAogASgIEi8KDGlkbGVfdGltZW91dBgLIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIjCgduZXR3b3JrGAwgASgLMhIudGlmZmluLnYxLk5ldHdvcmsSIgoHc2VjcmV0cxgNIAMoCzIRLnRpZmZpbi52MS5TZWNyZXQSEgoKZW50cnlwb2ludBgOIAMoCRISCgp0b29sY2hhaW5zGA8gASgIEgwKBHJlcG8YECABKAkSDAoEbmFtZRgRIAEoCRInCgRrZWVwGBIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhQKDGtlZXBfZm9yZXZlchgTIAEoCBIRCglvbl9leHBpcnkYFCABKAkSEwoLc2V0dXBfZmlsZXMYFSADKAkSDwoHaGlzdG9yeRgWIAEoBRoqCghFbnZFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiNQoOQ3JlYXRlUmVzcG9uc2USIwoHc2FuZGJveBgBIAEoCzISLnRpZmZpbi52MS5TYW5kYm94IiAKCkdldFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIyCgtHZXRSZXNwb25zZRIjCgdzYW5kYm94GAEgASgLMhIudGlmZmluLnYxLlNhbmRib3gifQoLTGlzdFJlcXVlc3QSMgoGbGFiZWxzGAEgAygLMiIudGlmZmluLnYxLkxpc3RSZXF1ZXN0LkxhYmVsc0VudHJ5EgsKA2FsbBgCIAEoCBotCgtMYWJlbHNFbnRyeRILCgNrZXkYASABKAkSDQoFdmFsdWUYAiABKAk6AjgBIjUKDExpc3RSZXNwb25zZRIlCglzYW5kYm94ZXMYASADKAsyEi50aWZmaW4udjEuU2FuZGJveCJ6ChBMaXN0RW5kZWRSZXF1ZXN0EjcKBmxhYmVscxgBIAMoCzInLnRpZmZpbi52MS5MaXN0RW5kZWRSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiMQoRTGlzdEVuZGVkUmVzcG9uc2USHAoEZW5kcxgBIAMoCzIOLnRpZmZpbi52MS5FbmQitAEKA0VuZBIKCgJpZBgBIAEoCRIqCgZsYWJlbHMYAiADKAsyGi50aWZmaW4udjEuRW5kLkxhYmVsc0VudHJ5EiYKAmF0GAMgASgLMhouZ29vZ2xlLnByb3RvYnVmLlRpbWVzdGFtcBIOCgZyZWFzb24YBCABKAkSDgoGa2lsbGVkGAUgASgIGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiXQoMUmVuZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSJgoDdHRsGAIgASgLMhkuZ29vZ2xlLnByb3RvYnVmLkR1cmF0aW9uEhEKCW5vX2V4cGlyeRgDIAEoCCI0Cg1SZW5ld1Jlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveCImChBLZWVwQWxpdmVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiPAoRS2VlcEFsaXZlUmVzcG9uc2USJwoEbmV4dBgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiKOAQoQU2V0TGFiZWxzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEjcKBmxhYmVscxgCIAMoCzInLnRpZmZpbi52MS5TZXRMYWJlbHNSZXF1ZXN0LkxhYmVsc0VudHJ5Gi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiEwoRU2V0TGFiZWxzUmVzcG9uc2UiIgoMUGF1c2VSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiDwoNUGF1c2VSZXNwb25zZSIjCg1SZXN1bWVSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkiEAoOUmVzdW1lUmVzcG9uc2UiIQoLU3RvcFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxTdG9wUmVzcG9uc2UiIQoLV2FrZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxXYWtlUmVzcG9uc2UiIQoLS2lsbFJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSIOCgxLaWxsUmVzcG9uc2UiyQEKC0ZvcmtSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSMgoGbGFiZWxzGAIgAygLMiIudGlmZmluLnYxLkZvcmtSZXF1ZXN0LkxhYmVsc0VudHJ5EiYKA3R0bBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIMCgRuYW1lGAQgASgJEg0KBWNvdW50GAUgASgFGi0KC0xhYmVsc0VudHJ5EgsKA2tleRgBIAEoCRINCgV2YWx1ZRgCIAEoCToCOAEiWgoMRm9ya1Jlc3BvbnNlEiMKB3NhbmRib3gYASABKAsyEi50aWZmaW4udjEuU2FuZGJveBIlCglzYW5kYm94ZXMYAiADKAsyEi50aWZmaW4udjEuU2FuZGJveCIlCg9HZXRJbWFnZVJlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCSJxChBHZXRJbWFnZVJlc3BvbnNlEhIKCmVudHJ5cG9pbnQYASADKAkSCwoDY21kGAIgAygJEg8KB3dvcmtkaXIYAyABKAkSKwoLaGVhbHRoY2hlY2sYBCABKAsyFi50aWZmaW4udjEuSGVhbHRoY2hlY2sitgEKC0hlYWx0aGNoZWNrEgwKBHRlc3QYASADKAkSKwoIaW50ZXJ2YWwYAiABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIvCgxzdGFydF9wZXJpb2QYBCABKAsyGS5nb29nbGUucHJvdG9idWYuRHVyYXRpb24SDwoHcmV0cmllcxgFIAEoBSInChFHZXRNZXRyaWNzUmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJImoKEkdldE1ldHJpY3NSZXNwb25zZRIrCghjcHVfdGltZRgBIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbhIUCgxtZW1vcnlfYnl0ZXMYAiABKAMSEQoJcHJvY2Vzc2VzGAMgASgFIjUKD0dldEF1ZGl0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEg4KBmN1cnNvchgCIAEoAyJOChBHZXRBdWRpdFJlc3BvbnNlEiUKBmV2ZW50cxgBIAMoCzIVLnRpZmZpbi52MS5BdWRpdEV2ZW50EhMKC25leHRfY3Vyc29yGAIgASgDIqgCCgpBdWRpdEV2ZW50EigKBHRpbWUYASABKAsyGi5nb29nbGUucHJvdG9idWYuVGltZXN0YW1wEgwKBGtpbmQYAiABKAkSEgoKcHJvY2Vzc19pZBgDIAEoCRIMCgRhcmdzGAQgAygJEg4KBnNjcmlwdBgFIAEoCRIdCgRleGl0GAYgASgLMg8udGlmZmluLnYxLkV4aXQSDAoEcGF0aBgHIAEoCRIMCgR1c2VyGAggASgJEg4KBmRldGFpbBgJIAEoCRINCgVlcnJvchgKIAEoCRIMCgRob3N0GAsgASgJEiMKB3JlZnVzYWwYDCABKAsyEi50aWZmaW4udjEuUmVmdXNhbBIjCgduZXR3b3JrGA0gASgLMhIudGlmZmluLnYxLk5ldHdvcmsiTAoRU2V0TmV0d29ya1JlcXVlc3QSEgoKc2FuZGJveF9pZBgBIAEoCRIjCgduZXR3b3JrGAIgASgLMhIudGlmZmluLnYxLk5ldHdvcmsiFAoSU2V0TmV0d29ya1Jlc3BvbnNlImIKEldhaXRGb3JQb3J0UmVxdWVzdBISCgpzYW5kYm94X2lkGAEgASgJEgwKBHBvcnQYAiABKAUSKgoHdGltZW91dBgDIAEoCzIZLmdvb2dsZS5wcm90b2J1Zi5EdXJhdGlvbiIVChNXYWl0Rm9yUG9ydFJlc3BvbnNlIjUKEUdldFByZXZpZXdSZXF1ZXN0EhIKCnNhbmRib3hfaWQYASABKAkSDAoEcG9ydBgCIAEoBSIwChJHZXRQcmV2aWV3UmVzcG9uc2USCwoDdXJsGAEgASgJEg0KBXRva2VuGAIgASgJIhUKE0dldERpc2tVc2FnZVJlcXVlc3QiYAoUR2V0RGlza1VzYWdlUmVzcG9uc2USHwoFaXRlbXMYASADKAsyEC50aWZmaW4udjEuVXNhZ2USEgoKdXNlZF9ieXRlcxgCIAEoAxITCgtxdW90YV9ieXRlcxgDIAEoAyJnCgVVc2FnZRIMCgRraW5kGAEgASgJEgoKAmlkGAIgASgJEgwKBG5hbWUYAyABKAkSEgoKc2l6ZV9ieXRlcxgEIAEoAxISCgppbmNvbXBsZXRlGAUgASgIEg4KBnVudXNlZBgGIAEoCCIOCgxQcnVuZVJlcXVlc3QiDwoNUHJ1bmVSZXNwb25zZTL3CgoOU2FuZGJveFNlcnZpY2USPQoGQ3JlYXRlEhgudGlmZmluLnYxLkNyZWF0ZVJlcXVlc3QaGS50aWZmaW4udjEuQ3JlYXRlUmVzcG9uc2USNAoDR2V0EhUudGlmZmluLnYxLkdldFJlcXVlc3QaFi50aWZmaW4udjEuR2V0UmVzcG9uc2USNwoETGlzdBIWLnRpZmZpbi52MS5MaXN0UmVxdWVzdBoXLnRpZmZpbi52MS5MaXN0UmVzcG9uc2USRgoJTGlzdEVuZGVkEhsudGlmZmluLnYxLkxpc3RFbmRlZFJlcXVlc3QaHC50aWZmaW4udjEuTGlzdEVuZGVkUmVzcG9uc2USOgoFUmVuZXcSFy50aWZmaW4udjEuUmVuZXdSZXF1ZXN0GhgudGlmZmluLnYxLlJlbmV3UmVzcG9uc2USRgoJS2VlcEFsaXZlEhsudGlmZmluLnYxLktlZXBBbGl2ZVJlcXVlc3QaHC50aWZmaW4udjEuS2VlcEFsaXZlUmVzcG9uc2USRgoJU2V0TGFiZWxzEhsudGlmZmluLnYxLlNldExhYmVsc1JlcXVlc3QaHC50aWZmaW4udjEuU2V0TGFiZWxzUmVzcG9uc2USOgoFUGF1c2USFy50aWZmaW4udjEuUGF1c2VSZXF1ZXN0GhgudGlmZmluLnYxLlBhdXNlUmVzcG9uc2USPQoGUmVzdW1lEhgudGlmZmluLnYxLlJlc3VtZVJlcXVlc3QaGS50aWZmaW4udjEuUmVzdW1lUmVzcG9uc2USNwoEU3RvcBIWLnRpZmZpbi52MS5TdG9wUmVxdWVzdBoXLnRpZmZpbi52MS5TdG9wUmVzcG9uc2USNwoEV2FrZRIWLnRpZmZpbi52MS5XYWtlUmVxdWVzdBoXLnRpZmZpbi52MS5XYWtlUmVzcG9uc2USNwoES2lsbBIWLnRpZmZpbi52MS5LaWxsUmVxdWVzdBoXLnRpZmZpbi52MS5LaWxsUmVzcG9uc2USNwoERm9yaxIWLnRpZmZpbi52MS5Gb3JrUmVxdWVzdBoXLnRpZmZpbi52MS5Gb3JrUmVzcG9uc2USQwoIR2V0SW1hZ2USGi50aWZmaW4udjEuR2V0SW1hZ2VSZXF1ZXN0GhsudGlmZmluLnYxLkdldEltYWdlUmVzcG9uc2USSQoKR2V0TWV0cmljcxIcLnRpZmZpbi52MS5HZXRNZXRyaWNzUmVxdWVzdBodLnRpZmZpbi52MS5HZXRNZXRyaWNzUmVzcG9uc2USQwoIR2V0QXVkaXQSGi50aWZmaW4udjEuR2V0QXVkaXRSZXF1ZXN0GhsudGlmZmluLnYxLkdldEF1ZGl0UmVzcG9uc2USSQoKU2V0TmV0d29yaxIcLnRpZmZpbi52MS5TZXROZXR3b3JrUmVxdWVzdBodLnRpZmZpbi52MS5TZXROZXR3b3JrUmVzcG9uc2USTAoLV2FpdEZvclBvcnQSHS50aWZmaW4udjEuV2FpdEZvclBvcnRSZXF1ZXN0Gh4udGlmZmluLnYxLldhaXRGb3JQb3J0UmVzcG9uc2USSQoKR2V0UHJldmlldxIcLnRpZmZpbi52MS5HZXRQcmV2aWV3UmVxdWVzdBodLnRpZmZpbi52MS5HZXRQcmV2aWV3UmVzcG9uc2USTwoMR2V0RGlza1VzYWdlEh4udGlmZmluLnYxLkdldERpc2tVc2FnZVJlcXVlc3QaHy50aWZmaW4udjEuR2V0RGlza1VzYWdlUmVzcG9uc2USOgoFUHJ1bmUSFy50aWZmaW4udjEuUHJ1bmVSZXF1ZXN0GhgudGlmZmluLnYxLlBydW5lUmVzcG9uc2VCQ1pBZ2l0aHViLmNvbS90aWZmaW4tc2FuZGJveC90aWZmaW4vYnJpZGdlcy9wcm90by90aWZmaW4vdjE7dGlmZmludjFiBnByb3RvMw", [file_google_protobuf_duration, file_google_protobuf_timestamp, file_tiffin_v1_command]);
 
 /**
  * Limits bound what a workload may use. Zero is the default, or none.
@@ -981,6 +981,102 @@ export const ForkResponseSchema: GenMessage<ForkResponse> = /*@__PURE__*/
   messageDesc(file_tiffin_v1_sandbox, 32);
 
 /**
+ * @generated from message tiffin.v1.GetImageRequest
+ */
+export type GetImageRequest = Message<"tiffin.v1.GetImageRequest"> & {
+  /**
+   * @generated from field: string sandbox_id = 1;
+   */
+  sandboxId: string;
+};
+
+/**
+ * Describes the message tiffin.v1.GetImageRequest.
+ * Use `create(GetImageRequestSchema)` to create a new message.
+ */
+export const GetImageRequestSchema: GenMessage<GetImageRequest> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 33);
+
+/**
+ * No sandbox runs an image's entrypoint, command or health check unasked.
+ *
+ * @generated from message tiffin.v1.GetImageResponse
+ */
+export type GetImageResponse = Message<"tiffin.v1.GetImageResponse"> & {
+  /**
+   * @generated from field: repeated string entrypoint = 1;
+   */
+  entrypoint: string[];
+
+  /**
+   * @generated from field: repeated string cmd = 2;
+   */
+  cmd: string[];
+
+  /**
+   * Empty if the image names none.
+   *
+   * @generated from field: string workdir = 3;
+   */
+  workdir: string;
+
+  /**
+   * Unset if the image has none.
+   *
+   * @generated from field: tiffin.v1.Healthcheck healthcheck = 4;
+   */
+  healthcheck?: Healthcheck | undefined;
+};
+
+/**
+ * Describes the message tiffin.v1.GetImageResponse.
+ * Use `create(GetImageResponseSchema)` to create a new message.
+ */
+export const GetImageResponseSchema: GenMessage<GetImageResponse> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 34);
+
+/**
+ * A Healthcheck is a Dockerfile's HEALTHCHECK. What that leaves out is zero.
+ *
+ * @generated from message tiffin.v1.Healthcheck
+ */
+export type Healthcheck = Message<"tiffin.v1.Healthcheck"> & {
+  /**
+   * "CMD" and a program with its arguments, "CMD-SHELL" and a script, or "NONE".
+   *
+   * @generated from field: repeated string test = 1;
+   */
+  test: string[];
+
+  /**
+   * @generated from field: google.protobuf.Duration interval = 2;
+   */
+  interval?: Duration | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Duration timeout = 3;
+   */
+  timeout?: Duration | undefined;
+
+  /**
+   * @generated from field: google.protobuf.Duration start_period = 4;
+   */
+  startPeriod?: Duration | undefined;
+
+  /**
+   * @generated from field: int32 retries = 5;
+   */
+  retries: number;
+};
+
+/**
+ * Describes the message tiffin.v1.Healthcheck.
+ * Use `create(HealthcheckSchema)` to create a new message.
+ */
+export const HealthcheckSchema: GenMessage<Healthcheck> = /*@__PURE__*/
+  messageDesc(file_tiffin_v1_sandbox, 35);
+
+/**
  * @generated from message tiffin.v1.GetMetricsRequest
  */
 export type GetMetricsRequest = Message<"tiffin.v1.GetMetricsRequest"> & {
@@ -995,7 +1091,7 @@ export type GetMetricsRequest = Message<"tiffin.v1.GetMetricsRequest"> & {
  * Use `create(GetMetricsRequestSchema)` to create a new message.
  */
 export const GetMetricsRequestSchema: GenMessage<GetMetricsRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 33);
+  messageDesc(file_tiffin_v1_sandbox, 36);
 
 /**
  * @generated from message tiffin.v1.GetMetricsResponse
@@ -1022,7 +1118,7 @@ export type GetMetricsResponse = Message<"tiffin.v1.GetMetricsResponse"> & {
  * Use `create(GetMetricsResponseSchema)` to create a new message.
  */
 export const GetMetricsResponseSchema: GenMessage<GetMetricsResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 34);
+  messageDesc(file_tiffin_v1_sandbox, 37);
 
 /**
  * @generated from message tiffin.v1.GetAuditRequest
@@ -1046,7 +1142,7 @@ export type GetAuditRequest = Message<"tiffin.v1.GetAuditRequest"> & {
  * Use `create(GetAuditRequestSchema)` to create a new message.
  */
 export const GetAuditRequestSchema: GenMessage<GetAuditRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 35);
+  messageDesc(file_tiffin_v1_sandbox, 38);
 
 /**
  * @generated from message tiffin.v1.GetAuditResponse
@@ -1072,7 +1168,7 @@ export type GetAuditResponse = Message<"tiffin.v1.GetAuditResponse"> & {
  * Use `create(GetAuditResponseSchema)` to create a new message.
  */
 export const GetAuditResponseSchema: GenMessage<GetAuditResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 36);
+  messageDesc(file_tiffin_v1_sandbox, 39);
 
 /**
  * @generated from message tiffin.v1.AuditEvent
@@ -1157,7 +1253,7 @@ export type AuditEvent = Message<"tiffin.v1.AuditEvent"> & {
  * Use `create(AuditEventSchema)` to create a new message.
  */
 export const AuditEventSchema: GenMessage<AuditEvent> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 37);
+  messageDesc(file_tiffin_v1_sandbox, 40);
 
 /**
  * @generated from message tiffin.v1.SetNetworkRequest
@@ -1179,7 +1275,7 @@ export type SetNetworkRequest = Message<"tiffin.v1.SetNetworkRequest"> & {
  * Use `create(SetNetworkRequestSchema)` to create a new message.
  */
 export const SetNetworkRequestSchema: GenMessage<SetNetworkRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 38);
+  messageDesc(file_tiffin_v1_sandbox, 41);
 
 /**
  * @generated from message tiffin.v1.SetNetworkResponse
@@ -1192,7 +1288,7 @@ export type SetNetworkResponse = Message<"tiffin.v1.SetNetworkResponse"> & {
  * Use `create(SetNetworkResponseSchema)` to create a new message.
  */
 export const SetNetworkResponseSchema: GenMessage<SetNetworkResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 39);
+  messageDesc(file_tiffin_v1_sandbox, 42);
 
 /**
  * @generated from message tiffin.v1.WaitForPortRequest
@@ -1221,7 +1317,7 @@ export type WaitForPortRequest = Message<"tiffin.v1.WaitForPortRequest"> & {
  * Use `create(WaitForPortRequestSchema)` to create a new message.
  */
 export const WaitForPortRequestSchema: GenMessage<WaitForPortRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 40);
+  messageDesc(file_tiffin_v1_sandbox, 43);
 
 /**
  * @generated from message tiffin.v1.WaitForPortResponse
@@ -1234,7 +1330,7 @@ export type WaitForPortResponse = Message<"tiffin.v1.WaitForPortResponse"> & {
  * Use `create(WaitForPortResponseSchema)` to create a new message.
  */
 export const WaitForPortResponseSchema: GenMessage<WaitForPortResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 41);
+  messageDesc(file_tiffin_v1_sandbox, 44);
 
 /**
  * @generated from message tiffin.v1.GetPreviewRequest
@@ -1256,7 +1352,7 @@ export type GetPreviewRequest = Message<"tiffin.v1.GetPreviewRequest"> & {
  * Use `create(GetPreviewRequestSchema)` to create a new message.
  */
 export const GetPreviewRequestSchema: GenMessage<GetPreviewRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 42);
+  messageDesc(file_tiffin_v1_sandbox, 45);
 
 /**
  * @generated from message tiffin.v1.GetPreviewResponse
@@ -1282,7 +1378,7 @@ export type GetPreviewResponse = Message<"tiffin.v1.GetPreviewResponse"> & {
  * Use `create(GetPreviewResponseSchema)` to create a new message.
  */
 export const GetPreviewResponseSchema: GenMessage<GetPreviewResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 43);
+  messageDesc(file_tiffin_v1_sandbox, 46);
 
 /**
  * @generated from message tiffin.v1.GetDiskUsageRequest
@@ -1295,7 +1391,7 @@ export type GetDiskUsageRequest = Message<"tiffin.v1.GetDiskUsageRequest"> & {
  * Use `create(GetDiskUsageRequestSchema)` to create a new message.
  */
 export const GetDiskUsageRequestSchema: GenMessage<GetDiskUsageRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 44);
+  messageDesc(file_tiffin_v1_sandbox, 47);
 
 /**
  * @generated from message tiffin.v1.GetDiskUsageResponse
@@ -1326,7 +1422,7 @@ export type GetDiskUsageResponse = Message<"tiffin.v1.GetDiskUsageResponse"> & {
  * Use `create(GetDiskUsageResponseSchema)` to create a new message.
  */
 export const GetDiskUsageResponseSchema: GenMessage<GetDiskUsageResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 45);
+  messageDesc(file_tiffin_v1_sandbox, 48);
 
 /**
  * A Usage is the disk space that one thing takes.
@@ -1378,7 +1474,7 @@ export type Usage = Message<"tiffin.v1.Usage"> & {
  * Use `create(UsageSchema)` to create a new message.
  */
 export const UsageSchema: GenMessage<Usage> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 46);
+  messageDesc(file_tiffin_v1_sandbox, 49);
 
 /**
  * @generated from message tiffin.v1.PruneRequest
@@ -1391,7 +1487,7 @@ export type PruneRequest = Message<"tiffin.v1.PruneRequest"> & {
  * Use `create(PruneRequestSchema)` to create a new message.
  */
 export const PruneRequestSchema: GenMessage<PruneRequest> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 47);
+  messageDesc(file_tiffin_v1_sandbox, 50);
 
 /**
  * @generated from message tiffin.v1.PruneResponse
@@ -1404,7 +1500,7 @@ export type PruneResponse = Message<"tiffin.v1.PruneResponse"> & {
  * Use `create(PruneResponseSchema)` to create a new message.
  */
 export const PruneResponseSchema: GenMessage<PruneResponse> = /*@__PURE__*/
-  messageDesc(file_tiffin_v1_sandbox, 48);
+  messageDesc(file_tiffin_v1_sandbox, 51);
 
 /**
  * SandboxService makes, finds and ends sandboxes. A key sees only its own. In every
@@ -1540,6 +1636,16 @@ export const SandboxService: GenService<{
     methodKind: "unary";
     input: typeof ForkRequestSchema;
     output: typeof ForkResponseSchema;
+  },
+  /**
+   * GetImage returns the settings of the image or the snapshot that a sandbox started from.
+   *
+   * @generated from rpc tiffin.v1.SandboxService.GetImage
+   */
+  getImage: {
+    methodKind: "unary";
+    input: typeof GetImageRequestSchema;
+    output: typeof GetImageResponseSchema;
   },
   /**
    * @generated from rpc tiffin.v1.SandboxService.GetMetrics
