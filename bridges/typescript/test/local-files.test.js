@@ -42,7 +42,7 @@ test("a folder is built on a shared server", () =>
     writeFileSync(join(dir, "Dockerfile"), "FROM host\nCOPY . /app\nRUN echo built | tee -a /app/a\n");
     writeFileSync(join(dir, ".dockerignore"), ".env\n.git\n");
     const log = [];
-    const built = await client.build(dir, { onLog: (line) => log.push(line) });
+    const built = await client.build(dir, { noCache: true, onLog: (line) => log.push(line) });
     assert.ok(log.includes("  built"), log.join("\n"));
     const sandbox = await client.create({ image: built.id });
     try {
