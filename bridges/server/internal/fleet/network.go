@@ -5,15 +5,11 @@ import (
 	"fmt"
 	"slices"
 	"strings"
-	"unicode"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/netrule"
 )
-
-// privateDomains end the names that a gateway hands to an upstream proxy only if a
-// rule gives them.
-var privateDomains = []string{"arpa", "internal", "lan", "local", "localdomain", "localhost", "svc"}
 
 // NetworkBounds are the networks that tenants may ask for.
 type NetworkBounds struct {
@@ -96,20 +92,7 @@ func (n NetworkBounds) allows(rule string) bool {
 	forSecret := func(secret string) bool {
 		return strings.HasSuffix(secret, "@"+rule) || strings.HasSuffix(secret+":443", "@"+rule)
 	}
-	return n.Public && isPublic(rule) || slices.Contains(n.Hosts, rule) || slices.ContainsFunc(n.Secrets, forSecret)
-}
-
-// isPublic reports whether a valid rule can open only public addresses. That holds
-// for a name, wherever it leads, unless it is one that only a private resolver knows.
-// A rule that gives an address opens it even if it is the server's own.
-func isPublic(rule string) bool {
-	host, _, _ := strings.Cut(strings.ToLower(strings.TrimSpace(rule)), ":")
-	if host == "*" || strings.HasPrefix(host, "@") {
-		return true
-	}
-	labels := strings.Split(strings.TrimSuffix(host, "."), ".")
-	last := labels[len(labels)-1]
-	return len(labels) > 1 && last != "" && unicode.IsLetter(rune(last[0])) && !slices.Contains(privateDomains, last)
+	return n.Public && netrule.IsPublic(rule) || slices.Contains(n.Hosts, rule) || slices.ContainsFunc(n.Secrets, forSecret)
 }
 
 // needsHandle reports whether a sandbox needs the server even while nobody uses it:

@@ -9,6 +9,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/diskspace"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
@@ -111,7 +112,7 @@ func (f *Fleet) isOutdated(m *measurement) bool {
 			room = min(room, f.bounds.MaxStorage-usage.Bytes)
 		}
 	}
-	free, err := freeSpace(f.client.Home())
+	free, err := diskspace.Free(f.client.Home())
 	return err != nil || m.free-free > max(room, leastNoticed)
 }
 

@@ -11,6 +11,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/diskspace"
 )
 
 // minSandboxSize is the least that a sandbox counts for, so that a quota also bounds how
@@ -80,7 +81,7 @@ func (f *Fleet) measure(ctx context.Context, since time.Time) (*measurement, err
 	}
 
 	m := &measurement{began: time.Now(), byPrefix: make(map[string]Usage), created: make(map[string]int64)}
-	free, err := freeSpace(f.client.Home())
+	free, err := diskspace.Free(f.client.Home())
 	if err != nil {
 		return nil, err
 	}

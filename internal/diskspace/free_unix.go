@@ -1,11 +1,11 @@
 //go:build unix
 
-package fleet
+package diskspace
 
 import "golang.org/x/sys/unix"
 
-// freeSpace returns the bytes that an ordinary user can still write to dir's disk.
-func freeSpace(dir string) (int64, error) {
+// Free returns the bytes that an ordinary user can still write to dir's disk.
+func Free(dir string) (int64, error) {
 	var stat unix.Statfs_t
 	err := unix.Statfs(dir, &stat)
 	return int64(stat.Bavail * uint64(stat.Bsize)), err

@@ -1,9 +1,9 @@
-package fleet
+package diskspace
 
 import "golang.org/x/sys/windows"
 
-// freeSpace returns the bytes that this user can still write to dir's disk.
-func freeSpace(dir string) (int64, error) {
+// Free returns the bytes that this user can still write to dir's disk.
+func Free(dir string) (int64, error) {
 	name, err := windows.UTF16PtrFromString(dir)
 	if err != nil {
 		return 0, err

@@ -1,0 +1,2 @@
+// Package diskspace measures the disks of this machine.
+package diskspace
