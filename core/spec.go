@@ -61,6 +61,7 @@ type Spec struct {
 	// SetupFiles are files, folders or globs of the host that Setup sees in Workdir, such as
 	// a lock file. Setup runs again when their contents change. Each keeps its path from
 	// Repo or else from this process's working directory, or only its name if it is in neither.
+	// DIR/. puts what DIR holds in Workdir itself.
 	SetupFiles []string
 	// Repo is a folder of the host. What git does not ignore of it is copied to
 	// Workdir, as a repository with one commit. That copy is the baseline of

@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strings"
 
 	"github.com/bmatcuk/doublestar/v4"
 
@@ -19,7 +20,8 @@ import (
 type Selection map[string]string
 
 // Select finds files, folders and the matches of globs. Each keeps its path from the first
-// of bases that holds it, or else only its name. A pattern that matches nothing is an error.
+// of bases that holds it, or else only its name. DIR/. stands for what DIR holds, as it does
+// for cp. A pattern that matches nothing is an error.
 func Select(patterns []string, bases ...string) (Selection, error) {
 	selection := make(Selection)
 	for _, pattern := range patterns {
@@ -35,6 +37,9 @@ func Select(patterns []string, bases ...string) (Selection, error) {
 				return nil, err
 			}
 			name := nameFrom(bases, source)
+			if strings.HasSuffix(filepath.ToSlash(pattern), "/.") {
+				name = "."
+			}
 			if other, taken := selection[name]; taken && other != source {
 				return nil, fault.Invalid.Errorf("%s and %s would both be copied to %s", other, source, name)
 			}
