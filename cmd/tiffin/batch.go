@@ -5,8 +5,6 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"io"
-	"log/slog"
 	"os"
 	"runtime"
 	"slices"
@@ -15,24 +13,27 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/batch"
-	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/terminal"
-	"github.com/tiffin-sandbox/tiffin/core"
 )
 
 // lifetimeFlags make no sense for a sandbox that ends with its task.
-var lifetimeFlags = []string{"ttl", "on-expiry", "idle-timeout", "keep", "name"}
+var lifetimeFlags = []string{"ttl", "on-expiry", "idle-timeout", "name"}
+
+// maxRepeat keeps a slip of the hand from filling the memory with trials.
+const maxRepeat = 100_000
 
 // batchFlags are the settings of tiffin batch.
 type batchFlags struct {
 	batch.Options
-	sandbox sandboxFlags
-	timeout time.Duration
-	output  string
+	sandbox      sandboxFlags
+	timeout      time.Duration
+	output       string
+	repeat       int
+	allowedPaths []string
 }
 
 func (a *app) batchCommand() *cobra.Command {
-	f := batchFlags{timeout: 10 * time.Minute, Options: batch.Options{
-		Jobs: runtime.GOMAXPROCS(0), Backoff: 500 * time.Millisecond, QuotaWait: time.Hour,
+	f := batchFlags{timeout: 10 * time.Minute, repeat: 1, Options: batch.Options{
+		Jobs: runtime.GOMAXPROCS(0), Backoff: 500 * time.Millisecond, QuotaWait: time.Hour, PrepareTimeout: time.Hour,
 		MaxOutput: 1 << 20, MaxCollect: 16 << 20,
 	}}
 	cmd := &cobra.Command{
@@ -43,9 +44,16 @@ print a line of JSON as each ends. With --output, a second run resumes the first
 
   {"id": "sum", "files": {"t.py": "assert 1+1 == 2"}, "command": "python3 t.py", "timeout": "30s"}
 
-A task may also have image, resources, env, collect and metadata. The exit code is
-0 if every task was scored, whether or not it passed.`,
-		Example: `  tiffin batch tasks.jsonl --jobs 8 --output results.jsonl`,
+A task may also have image or dockerfile, setup, repo, revision, copy, user, workdir,
+network, resources, env, collect and metadata. With a verifier, its work is graded in
+a fork that the command never sees:
+
+  {"id": "fix", "repo": "shop", "revision": "v1.2", "setup": "pip install -e .", "command": "my-agent",
+   "verifier": {"copy": {"tests": "hidden/tests"}, "command": "pytest"}}
+
+The exit code is 0 if every task was scored, whether or not it passed.`,
+		Example: `  tiffin batch tasks.jsonl --jobs 8 --output results.jsonl
+  tiffin batch tasks.jsonl --allow-path . --repeat 10 --keep-failed`,
 		Args: func(cmd *cobra.Command, args []string) error {
 			return cmp.Or(operands("TASKS.jsonl")(cmd, args), f.validate())
 		},
@@ -54,8 +62,15 @@ A task may also have image, resources, env, collect and metadata. The exit code 
 	flags := cmd.Flags()
 	flags.StringVarP(&f.output, "output", "o", "", "add the results to `FILE`, and skip the tasks that it has finished")
 	flags.FuncP("jobs", "j", "run `N` tasks at a time (default: one for each CPU)", into(&f.Jobs, parseCount))
-	flags.Func("timeout", "give a task with no timeout of its own `DURATION` (default 10m)",
+	flags.Func("repeat", "run `N` trials of each task from one prepared state, and give pass@k (default 1)",
+		into(&f.repeat, parseCount))
+	flags.StringArrayVar(&f.allowedPaths, "allow-path", nil,
+		"let tasks name the host's files in `DIR`, as repo, dockerfile or copy (repeatable)")
+	flags.BoolVar(&f.KeepFailed, "keep-failed", false, "keep the sandbox of a trial that did not pass, stopped")
+	flags.Func("timeout", "give a command or a verifier with no timeout of its own `DURATION` (default 10m)",
 		into(&f.timeout, parseDuration))
+	flags.Func("prepare-timeout", "give a task's build, set-up and copies `DURATION` in all (default 1h)",
+		into(&f.PrepareTimeout, parseDuration))
 	flags.IntVar(&f.Retries, "retries", 2, "run a task up to `N` more times if its sandbox fails")
 	flags.Func("quota-wait", "give up on a full quota once no task has run for `DURATION` (default 1h)",
 		into(&f.QuotaWait, parseDuration))
@@ -73,102 +88,26 @@ func (f *batchFlags) validate() error {
 	if f.Retries < 0 {
 		return errors.New("--retries: give zero or more")
 	}
+	if f.repeat > maxRepeat {
+		return fmt.Errorf("--repeat: give at most %d", maxRepeat)
+	}
+	for _, dir := range f.allowedPaths {
+		if _, err := os.Stat(dir); err != nil {
+			return fmt.Errorf("--allow-path: %w", err)
+		}
+	}
 	for _, name := range f.sandbox.given() {
+		if name == "keep" && !f.KeepFailed {
+			return errors.New("a task's sandbox ends with the task: --keep is for those of --keep-failed")
+		}
 		if slices.Contains(lifetimeFlags, name) {
 			return fmt.Errorf("a task's sandbox ends with the task: use --timeout, not --%s", name)
 		}
 	}
+	if f.sandbox.base.Repo == "" && f.sandbox.base.History != 0 { // It is for the tasks' own repositories.
+		withRepo := f.sandbox
+		withRepo.base.Repo = "."
+		return withRepo.validate()
+	}
 	return f.sandbox.validate()
-}
-
-func (a *app) runBatch(ctx context.Context, path string, f *batchFlags) (err error) {
-	tasks, badLines, err := a.readTasks(path, f)
-	if err != nil {
-		return err
-	}
-	pending, tally, results := tasks, make(batch.Tally), io.Writer(jsonWriter{a.Stdout})
-	if f.output != "" && f.output != "-" {
-		journal, openErr := batch.OpenJournal(f.output, tasks)
-		if openErr != nil {
-			return fmt.Errorf("--output: %w", openErr)
-		}
-		defer func() { err = errors.Join(err, journal.Close()) }()
-		pending, tally, results = journal.Pending, journal.Finished, journal
-		if journal.Outdated > 0 {
-			a.notice("%s moved to %s: a task or a flag has changed", count(journal.Outdated, "result"), journal.OldPath)
-		}
-		if len(pending) < len(tasks) {
-			a.notice("resuming, with %d of %s finished", tally.Total(), count(len(tasks), "task"))
-		}
-	}
-
-	if len(pending) > 0 {
-		err = a.runTasks(ctx, pending, results, tally, f.Options)
-	}
-	if tally.Total() > 0 {
-		summary := fmt.Sprintf("%d of %s: %s", tally.Total(), count(len(tasks), "task"), tally)
-		if badLines > 0 {
-			summary += "; " + count(badLines, "bad line")
-		}
-		if !errors.Is(err, terminal.ErrBrokenPipe) {
-			a.notice("%s", summary)
-		}
-	}
-	if err == nil && badLines+tally[batch.Unscored] > 0 {
-		return exitCode(exitFailure)
-	}
-	return err
-}
-
-// readTasks reports the bad lines of a file, and returns its tasks.
-func (a *app) readTasks(path string, f *batchFlags) (tasks []*batch.Task, badLines int, err error) {
-	file := os.Stdin
-	if path == "-" {
-		path = "standard input"
-	} else if file, err = os.Open(path); err != nil {
-		return nil, 0, err
-	}
-	defer file.Close()
-
-	defaults := batch.Defaults{Spec: f.sandbox.spec(), Timeout: f.timeout}
-	for _, pair := range f.sandbox.copies {
-		defaults.Copies = append(defaults.Copies, batch.Copy{Host: pair.host, Guest: pair.guest})
-	}
-	tasks, bad, err := batch.ReadTasks(file, defaults)
-	for _, line := range bad {
-		a.notice("%s, line %d: %v", path, line.Line, line.Err)
-	}
-	if err == nil && len(tasks) == 0 {
-		err = fmt.Errorf("%s has no task to run", path)
-	}
-	return tasks, len(bad), err
-}
-
-// runTasks runs tasks under a progress bar, and adds their results to tally.
-func (a *app) runTasks(
-	ctx context.Context, tasks []*batch.Task, results io.Writer, tally batch.Tally, opts batch.Options,
-) error {
-	bar := newStatusLine(a.Stderr)
-	defer bar.show("")
-	if _, toStdout := results.(jsonWriter); toStdout {
-		results = bar.above(results)
-	}
-	stderr, logger := a.Stderr, a.logger
-	defer func() { a.Stderr, a.logger = stderr, logger }()
-	a.Stderr = bar.above(stderr)
-	a.logger = slog.New(noticeHandler{w: a.Stderr})
-
-	total := tally.Total() + len(tasks)
-	opts.Notice = a.notice
-	opts.OnResult = func(result *batch.Result) {
-		if result.Status == batch.Unscored {
-			a.notice("task %q was not scored: %s", result.ID, result.Error)
-		}
-		tally[result.Status]++
-		bar.show(batchProgress(tally, total))
-	}
-	return a.withClient(ctx, func(client *core.Client) error {
-		bar.show(batchProgress(tally, total))
-		return batch.Run(ctx, client, tasks, results, opts)
-	})
 }

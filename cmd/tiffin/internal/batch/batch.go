@@ -19,16 +19,20 @@ import (
 
 // Options adjust a run. None has a default.
 type Options struct {
-	// Jobs is how many tasks run at once.
+	// Jobs is how many trials run at once.
 	Jobs int
-	// Retries is how often a task is run again after its sandbox failed.
+	// Retries is how often a trial is run again after its sandbox failed.
 	Retries int
 	// Backoff is the first wait before another try. It doubles, up to 16 times itself.
 	Backoff time.Duration
+	// PrepareTimeout bounds the build, set-up and copies of one environment.
+	PrepareTimeout time.Duration
 	// QuotaWait is how long tasks wait for a full quota while none of them runs.
 	QuotaWait time.Duration
-	// MaxOutput bounds each stream of a task, and MaxCollect all its files, in bytes.
+	// MaxOutput bounds each stream of a command, and MaxCollect its files and its patch, in bytes.
 	MaxOutput, MaxCollect int64
+	// KeepFailed stops the last sandbox of a trial that did not pass, in place of killing it.
+	KeepFailed bool
 
 	// OnResult is told of each result once it is written, by one goroutine at a time.
 	OnResult func(*Result)
@@ -41,28 +45,43 @@ type runner struct {
 	Options
 	client *core.Client
 	quota  quota
+	disk   diskWatch
 
-	refused sync.Map // from a machine to the error with which it cannot be created
-	noticed sync.Map // the set of the formats of noticeOnce
+	// building has a lock for each Dockerfile, so that a second build finds the first one's steps.
+	building sync.Map
+	noticed  sync.Map // the set of the formats of noticeOnce
 }
 
-// Run runs tasks, and writes a line to w as each ends. It stops early only if ctx
-// ends or w fails. Then the unfinished tasks get no line, and their sandboxes are
+// Run runs the trials of tasks that [Freeze] has readied, and writes a line to w as each ends. It stops early only if ctx
+// ends or w fails. Then the unfinished trials get no line, and their sandboxes are
 // gone when it returns.
-func Run(ctx context.Context, client *core.Client, tasks []*Task, w io.Writer, opts Options) error {
+func Run(ctx context.Context, client *core.Client, trials []Trial, w io.Writer, opts Options) error {
 	r := &runner{Options: opts, client: client, quota: quota{idleSince: time.Now()}}
+	if !client.Capabilities().Remote {
+		defer r.disk.watch(client.Home())()
+	}
+	for _, trial := range trials {
+		trial.task.env.users.Add(1)
+	}
+	defer func() { // Trials that never began have not let go of their environments.
+		for _, trial := range trials {
+			trial.task.env.discard(ctx, r)
+		}
+	}()
+
 	var (
 		mu       sync.Mutex // guards w and writeErr
 		writeErr error      // after which a line could join a torn one
 	)
 	group, running := errgroup.WithContext(ctx)
 	group.SetLimit(opts.Jobs)
-	for _, task := range tasks {
+	for _, trial := range trials {
 		if running.Err() != nil {
 			break
 		}
 		group.Go(func() error {
-			result, err := r.settle(running, task)
+			result, err := r.settle(running, trial)
+			defer trial.task.env.release(ctx, r)
 			if err != nil {
 				return err
 			}
@@ -84,32 +103,44 @@ func Run(ctx context.Context, client *core.Client, tasks []*Task, w io.Writer, o
 	return ctx.Err()
 }
 
-// settle tries a task until it has a result. Its error is only that of ctx.
-func (r *runner) settle(ctx context.Context, task *Task) (*Result, error) {
-	for attempt := 1; ctx.Err() == nil; attempt++ {
-		result := &Result{
-			Version: version, ID: task.id, Metadata: task.metadata, Attempts: attempt, Digest: task.digest,
+// settle attempts a trial until it has a result. Its error is only that of ctx.
+func (r *runner) settle(ctx context.Context, trial Trial) (*Result, error) {
+	task := trial.task
+	for attempts := 1; ctx.Err() == nil; attempts++ {
+		a := r.newAttempt(trial, attempts)
+		err := a.run(ctx)
+		isFinal := err == nil || ctx.Err() == nil && (attempts > r.Retries || !mayPass(err))
+		if err != nil {
+			a.result.void(task.explain(err))
 		}
-		err := r.attempt(ctx, task, result)
-		switch {
-		case err == nil:
-			return result, nil
-		case ctx.Err() != nil:
-		case attempt > r.Retries || !mayPass(err):
-			result.Status, result.Outcome, result.Error = Unscored, nil, inTaskTerms(err)
-			return result, nil
-		default:
-			r.Notice("task %q will be run again: %s", task.id, inTaskTerms(err))
-			r.pause(ctx, attempt)
+		if isFinal && r.KeepFailed && a.result.Status != Passed && ctx.Err() == nil {
+			a.keepSandbox(ctx)
+		}
+		a.killSandbox(ctx)
+		if isFinal {
+			return a.result, nil
+		}
+		if ctx.Err() == nil {
+			r.Notice("task %q will be run again: %s", task.id, a.result.Error)
+			r.pause(ctx, attempts)
 		}
 	}
 	return nil, ctx.Err()
 }
 
 // mayPass reports whether another try could go better.
-func mayPass(err error) bool {
-	return isAny(err, core.ErrLost, core.ErrStopped) || !isAny(err, core.ErrInvalid, core.ErrUnsupported,
-		core.ErrNotFound, core.ErrPermission, core.ErrLimit, core.ErrIsDir, core.ErrNotDir)
+func mayPass(err error) bool { return hasSandboxFailed(err) || !isRefusal(err) }
+
+// hasSandboxFailed reports whether err is about a sandbox or its machine, and not about what
+// was asked of it.
+func hasSandboxFailed(err error) bool {
+	return isAny(err, core.ErrLost, core.ErrStopped, core.ErrUnavailable, core.ErrProtocol)
+}
+
+// isRefusal reports whether err is the answer that the same request would get again.
+func isRefusal(err error) bool {
+	return isAny(err, core.ErrInvalid, core.ErrUnsupported, core.ErrNotFound, core.ErrPermission, core.ErrLimit,
+		core.ErrIsDir, core.ErrNotDir)
 }
 
 func isAny(err error, classes ...error) bool {

@@ -19,6 +19,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/local"
+	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/batch/frozen"
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
@@ -85,6 +86,9 @@ type rig struct {
 	client   *core.Client
 	defaults Defaults
 	signals  string
+	repeat   int
+	// cached is how many snapshots a run must leave.
+	cached int
 }
 
 func newRig(t *testing.T, c *cluster) *rig {
@@ -92,12 +96,15 @@ func newRig(t *testing.T, c *cluster) *rig {
 	client, err := core.Open(t.Context(), core.Options{Adapter: c, Home: testrig.Client(t).Home(), Logger: slog.New(slog.DiscardHandler)})
 	check(t, err)
 	t.Cleanup(func() { check(t, client.Close()) })
-	r := &rig{T: t, cluster: c, client: client, signals: t.TempDir(), Options: Options{
-		Jobs: 3, Retries: 1, Backoff: time.Millisecond, QuotaWait: time.Minute, MaxOutput: 100, MaxCollect: 100,
+	r := &rig{T: t, cluster: c, client: client, signals: t.TempDir(), repeat: 1, Options: Options{
+		Jobs: 3, Retries: 1, Backoff: time.Millisecond, QuotaWait: time.Minute, PrepareTimeout: time.Minute,
+		MaxOutput: 100, MaxCollect: 100,
 		OnResult: func(*Result) {}, Notice: t.Logf,
 	}}
 	check(t, os.Chmod(r.signals, 0o755))
 	r.defaults = Defaults{Timeout: time.Minute, Spec: core.Spec{Mounts: []core.Mount{{Source: r.signals, Target: "/signals"}}}}
+	r.defaults.Dir = t.TempDir()
+	r.defaults.AllowedPaths = []string{r.defaults.Dir}
 	return r
 }
 
@@ -105,21 +112,44 @@ const awaitSignal = "until test -e /signals/go; do sleep 0.02; done"
 
 func (r *rig) signal() { check(r.T, os.WriteFile(r.signals+"/go", nil, 0o644)) }
 
-// start runs tasks, and returns a function that waits for their results.
+// freeze takes lines that must parse.
+func (r *rig) freeze(lines ...string) ([]*Task, []LineError) {
+	store := frozen.NewStore(frozen.Options{Dir: r.TempDir()})
+	r.Cleanup(func() { check(r.T, store.Close()) })
+	tasks, bad, err := Freeze(r.Context(), r.client, store, r.defaults, tasksOf(r.T, r.defaults, lines...))
+	check(r.T, err)
+	return tasks, bad
+}
+
+func (r *rig) trials(lines ...string) []Trial {
+	tasks, bad := r.freeze(lines...)
+	if len(bad) > 0 {
+		r.Fatal(bad)
+	}
+	return Trials(tasks, r.repeat, r.Jobs)
+}
+
+// start runs tasks, and returns a function that waits for their results. Those of later
+// trials have names such as "id#2".
 func (r *rig) start(lines ...string) (wait func() map[string]Result) {
 	var out bytes.Buffer
-	tasks, done := tasksOf(r.T, r.defaults, lines...), make(chan error, 1)
-	go func() { done <- Run(r.Context(), r.client, tasks, &out, r.Options) }()
+	trials, done := r.trials(lines...), make(chan error, 1)
+	go func() { done <- Run(r.Context(), r.client, trials, &out, r.Options) }()
 	return func() map[string]Result {
 		check(r.T, <-done)
 		results := make(map[string]Result)
 		for text := range bytes.Lines(out.Bytes()) {
 			var result Result
 			check(r.T, json.Unmarshal(text, &result))
-			results[result.ID] = result
+			results[strings.TrimSuffix(fmt.Sprint(result.ID, "#", result.Trial), "#1")] = result
 		}
-		if n := bytes.Count(out.Bytes(), []byte("\n")); n != len(tasks) || len(results) != n || len(r.live) > 0 {
+		if n := bytes.Count(out.Bytes(), []byte("\n")); n != len(trials) || len(results) != n || len(r.live) > 0 && !r.KeepFailed {
 			r.Fatalf("%d sandboxes are left, and the output is:\n%s", len(r.live), &out)
+		}
+		snapshots, err := r.client.Snapshots(r.Context())
+		check(r.T, err)
+		if len(snapshots) != r.cached {
+			r.Errorf("the snapshots are %+v, want %d", snapshots, r.cached)
 		}
 		return results
 	}
@@ -149,17 +179,22 @@ func (r *rig) evict() {
 
 func (r *rig) expect(got Result, status Status, attempts int, text string) {
 	r.Helper()
-	said := got.Error
+	said := got.Error + got.VerifierError
+	if got.Verifier != nil {
+		said += got.Verifier.Stdout + got.Verifier.Stderr
+	}
 	if got.Outcome != nil {
 		said += got.Stdout + got.Stderr
 	}
-	if got.Status != status || got.Attempts != attempts || !strings.Contains(said, text) || (got.Outcome == nil) != (status == Unscored) {
-		r.Errorf("got %+v, %+v; want %s after %d attempts, with %q", got, got.Outcome, status, attempts, text)
+	if got.Status != status || got.Attempts != attempts || !strings.Contains(said, text) ||
+		(got.Outcome == nil) != (status == Unscored) || (got.Reward == nil) != (status == Unscored) {
+		r.Errorf("got %+v, %+v, %+v; want %s after %d attempts, with %q", got, got.Outcome, got.Verifier, status, attempts, text)
 	}
 }
 
 func TestStatuses(t *testing.T) {
 	r := newRig(t, &cluster{})
+	r.defaults.AllowedPaths = nil
 	got := r.start(
 		`{"id": "pass", "command": ["./t"], "env": {"A": "é"}, "files": {"t": {"text": "#!/bin/sh\necho $A", "executable": true}}, "metadata": [1]}`,
 		`{"id": "fail", "command": "echo no >&2; exit 124"}`,
@@ -285,8 +320,8 @@ func TestStopsWhenResultsCannotBeWritten(t *testing.T) {
 	reader, full := io.Pipe()
 	noSpace := errors.New("no space")
 	reader.CloseWithError(noSpace)
-	tasks := tasksOf(t, r.defaults, `{"id": 1, "command": "sleep 600"}`, `{"id": 2, "command": "true"}`)
-	if err := Run(t.Context(), r.client, tasks, full, r.Options); !errors.Is(err, noSpace) || len(r.live) > 0 {
+	trials := r.trials(`{"id": 1, "command": "sleep 600"}`, `{"id": 2, "command": "true"}`)
+	if err := Run(t.Context(), r.client, trials, full, r.Options); !errors.Is(err, noSpace) || len(r.live) > 0 {
 		t.Errorf("got %v, with %d sandboxes left", err, len(r.live))
 	}
 }

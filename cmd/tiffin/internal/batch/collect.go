@@ -105,18 +105,20 @@ func (c *collector) file(ctx context.Context, name string) error {
 		return tooLarge
 	}
 	c.room -= int64(len(data))
-	if utf8.Valid(data) && !bytes.Contains(data, []byte{0}) {
-		c.files[key(name)] = File{Text: new(string(data))}
-	} else {
-		c.files[key(name)] = File{Base64: data}
-	}
+	c.files[key(name)] = fileOf(data)
 	return nil
+}
+
+func fileOf(data []byte) File {
+	if utf8.Valid(data) && !bytes.Contains(data, []byte{0}) {
+		return File{Text: new(string(data))}
+	}
+	return File{Base64: data}
 }
 
 // note makes err the entry of name, or returns it if it is not about the file.
 func (c *collector) note(ctx context.Context, name string, err error) error {
-	sandboxFailed := isAny(err, core.ErrLost, core.ErrStopped, core.ErrUnavailable, core.ErrProtocol)
-	if err == nil || ctx.Err() != nil || sandboxFailed {
+	if err == nil || ctx.Err() != nil || hasSandboxFailed(err) {
 		return err
 	}
 	if errors.Is(err, core.ErrNotFound) {

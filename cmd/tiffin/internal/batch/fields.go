@@ -72,7 +72,7 @@ func parseTimeout(value any) (time.Duration, error) {
 // parseFiles returns the files in the order of their paths.
 func parseFiles(values map[string]json.RawMessage) (files []core.File, err error) {
 	for _, name := range sortedKeys(values) {
-		if name == "" || strings.HasSuffix(name, "/") || strings.Contains(name, "\x00") {
+		if !isFilePath(name) {
 			return nil, fmt.Errorf("%.100q is not the path of a file", name)
 		}
 		var content struct {
@@ -98,6 +98,22 @@ func parseFiles(values map[string]json.RawMessage) (files []core.File, err error
 		files = append(files, file)
 	}
 	return files, nil
+}
+
+func isFilePath(name string) bool {
+	return name != "" && !strings.HasSuffix(name, "/") && !strings.Contains(name, "\x00")
+}
+
+// parseCopies takes the host's paths by those in the sandbox, and returns the copies in the
+// order of the latter, so that a folder comes before what goes into it.
+func parseCopies(sources map[string]string) (copies []Copy, err error) {
+	for _, guest := range sortedKeys(sources) {
+		if guest == "" || sources[guest] == "" || strings.Contains(guest, "\x00") {
+			return nil, fmt.Errorf("%.100q: give %s", guest, forms["copy"])
+		}
+		copies = append(copies, Copy{Host: sources[guest], Guest: guest})
+	}
+	return copies, nil
 }
 
 // parseResources refuses a limit of zero, which core would take for none given.

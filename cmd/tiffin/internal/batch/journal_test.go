@@ -19,12 +19,12 @@ func resultLine(t *testing.T, id, digest string, status Status) string {
 func reopen(t *testing.T, path, text string, tasks []*Task) (pending []string, err error) {
 	t.Helper()
 	check(t, os.WriteFile(path, []byte(text), 0o644))
-	j, err := OpenJournal(path, tasks)
+	j, err := OpenJournal(path, Trials(tasks, 1, 1))
 	if err != nil {
 		return nil, err
 	}
-	for _, task := range j.Pending {
-		pending = append(pending, task.id)
+	for _, trial := range j.Pending {
+		pending = append(pending, trial.task.id)
 	}
 	return pending, j.Close()
 }
@@ -101,4 +101,34 @@ func TestJournalHasOneWriter(t *testing.T) {
 	if _, err := OpenJournal(path, nil); err == nil || !strings.Contains(err.Error(), "another batch") {
 		t.Errorf("got %v", err)
 	}
+}
+
+// This line is as the first release wrote it, with no reward, trial or inputs.
+const releasedResult = `{"version":1,"id":"x","status":"passed","exit_code":0,"duration_ns":2104467,"stdout":"","stderr":"",` +
+	`"metadata":{"a":1,"b":2},"attempts":1,"sandbox":"s4kq7vhx2mfa","digest":"b60c0a27bc6e0247fa2aacdb2b1a1c91"}` + "\n"
+
+func TestJournalTakesReleasedResults(t *testing.T) {
+	tasks := tasksOf(t, Defaults{}, `{"id": "x", "command": "true", "timeout": 60, "metadata": {"a": 1, "b": 2}}`)
+	path := filepath.Join(t.TempDir(), "results")
+	check(t, os.WriteFile(path, []byte(releasedResult), 0o644))
+	j, err := OpenJournal(path, Trials(tasks, 2, 1))
+	check(t, err)
+	check(t, j.Close())
+	if len(j.Pending) != 1 || j.Pending[0].number != 2 || j.Finished.Scores(1, 1) != "mean reward 1.000, pass@1 1.000" {
+		t.Errorf("got %+v", j)
+	}
+	holds(t, path, releasedResult)
+
+	// If the task has files of the host's, the result is kept, and from now on goes with those.
+	tasks[0].inputs = "today"
+	noted := strings.TrimSuffix(releasedResult, "}\n") + `,"inputs":"today"}` + "\n"
+	if pending, err := reopen(t, path, releasedResult, tasks); err != nil || len(pending) > 0 {
+		t.Errorf("got %q, %v", pending, err)
+	}
+	holds(t, path, noted)
+	tasks[0].inputs = "tomorrow"
+	if pending, err := reopen(t, path, noted, tasks); err != nil || len(pending) != 1 {
+		t.Errorf("got %q, %v", pending, err)
+	}
+	holds(t, path+".old", noted)
 }

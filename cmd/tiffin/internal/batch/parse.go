@@ -9,12 +9,9 @@ import (
 	"io"
 	"maps"
 	"slices"
-	"strings"
 	"unicode/utf8"
 
-	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/flagnames"
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 // A LineError is a line that is no task.
@@ -35,7 +32,7 @@ func ReadTasks(r io.Reader, defaults Defaults) (tasks []*Task, bad []LineError, 
 			bad = append(bad, LineError{l.number, err})
 			return nil
 		}
-		taken[task.id] = l.number
+		task.line, taken[task.id] = l.number, l.number
 		tasks = append(tasks, task)
 		return nil
 	})
@@ -54,18 +51,33 @@ type entry struct {
 	Collect   []string                   `json:"collect"`
 	Metadata  json.RawMessage            `json:"metadata"`
 
-	id     string
-	env    map[string]string
-	limits core.Limits
+	Dockerfile string            `json:"dockerfile"`
+	Setup      string            `json:"setup"`
+	Repo       string            `json:"repo"`
+	Revision   string            `json:"revision"`
+	Copy       map[string]string `json:"copy"`
+	User       string            `json:"user"`
+	Workdir    string            `json:"workdir"`
+	Network    json.RawMessage   `json:"network"`
+	Verifier   json.RawMessage   `json:"verifier"`
+
+	id      string
+	env     map[string]string
+	limits  core.Limits
+	network *core.Network
 }
 
-// forms says what the fields with a fixed type take.
-var forms = map[string]string{
-	"files":     `an object such as {"main.py": "print(1)"}`,
-	"image":     `a string such as "python:3.13-slim"`,
-	"resources": `an object such as {"memory": "512M", "cpus": 1}`,
-	"env":       `an object such as {"SEED": "1"}`,
-	"collect":   `a list such as ["report.xml", "out/**"]`,
+// A verifierEntry is a verifier as its line has it.
+type verifierEntry struct {
+	Command any                        `json:"command"`
+	Timeout any                        `json:"timeout"`
+	Files   map[string]json.RawMessage `json:"files"`
+	Copy    map[string]string          `json:"copy"`
+	Env     map[string]any             `json:"env"`
+	User    string                     `json:"user"`
+	Network json.RawMessage            `json:"network"`
+	Collect []string                   `json:"collect"`
+	Reward  string                     `json:"reward"`
 }
 
 func parseTask(text []byte, defaults Defaults) (*Task, error) {
@@ -77,10 +89,11 @@ func parseTask(text []byte, defaults Defaults) (*Task, error) {
 	}
 	var e entry
 	if err := decode(text, &e); err != nil {
-		return nil, explain(err)
+		return nil, explainJSON(err, taskFieldNames)
 	}
 
-	task := &Task{copies: defaults.Copies, collect: e.Collect, metadata: e.Metadata}
+	own := ownSources{repo: e.Repo, revision: e.Revision, dockerfile: e.Dockerfile, setup: e.Setup}
+	task := &Task{own: own, metadata: e.Metadata}
 	err := cmp.Or(
 		field("id", &e.id, parseID, e.ID),
 		field("command", &task.command, parseCommand, e.Command),
@@ -89,18 +102,70 @@ func parseTask(text []byte, defaults Defaults) (*Task, error) {
 		field("resources", &e.limits, parseResources, e.Resources),
 		field("env", &e.env, parseEnv, e.Env),
 		field("collect", &task.collect, parsePatterns, e.Collect),
+		field("copy", &task.own.copies, parseCopies, e.Copy),
+		field("network", &e.network, defaults.parseNetwork, e.Network),
+		field("verifier", &task.verifier, defaults.parseVerifier, e.Verifier),
 	)
 	if err != nil {
 		return nil, err
 	}
 	task.id, task.spec = e.id, defaults.specFor(&e)
+	task.copies = slices.Concat(defaults.Copies, task.own.copies)
+	if e.Image != "" && e.Dockerfile != "" {
+		return nil, errors.New("give an image or a dockerfile, not both")
+	}
+	if e.Revision != "" && task.spec.Repo == "" {
+		return nil, errors.New("revision: give the task a repo, or the batch --repo")
+	}
 	task.command.Timeout = cmp.Or(task.command.Timeout, defaults.Timeout)
-	if err := task.spec.Validate(); err != nil {
-		return nil, errors.New(inTaskTerms(err))
+	checked := task.spec
+	if e.Repo != "" {
+		checked.Repo = "." // Freeze finds the real one, whose path begins elsewhere.
+	}
+	if err := checked.Validate(); err != nil {
+		return nil, errors.New(task.explain(err))
 	}
 	task.digest = task.fingerprint()
 	return task, nil
 }
+
+// parseVerifier returns nil for none.
+func (d Defaults) parseVerifier(text json.RawMessage) (*verifier, error) {
+	if isAbsent(text) {
+		return nil, nil
+	}
+	if text[0] != '{' {
+		return nil, errors.New(`give an object such as {"command": "pytest", "copy": {"tests": "hidden/tests"}}`)
+	}
+	var e verifierEntry
+	if err := decode(text, &e); err != nil {
+		return nil, explainJSON(err, verifierFieldNames)
+	}
+	v := &verifier{reward: e.Reward}
+	err := cmp.Or(
+		field("command", &v.command, parseCommand, e.Command),
+		field("timeout", &v.command.Timeout, parseTimeout, e.Timeout),
+		field("env", &v.command.Env, parseEnv, e.Env),
+		field("files", &v.files, parseFiles, e.Files),
+		field("copy", &v.copies, parseCopies, e.Copy),
+		field("network", &v.network, d.parseNetwork, e.Network),
+		field("collect", &v.collect, parsePatterns, e.Collect),
+	)
+	if err != nil {
+		return nil, err
+	}
+	v.command.User, v.command.Timeout = e.User, cmp.Or(v.command.Timeout, d.Timeout)
+	if e.Reward != "" && !isFilePath(e.Reward) {
+		return nil, fmt.Errorf("reward: %.100q is not the path of a file", e.Reward)
+	}
+	// A fault in these would otherwise show only after the agent's work.
+	if err := (core.Spec{User: e.User, Env: v.command.Env}).Validate(); err != nil {
+		return nil, errors.New(new(Task).explain(err))
+	}
+	return v, nil
+}
+
+func isAbsent(text json.RawMessage) bool { return len(text) == 0 || string(text) == "null" }
 
 // field stores what parse makes of a value, or names the field in its error.
 func field[In, Out any](name string, target *Out, parse func(In) (Out, error), value In) (err error) {
@@ -123,45 +188,6 @@ func decode(text []byte, v any) error {
 		return errors.New("there is more after the task: put one on each line, with no comma")
 	}
 	return nil
-}
-
-// explain rewrites an error of encoding/json's for the author of a task.
-func explain(err error) error {
-	if mismatch, ok := errors.AsType[*json.UnmarshalTypeError](err); ok {
-		return fmt.Errorf("%s: give %s", mismatch.Field, forms[mismatch.Field])
-	}
-	if syntax, ok := errors.AsType[*json.SyntaxError](err); ok {
-		return fmt.Errorf("it is not JSON: %w, at byte %d", err, syntax.Offset)
-	}
-	if errors.Is(err, io.ErrUnexpectedEOF) {
-		return errors.New("the object does not end: put each task on one line (`jq -c .` does)")
-	}
-	if name, ok := strings.CutPrefix(err.Error(), "json: unknown field "); ok {
-		return fmt.Errorf("%.100s is not a field: use id, command, files, timeout, image, resources, env or collect, "+
-			"and put your own data in metadata", name)
-	}
-	return err
-}
-
-// taskFields maps the fields that core's errors name to those of a task.
-var taskFields = map[string]string{
-	"Spec.Image":         "image",
-	"Spec.Env":           "env",
-	"Spec.Limits.Memory": "resources.memory",
-	"Spec.Limits.CPUs":   "resources.cpus",
-	"Spec.Limits.PIDs":   "resources.pids",
-	"Spec.Limits.Disk":   "resources.disk",
-	"Command.Script":     "command",
-	"Command.Args":       "command",
-}
-
-// inTaskTerms returns the message of an error of core's, with each field named as a
-// task has it, or else by its flag.
-func inTaskTerms(err error) string {
-	return fault.Reword(err, func(field string) string {
-		list, _, _ := strings.Cut(field, "[")
-		return cmp.Or(taskFields[list], flagnames.Of(field))
-	})
 }
 
 func sortedKeys[V any](m map[string]V) []string { return slices.Sorted(maps.Keys(m)) }

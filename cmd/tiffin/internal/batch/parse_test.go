@@ -1,7 +1,9 @@
 package batch
 
 import (
+	"fmt"
 	"reflect"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -59,36 +61,80 @@ func TestTaskOverridesDefaults(t *testing.T) {
 func TestBadLineSpoilsNoOther(t *testing.T) {
 	const start = `{"id": "x", "command": "true", `
 	for text, want := range map[string]string{
-		`{"id": "first", "command": "false"}`:    `line 1 has the id "first" already`,
-		`[{"id": "x"}]`:                          "not a JSON object",
-		`{"id": "x",`:                            "does not end",
-		`{'id': 'x'}`:                            "at byte 2",
-		`{"id": "x", "command": "true"},`:        "no comma",
-		"{\"id\": \"caf\xe9\"}":                  "not UTF-8",
-		`{"command": "true"}`:                    "id: give",
-		`{"id": "x"}`:                            "command: give",
-		`{"id": "x", "command": ["sleep", 1]}`:   "command: give",
-		start + `"memory": "1G"}`:                `"memory" is not a field`,
-		start + `"timeout": 0}`:                  "timeout: give",
-		start + `"timeout": 1e30}`:               "timeout: give",
-		start + `"files": ["a"]}`:                "files: give an object",
-		start + `"files": {"a/": ""}}`:           `"a/" is not the path`,
-		start + `"files": {"a": null}}`:          `files: "a": give`,
-		start + `"files": {"a": {"base64": 1}}}`: `files: "a": give`,
-		start + `"resources": {"ram": "1G"}}`:    `"ram" is not one of`,
-		start + `"resources": {"memory": 0}}`:    "memory: give a size",
-		start + `"resources": {"memory": 512}}`:  "resources.memory: 512 bytes is under",
-		start + `"resources": {"pids": 1.5}}`:    "pids: give",
-		start + `"env": {"A=B": ""}}`:            `env: "A=B" is not`,
-		start + `"env": {"A": true}}`:            `env: "A": give`,
-		start + `"collect": "out"}`:              "collect: give a list",
-		start + `"collect": [1]}`:                "collect: give a list",
-		start + `"collect": ["a["]}`:             `collect: "a[" is not`,
+		`{"id": "first", "command": "false"}`:                       `line 1 has the id "first" already`,
+		`[{"id": "x"}]`:                                             "not a JSON object",
+		`{"id": "x",`:                                               "does not end",
+		`{'id': 'x'}`:                                               "at byte 2",
+		`{"id": "x", "command": "true"},`:                           "no comma",
+		"{\"id\": \"caf\xe9\"}":                                     "not UTF-8",
+		`{"command": "true"}`:                                       "id: give",
+		`{"id": "x"}`:                                               "command: give",
+		`{"id": "x", "command": ["sleep", 1]}`:                      "command: give",
+		start + `"memory": "1G"}`:                                   `"memory" is not a field`,
+		start + `"timeout": 0}`:                                     "timeout: give",
+		start + `"timeout": 1e30}`:                                  "timeout: give",
+		start + `"files": ["a"]}`:                                   "files: give an object",
+		start + `"files": {"a/": ""}}`:                              `"a/" is not the path`,
+		start + `"files": {"a": null}}`:                             `files: "a": give`,
+		start + `"files": {"a": {"base64": 1}}}`:                    `files: "a": give`,
+		start + `"resources": {"ram": "1G"}}`:                       `"ram" is not one of`,
+		start + `"resources": {"memory": 0}}`:                       "memory: give a size",
+		start + `"resources": {"memory": 512}}`:                     "resources.memory: 512 bytes is under",
+		start + `"resources": {"pids": 1.5}}`:                       "pids: give",
+		start + `"env": {"A=B": ""}}`:                               `env: "A=B" is not`,
+		start + `"env": {"A": true}}`:                               `env: "A": give`,
+		start + `"image": "a", "dockerfile": "b"}`:                  "not both",
+		start + `"revision": "v1"}`:                                 "revision: give the task a repo",
+		start + `"revision": 1234}`:                                 "revision: give a commit",
+		start + `"copy": {"a": 1}}`:                                 "copy: give paths in the sandbox",
+		start + `"copy": {"a": ""}}`:                                `copy: "a": give`,
+		start + `"workdir": "app"}`:                                 "workdir: ",
+		start + `"network": true}`:                                  `network: give "none"`,
+		start + `"network": {"alow": []}}`:                          `network: give "none"`,
+		start + `"network": {"deny": ["a b"]}}`:                     "network: deny: ",
+		start + `"verifier": "pytest"}`:                             "verifier: give an object",
+		start + `"verifier": {}}`:                                   "verifier: command: give",
+		start + `"verifier": {"image": "a"}}`:                       `verifier: "image" is not a field: use command,`,
+		start + `"verifier": {"command": "a", "reward": 1}}`:        "verifier: reward: give the path",
+		start + `"verifier": {"command": "a", "env": {"A=B": ""}}}`: `verifier: env: "A=B"`,
+		start + `"collect": "out"}`:                                 "collect: give a list",
+		start + `"collect": [1]}`:                                   "collect: give a list",
+		start + `"collect": ["a["]}`:                                `collect: "a[" is not`,
 	} {
 		file := `{"id": "first", "command": "true"}` + "\n\n" + text + "\n" + `{"id": "last", "command": "true"}`
 		tasks, bad, err := ReadTasks(strings.NewReader(file), Defaults{})
 		if err != nil || len(tasks) != 2 || len(bad) != 1 || bad[0].Line != 3 || !strings.Contains(bad[0].Err.Error(), want) {
 			t.Errorf("%s: got %d tasks, %v, %v; want %q at line 3", text, len(tasks), bad, err, want)
+		}
+	}
+}
+
+func TestNetworkStaysWithinTheFlags(t *testing.T) {
+	listed := core.Network{Allow: []string{"@pypi", "10.0.0.1"}, Deny: []string{"bad.example"}}
+	public := core.Network{Public: true}
+	for _, tt := range []struct {
+		flags core.Network
+		asked string
+		want  *core.Network // nil if it is refused
+	}{
+		{listed, `null`, &listed},
+		{listed, `"none"`, &core.Network{Deny: listed.Deny}},
+		{listed, `{"allow": ["10.0.0.1"], "deny": ["b.example"]}`,
+			&core.Network{Allow: []string{"10.0.0.1"}, Deny: []string{"bad.example", "b.example"}}},
+		{listed, `"public"`, nil},
+		{listed, `{"allow": ["a.example"]}`, nil},
+		{public, `{"allow": ["a.example"]}`, &core.Network{Allow: []string{"a.example"}}},
+		{public, `{"allow": ["10.0.0.1"]}`, nil},
+		{public, `{"allow": ["host.tiffin.internal:80"]}`, nil},
+	} {
+		defaults := Defaults{Spec: core.Spec{Network: tt.flags}}
+		for _, fields := range []string{`"network": %s`, `"verifier": {"command": "a", "network": %s}`} {
+			task, err := parseTask(fmt.Appendf(nil, `{"id": 1, "command": "a", `+fields+`}`, tt.asked), defaults)
+			if (err != nil) != (tt.want == nil) {
+				t.Errorf("%+v, %s: got %v", tt.flags, tt.asked, err)
+			} else if err == nil && task.verifier == nil && !reflect.DeepEqual(task.spec.Network, *tt.want) {
+				t.Errorf("%+v, %s: got %+v", tt.flags, tt.asked, task.spec.Network)
+			}
 		}
 	}
 }
@@ -104,7 +150,8 @@ func TestFilesAsPeopleSaveThem(t *testing.T) {
 		"files joined, BOMs":   "\ufeff" + strings.ReplaceAll(clean, "\n", "\n\ufeff"),
 		"UTF-16":               utf16,
 	} {
-		if !reflect.DeepEqual(tasksOf(t, Defaults{}, text), want) {
+		isSame := func(a, b *Task) bool { return a.id == b.id && a.digest == b.digest }
+		if !slices.EqualFunc(tasksOf(t, Defaults{}, text), want, isSame) {
 			t.Errorf("%s gives other tasks", name)
 		}
 	}
@@ -138,8 +185,16 @@ func TestDigest(t *testing.T) {
 	for _, edit := range []string{
 		`"command": "false"`, `"command": ["true"]`, `"timeout": 61`, `"metadata": 1`, `"image": "i"`, `"env": {"A": ""}`,
 		`"files": {"a": ""}`, `"files": {"a": "b"}`, `"files": {"ab": ""}`, `"resources": {"cpus": 1}`, `"collect": ["a"]`,
+		`"repo": "a"`, `"repo": "a", "revision": "b"`, `"dockerfile": "a"`, `"setup": "a"`, `"copy": {"a": "b"}`,
+		`"user": "a"`, `"workdir": "/a"`, `"network": {"deny": ["a.example"]}`, `"verifier": {"command": "a"}`,
 	} {
 		distinct(Defaults{}, ", "+edit)
+	}
+	for _, edit := range []string{
+		`"command": "b"`, `"timeout": 1`, `"files": {"a": ""}`, `"copy": {"a": "b"}`, `"env": {"A": ""}`, `"user": "a"`,
+		`"network": "none"`, `"collect": ["a"]`, `"reward": "a"`,
+	} {
+		distinct(Defaults{}, `, "verifier": {"command": "a", `+edit+`}`)
 	}
 	for _, spec := range []core.Spec{
 		{Setup: "s"}, {User: "u"}, {Network: core.Network{Public: true}}, {Mounts: []core.Mount{{Source: ".", Target: "/m"}}},

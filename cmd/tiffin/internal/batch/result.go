@@ -3,9 +3,7 @@ package batch
 import (
 	"bytes"
 	"encoding/json"
-	"fmt"
 	"io"
-	"strings"
 	"time"
 	"unicode/utf8"
 
@@ -29,27 +27,18 @@ const (
 
 var statuses = []Status{Passed, Failed, TimedOut, OutOfMemory, Unscored}
 
-// A Tally counts results.
-type Tally map[Status]int
+// A Stage is a part of a trial.
+type Stage string
 
-// Total returns the number of results.
-func (t Tally) Total() (n int) {
-	for _, count := range t {
-		n += count
-	}
-	return n
-}
-
-// String lists the counts that are not zero, such as "7 passed, 1 timeout".
-func (t Tally) String() string {
-	var parts []string
-	for _, status := range statuses {
-		if t[status] > 0 {
-			parts = append(parts, fmt.Sprintf("%d %s", t[status], status))
-		}
-	}
-	return strings.Join(parts, ", ")
-}
+// The stages, in their order. The last two are only for a task with a verifier.
+const (
+	stagePrepare  Stage = "prepare"
+	stageStart    Stage = "start"
+	stageCommand  Stage = "command"
+	stageCollect  Stage = "collect"
+	stageFork     Stage = "fork"
+	stageVerifier Stage = "verifier"
+)
 
 // A Result is one line of the output. docs/batch.md describes its fields.
 type Result struct {
@@ -57,36 +46,77 @@ type Result struct {
 	ID      string `json:"id"`
 	Status  Status `json:"status"`
 	Error   string `json:"error,omitempty"`
-	// Outcome is nil for a task that is Unscored.
+	// Stage is the one in which the Error came.
+	Stage Stage `json:"stage,omitempty"`
+	// Outcome and Reward are nil for a trial that is Unscored.
 	*Outcome
-	Metadata json.RawMessage `json:"metadata,omitempty"`
-	Attempts int             `json:"attempts"`
-	Sandbox  string          `json:"sandbox,omitempty"`
-	Digest   string          `json:"digest"`
+	Reward *float64 `json:"reward,omitempty"`
+	Patch  *File    `json:"patch,omitempty"`
+	// Verifier is nil if none ran. VerifierError then says how the command kept it from that.
+	Verifier      *Outcome                `json:"verifier,omitempty"`
+	VerifierError string                  `json:"verifier_error,omitempty"`
+	Times         map[Stage]time.Duration `json:"times_ns,omitempty"`
+
+	Metadata        json.RawMessage `json:"metadata,omitempty"`
+	Trial           int             `json:"trial"`
+	Attempts        int             `json:"attempts"`
+	Sandbox         string          `json:"sandbox,omitempty"`
+	VerifierSandbox string          `json:"verifier_sandbox,omitempty"`
+	Kept            string          `json:"kept,omitempty"`
+	Digest          string          `json:"digest"`
+	Inputs          string          `json:"inputs,omitempty"`
 }
 
-// An Outcome is what a task's command did.
+// An Outcome is what a task's command or its verifier did.
 type Outcome struct {
 	ExitCode      int             `json:"exit_code"`
 	Signal        core.Signal     `json:"signal,omitempty"`
+	TimedOut      bool            `json:"timed_out,omitempty"`
+	OutOfMemory   bool            `json:"out_of_memory,omitempty"`
 	Duration      time.Duration   `json:"duration_ns"`
 	Stdout        string          `json:"stdout"`
 	Stderr        string          `json:"stderr"`
 	StdoutDropped int64           `json:"stdout_dropped,omitempty"`
 	StderrDropped int64           `json:"stderr_dropped,omitempty"`
 	Files         map[string]File `json:"files,omitempty"`
+	Refusals      []core.Refusal  `json:"refusals,omitempty"`
 }
 
-func statusOf(exit core.Exit) Status {
+// status returns how the command ended.
+func (o *Outcome) status() Status {
 	switch {
-	case exit.TimedOut:
+	case o.TimedOut:
 		return TimedOut
-	case exit.OutOfMemory:
+	case o.OutOfMemory:
 		return OutOfMemory
-	case exit.ExitCode != 0:
+	case o.ExitCode != 0:
 		return Failed
 	}
 	return Passed
+}
+
+// setOutOfMemory records that the memory limit took the whole sandbox.
+func (o *Outcome) setOutOfMemory() {
+	o.ExitCode, o.Signal = 128+int(core.SIGKILL), core.SIGKILL
+	o.TimedOut, o.OutOfMemory = false, true
+}
+
+// score gives r a status, and the reward that goes with it if no verifier names one.
+func (r *Result) score(status Status) {
+	r.Status, r.Reward = status, new(rewardOf(status))
+}
+
+func rewardOf(status Status) float64 {
+	if status == Passed {
+		return 1
+	}
+	return 0
+}
+
+// void takes back all that r says of the task, and gives the cause.
+func (r *Result) void(cause string) {
+	r.Status, r.Error = Unscored, cause
+	r.Outcome, r.Reward, r.Patch, r.Verifier, r.VerifierError = nil, nil, nil, nil, ""
 }
 
 // write writes r as a line, with one call.
