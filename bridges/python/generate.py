@@ -26,7 +26,7 @@ TWINS = {
         for name in ("Code", "Command", "File", "Sandbox", "Snapshot", "Volume")
     },
     **{f"intercept_{kind}": f"intercept_{kind}_sync" for kind in ("unary", "client_stream", "server_stream")},
-    **{f"a{name}": name for name in ("closing_stream", "http_client", "next", "offload", "sleep")},
+    **{f"a{name}": name for name in ("closing_stream", "http_client", "next", "offload", "shield", "sleep")},
     "AsyncReply": "Reply",
 }
 

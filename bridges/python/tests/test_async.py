@@ -44,3 +44,14 @@ async def test_cancellation_kills_the_command() -> None:
 
         with pytest.raises(TimeoutError):
             await asyncio.wait_for(sb.wait_for_port(1), 0.05)
+
+
+async def test_a_command_is_killed_however_often_its_call_is_cancelled() -> None:
+    async with await AsyncSandbox.create() as sb:
+        started = asyncio.Event()
+        call = asyncio.create_task(sb.commands.run("echo; sleep 120", id="long", on_stdout=lambda _: started.set()))
+        await started.wait()
+        while call.cancel():
+            await asyncio.sleep(0)
+        process = await sb.commands.get("long")
+        assert (await process.wait()).exit_code == 137

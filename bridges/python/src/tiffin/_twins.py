@@ -1,5 +1,6 @@
 """All that differs between the async SDK and the sync one, which generate.py makes from it."""
 
+import asyncio
 import contextlib
 import functools
 from asyncio import sleep as asleep
@@ -21,10 +22,12 @@ __all__ = [
     "aclosing_stream",
     "ahttp_client",
     "aoffload",
+    "ashield",
     "asleep",
     "closing_stream",
     "http_client",
     "offload",
+    "shield",
     "sleep",
 ]
 
@@ -37,6 +40,15 @@ Reply: TypeAlias = Annotated[T, "ready"]
 
 def offload(fn: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
     return fn(*args, **kwargs)
+
+
+async def ashield(fn: Callable[[], Awaitable[None]]) -> None:
+    """Calls `fn`, which runs to its end even if the caller is cancelled."""
+    await asyncio.shield(fn())
+
+
+def shield(fn: Callable[[], None]) -> None:
+    fn()
 
 
 # The Connect clients' streams are generators, and closing one ends its call.

@@ -7,7 +7,7 @@ from typing import Unpack
 from .. import _wire
 from .._errors import NotFoundError, TiffinError
 from .._gen import command_pb as pb
-from .._twins import asleep
+from .._twins import ashield, asleep
 from .._types import CommandOptions, OnText, ProcessInfo, Result
 from .handle import AsyncHandle
 from .process import AsyncProcess, collect, follow
@@ -43,7 +43,8 @@ class AsyncCommands:
         except TiffinError:
             raise
         except BaseException:
-            await self._abandon(wire.id)
+            # A second cancellation, which anyio always sends, must not spare the command.
+            await ashield(lambda: self._abandon(wire.id))
             raise
 
     async def start(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> AsyncProcess:

@@ -8,7 +8,7 @@ from typing import Unpack
 from .. import _wire
 from .._errors import NotFoundError, TiffinError
 from .._gen import command_pb as pb
-from .._twins import sleep
+from .._twins import shield, sleep
 from .._types import CommandOptions, OnText, ProcessInfo, Result
 from .handle import Handle
 from .process import Process, collect, follow
@@ -44,7 +44,8 @@ class Commands:
         except TiffinError:
             raise
         except BaseException:
-            self._abandon(wire.id)
+            # A second cancellation, which anyio always sends, must not spare the command.
+            shield(lambda: self._abandon(wire.id))
             raise
 
     def start(self, command: str | Sequence[str], **options: Unpack[CommandOptions]) -> Process:
