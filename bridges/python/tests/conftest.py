@@ -34,6 +34,7 @@ class Server:
 
     def __init__(self, folder: Path) -> None:
         self.socket, self._folder = folder / "socket", folder
+        self.key = KEY
         self.client = Client(f"unix:{self.socket}", KEY)
 
     def start(self) -> None:

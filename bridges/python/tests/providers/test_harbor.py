@@ -1,0 +1,104 @@
+"""The calls that Harbor's agents make, beyond those of the oracle."""
+
+import os
+
+import pytest
+from harbor.models.task.config import EnvironmentConfig, NetworkPolicy
+from harbor.models.trial.paths import TrialPaths
+
+from tiffin import LimitError, Network, NotFoundError, Sandbox
+from tiffin.harbor import TiffinEnvironment, _transfer
+
+
+@pytest.fixture
+async def start(tmp_path):
+    started = []
+
+    async def start(**options):
+        config = EnvironmentConfig(docker_image="python:3.12-bookworm", cpus=0.5)
+        paths = TrialPaths(tmp_path / "trial")
+        started.append(TiffinEnvironment(tmp_path / "environment", "task", tmp_path.name, paths, config, **options))
+        await started[-1].start(force_build=False)
+        return started[-1]
+
+    yield start
+    for environment in started:
+        await environment.stop(delete=True)
+
+
+async def test_exec(start):
+    environment = await start(persistent_env={"A": "1"})
+    result = await environment.exec("echo $A$B $PWD $UID; echo oh >&2; exit 3", cwd="/tmp", env={"B": "2"}, user=7)
+    assert (result.stdout, result.stderr, result.return_code) == ("12 /tmp 7\n", "oh\n", 3)
+    assert (await environment.exec("true", cwd="/missing")).return_code == 126
+    with pytest.raises(RuntimeError, match="timed out after 1 seconds"):
+        await environment.exec("sleep infinity", timeout_sec=1)
+
+
+async def test_output_arrives_while_the_command_runs(start):
+    environment = await start()
+    seen = []
+
+    async def on_output(text, stream):
+        seen.append((stream, text))
+        await environment.upload_file(__file__, "/seen")
+
+    with environment.scoped_output_callback(on_output):
+        await environment.exec("echo one; until test -e /seen; do sleep 0.01; done; echo two >&2")
+    assert seen == [("stdout", "one\n"), ("stderr", "two\n")]
+
+
+async def test_a_tree_goes_there_and_back(start, tmp_path, write):
+    write({"up/sub/é run.sh": "echo ran", "down/sub/é run.sh": "old", "down/other": "kept"})
+    (tmp_path / "up/sub/é run.sh").chmod(0o755)
+    (tmp_path / "up/empty").mkdir()
+    (tmp_path / "up/link").symlink_to("sub/é run.sh")
+    os.link(tmp_path / "up/sub/é run.sh", tmp_path / "up/twin")
+    environment = await start()
+
+    await environment.upload_dir(tmp_path / "up", "/new/tree")
+    await environment.upload_file(tmp_path / "up/twin", "/tmp")
+    script = "./link && ./twin && /tmp/twin && ln -s /etc/passwd outside && mkfifo pipe"
+    assert (await environment.exec(script, cwd="/new/tree")).stdout == "ran\n" * 3
+    await environment.download_dir("/new/tree", tmp_path / "down")
+    assert sorted(os.listdir(tmp_path / "down")) == ["empty", "link", "other", "sub", "twin"]
+    assert (tmp_path / "down/link").read_text() == "echo ran"
+
+
+async def test_a_failed_download_changes_nothing(start, tmp_path, write, monkeypatch):
+    write({"file": "old"})
+    monkeypatch.setattr(_transfer, "_MAX_DOWNLOAD", 1 << 20)
+    environment = await start()
+    await environment.exec("mkdir /out; truncate --size 8M /out/file")
+    with pytest.raises(NotFoundError):
+        await environment.download_file("/missing", tmp_path / "file")
+    with pytest.raises(LimitError):
+        await environment.download_file("/out/file", tmp_path / "file")
+    with pytest.raises(LimitError):
+        await environment.download_dir("/out", tmp_path)
+    assert (tmp_path / "file").read_text() == "old"
+
+
+async def test_the_sandbox_has_the_tasks_policy_and_limits(start, tmp_path):
+    hosts = ["example.test", "*.example.test"]
+    await start(network_policy=NetworkPolicy(network_mode="allowlist", allowed_hosts=hosts))
+    (info,) = Sandbox.list({"harbor.session": tmp_path.name})
+    assert (info.network, info.enforced.cpus) == (Network(allow=hosts, deny=[]), 0.5)
+
+
+async def test_a_mount_keeps_its_permissions(start, tmp_path):
+    (tmp_path / "shared").mkdir(0o750)
+    environment = await start(mounts=[{"type": "bind", "source": str(tmp_path / "shared"), "target": "/shared"}])
+    await environment.exec("echo written >/shared/file")
+    assert (tmp_path / "shared/file").read_text() == "written\n"
+    assert (tmp_path / "shared").stat().st_mode & 0o777 == 0o750
+
+
+async def test_a_sandbox_that_is_not_deleted_is_stopped(start, tmp_path):
+    environment = await start()
+    await environment.exec("echo work >/file")
+    await environment.stop(delete=False)
+    (info,) = Sandbox.list({"harbor.session": tmp_path.name}, all=True)
+    kept = Sandbox.connect(info.id)
+    assert (info.stopped, kept.files.read_text("/file")) == (True, "work\n")
+    kept.kill()
