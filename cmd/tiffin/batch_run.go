@@ -185,7 +185,7 @@ func (r *batchRun) printSummary() {
 		counts += "; " + count(r.badLines, "bad line")
 	}
 	r.notice("%s", counts)
-	scores := r.summary.Scores(len(r.tasks), r.repeat)
+	scores := r.summary.Scores(len(r.tasks)+r.badLines, r.repeat)
 	if scores != "" && (r.repeat > 1 || batch.HasVerifier(r.tasks)) {
 		r.notice("%s", scores)
 	}

@@ -1,5 +1,9 @@
 // Package batch runs many tasks, each in a fresh sandbox, and keeps what a task did
 // apart from what happened to its sandbox. docs/batch.md has the formats.
+//
+// [ReadTasks] parses the tasks, and [Freeze] fixes the host's files that they name. [Trials]
+// lists their runs, of which a [Journal] leaves those that have no result yet. [Run] takes
+// each through its stages, in as many attempts as it needs.
 package batch
 
 import (
@@ -52,13 +56,14 @@ type runner struct {
 	noticed  sync.Map // the set of the formats of noticeOnce
 }
 
-// Run runs the trials of tasks that [Freeze] has readied, and writes a line to w as each ends. It stops early only if ctx
-// ends or w fails. Then the unfinished trials get no line, and their sandboxes are
-// gone when it returns.
+// Run runs the trials of tasks that [Freeze] has readied, and writes a line to w as each
+// ends. It stops early only if ctx ends or w fails. Then the unfinished trials get no line,
+// and their sandboxes are gone when it returns.
 func Run(ctx context.Context, client *core.Client, trials []Trial, w io.Writer, opts Options) error {
 	r := &runner{Options: opts, client: client, quota: quota{idleSince: time.Now()}}
 	if !client.Capabilities().Remote {
-		defer r.disk.watch(client.Home())()
+		stopWatching := r.disk.watch(client.Home())
+		defer stopWatching()
 	}
 	for _, trial := range trials {
 		trial.task.env.users.Add(1)

@@ -4,14 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
-	"math/rand/v2"
 	"os"
 	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/tiffin-sandbox/tiffin/builder"
 	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/batch/frozen"
 	"github.com/tiffin-sandbox/tiffin/cmd/tiffin/internal/transfer"
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -79,12 +77,9 @@ func (e *environment) prepare(ctx context.Context, r *runner) (snapshot string, 
 	spec := e.spec
 	spec.Ephemeral = true
 	if e.dockerfile != "" {
-		built, err := e.build(ctx, r)
-		if err != nil {
+		if spec.Image, err = r.build(ctx, &e.envRecipe); err != nil {
 			return "", fmt.Errorf("dockerfile: %w", err)
 		}
-		defer r.removeSnapshot(ctx, built)
-		spec.Image = built
 	}
 	if e.repo != nil {
 		dir, release, err := e.repo.Open(ctx)
@@ -104,23 +99,14 @@ func (e *environment) prepare(ctx context.Context, r *runner) (snapshot string, 
 	if err != nil {
 		return "", err
 	}
-	defer r.quota.acquire()()
+	leaveQuota := r.quota.acquire()
+	defer leaveQuota()
 	defer r.kill(ctx, sb)
 	if err := placeCopies(ctx, sb.Files, e.copies); err != nil {
 		return "", err
 	}
-	saved, err := sb.Snapshot(ctx, core.SnapshotOptions{Name: cacheName()})
+	saved, err := sb.Snapshot(ctx, core.SnapshotOptions{Name: newCacheName()})
 	return saved.ID, err
-}
-
-// build returns the snapshot that the Dockerfile makes.
-func (e *environment) build(ctx context.Context, r *runner) (string, error) {
-	lock, _ := r.building.LoadOrStore(e.dockerfile, new(sync.Mutex))
-	lock.(*sync.Mutex).Lock()
-	defer lock.(*sync.Mutex).Unlock()
-	opts := builder.Options{Tag: cacheName(), File: e.dockerfile, Network: e.spec.Network, Limits: e.spec.Limits}
-	built, err := builder.Build(ctx, r.client, filepath.Dir(e.dockerfile), opts)
-	return built.ID, err
 }
 
 // workTreeOf returns what a checkout holds beside its .git.
@@ -133,10 +119,6 @@ func workTreeOf(dir string) (paths []string, err error) {
 	}
 	return paths, err
 }
-
-// cacheName returns a new name of the kind that core takes for a cache. So a prune removes
-// the snapshots of a batch that was killed before it could.
-func cacheName() string { return fmt.Sprintf("setup-%016x", rand.Uint64()) }
 
 // explainMissing takes the error of a create from image. If a prune has taken that snapshot,
 // it has the environment prepared again, and returns an error that is worth a retry.
@@ -169,15 +151,6 @@ func (e *environment) discard(ctx context.Context, r *runner) {
 	if e.snapshot != "" {
 		r.removeSnapshot(ctx, e.snapshot)
 		e.snapshot = ""
-	}
-}
-
-// removeSnapshot works even if ctx has ended.
-func (r *runner) removeSnapshot(ctx context.Context, id string) {
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), time.Minute)
-	defer cancel()
-	if err := r.client.RemoveSnapshot(ctx, id); err != nil && !errors.Is(err, core.ErrNotFound) {
-		r.Notice("%v (`tiffin snapshot rm %s` removes it)", err, id)
 	}
 }
 

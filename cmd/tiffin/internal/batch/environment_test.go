@@ -113,7 +113,7 @@ func TestTrialsShareOneStateAndNoChanges(t *testing.T) {
 
 func TestDockerfile(t *testing.T) {
 	r := newRig(t, &cluster{})
-	r.cached = 2
+	r.cached = 3 // two steps and the image
 	r.onHost(`mkdir env; cd env; echo in >note; echo out >ignored; printf 'ignored\nDockerfile\n' >.dockerignore
 		printf 'FROM host\nENV WORD=set\nWORKDIR /app\nCOPY note ignore? ./\n' >Dockerfile
 		printf 'FROM host\nRUN echo no such package; false\n' >broken`)
@@ -123,6 +123,17 @@ func TestDockerfile(t *testing.T) {
 	)()
 	r.expect(got["built"], Passed, 1, "/app set in\n")
 	r.expect(got["broken"], Unscored, 1, "no such package")
+}
+
+func TestSetupIsCachedFromRunToRun(t *testing.T) {
+	r := newRig(t, &cluster{})
+	r.cached = 4 // two steps, the image and the set-up
+	r.onHost("export GIT_COMMITTER_DATE=2020-01-01T00:00:00Z; " + shop + `; mkdir ../env; printf 'FROM host\nRUN mkdir /app\nWORKDIR /app' >../env/Dockerfile`)
+	const task = `{"id": "t", "dockerfile": "env", "repo": "shop", "revision": "v1", ` +
+		`"setup": "cat /proc/sys/kernel/random/uuid >built", "command": "test built -nt lib/code && cat /app/built"}`
+	first := r.start(task)()["t"]
+	r.expect(first, Passed, 1, "")
+	r.expect(r.start(task)()["t"], Passed, 1, first.Stdout)
 }
 
 func TestBrokenEnvironmentIsNoScore(t *testing.T) {

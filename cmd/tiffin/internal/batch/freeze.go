@@ -3,7 +3,6 @@ package batch
 import (
 	"cmp"
 	"context"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"os"
@@ -131,12 +130,8 @@ func (f *freezer) freezeImage(ctx context.Context, task *Task, recipe *envRecipe
 		return nil
 	}
 	recipe.spec.Image = snapshot.ID
-	// The id is left out, since a build that is all cached gives the same files a new one.
-	contents, err := json.Marshal([]any{
-		snapshot.Image, snapshot.ImageLayers, snapshot.Layers, snapshot.Config, snapshot.Workdir, snapshot.User,
-	})
-	inputs.add("snapshot", string(contents))
-	return err
+	inputs.add("snapshot", contentsOf(*snapshot)) // A build that is all cached gives the same files a new id.
+	return nil
 }
 
 func (f *freezer) freezeDockerfile(ctx context.Context, task *Task, recipe *envRecipe, inputs digester) error {

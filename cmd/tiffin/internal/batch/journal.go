@@ -186,7 +186,9 @@ func (j *Journal) parse(l line) (*Result, error) {
 		return nil, fmt.Errorf("line %d of %s is not a result: remove that line, or choose another file",
 			l.number, j.path)
 	}
-	return &Result{ID: r.ID, Trial: r.Trial, Status: r.Status, Reward: r.Reward, Digest: r.Digest, Inputs: r.Inputs}, nil
+	return &Result{
+		ID: r.ID, Trial: r.Trial, Status: r.Status, Reward: r.Reward, Digest: r.Digest, Inputs: r.Inputs,
+	}, nil
 }
 
 // isTorn reports whether l can be what is left of a write that was cut short.

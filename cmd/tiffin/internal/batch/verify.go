@@ -37,7 +37,7 @@ func (a *attempt) fork(ctx context.Context) error {
 // forkBySnapshot is fork for a quota with no room for both sandboxes. If trials waited for
 // that room, each could hold what the others wait for.
 func (a *attempt) forkBySnapshot(ctx context.Context) error {
-	saved, err := a.sb.Snapshot(ctx, core.SnapshotOptions{Name: cacheName()})
+	saved, err := a.sb.Snapshot(ctx, core.SnapshotOptions{Name: newCacheName()})
 	if err != nil {
 		return err
 	}

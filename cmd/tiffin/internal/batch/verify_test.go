@@ -10,6 +10,7 @@ import (
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/testing/testrig"
 )
 
 // An object is a task or a part of one.
@@ -179,4 +180,14 @@ func TestKeepFailed(t *testing.T) {
 		}
 		check(t, sb.Kill(t.Context()))
 	}
+}
+
+func TestVerifierHasItsOwnUser(t *testing.T) {
+	r := newRig(t, &cluster{})
+	got := r.start(`{"id": "t", "user": "1000", "command": "id -u", ` +
+		`"verifier": {"user": "0", "files": {"/tests/t": "id -u"}, "command": "sh /tests/t"}}`)()["t"]
+	if strings.Contains(got.Error, "user: ") {
+		testrig.Missing(t, "%s", got.Error)
+	}
+	r.expect(got, Passed, 1, "0\n1000\n")
 }

@@ -78,11 +78,7 @@ func (c *Checkout) Open(ctx context.Context) (dir string, release func(), err er
 		return "", nil, err
 	}
 	release = func() { c.store.removeFolder(top) }
-	ours, err := c.origin.standIn(ctx, top)
-	if err == nil {
-		_, err = ours.run(ctx, "read-tree", "--reset", "-u", c.origin.commit)
-	}
-	if err != nil {
+	if err := c.origin.checkOut(ctx, top); err != nil {
 		release()
 		return "", nil, fmt.Errorf("check out %s: %w", c.origin.commit, err)
 	}

@@ -4,9 +4,12 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
+	"time"
 )
 
 // An origin is what a scratch repository needs to stand in for the user's. It borrows that
@@ -94,4 +97,28 @@ func (o *origin) standIn(ctx context.Context, top string) (git, error) {
 	refs := strings.TrimSpace("update HEAD "+o.commit+"\n"+o.tags) + "\n"
 	_, err = ours.feed(ctx, refs, "update-ref", "--stdin")
 	return ours, err
+}
+
+// checkOut fills top with the commit's files. They get its time, so that what a cached set-up
+// has built from them is newer in every run.
+func (o *origin) checkOut(ctx context.Context, top string) error {
+	ours, err := o.standIn(ctx, top)
+	if err != nil {
+		return err
+	}
+	if _, err := ours.run(ctx, "read-tree", "--reset", "-u", o.commit); err != nil {
+		return err
+	}
+	out, err := ours.run(ctx, "show", "--no-patch", "--format=%ct", o.commit)
+	if err != nil {
+		return err
+	}
+	seconds, _ := strconv.ParseInt(out, 10, 64) // A commit with no valid time counts as of 1970.
+	committed := time.Unix(seconds, 0)
+	return filepath.WalkDir(top, func(name string, entry fs.DirEntry, err error) error {
+		if err != nil || !entry.Type().IsRegular() {
+			return err
+		}
+		return os.Chtimes(name, committed, committed)
+	})
 }
