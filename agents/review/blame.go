@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"slices"
@@ -36,7 +37,7 @@ func (r *run) statuses() map[testID]results.Status {
 func (r *run) failing() []results.Test {
 	failing := slices.DeleteFunc(slices.Clone(r.tests), func(t results.Test) bool { return t.Status != results.Failed })
 	if r.failed() && (len(failing) == 0 || r.TimedOut || r.ExitCode > 128) {
-		failing = append(failing, results.Test{Status: results.Failed, Output: r.Output})
+		failing = append(failing, results.Test{Status: results.Failed, Output: r.Output, Aborts: true})
 	}
 	return failing
 }
@@ -80,10 +81,24 @@ func (c comparison) tests(ctx context.Context, run *run) error {
 		c.into.doubt(run.Output, "%s did not finish: %s%s", step, run.Outcome, run.advice())
 	case run.Passed == 0 && (run.failed() || before != nil && before.Passed > 0):
 		c.into.doubt(excerpt(results.Readable(run.output)), "%s passed no test on the %s: %s%s", step, c.after.name, run.Outcome, run.advice())
-	case before != nil:
-		c.missing(before, run)
+	default:
+		c.aborted(run, blames)
+		if before != nil {
+			c.missing(before, run)
+		}
 	}
 	return nil
+}
+
+// aborted doubts a run in which an old failure kept tests from running, since those may be the
+// ones that the change breaks.
+func (c comparison) aborted(run *run, blames map[testID]Blame) {
+	for _, t := range run.failing() {
+		if t.Aborts && blames[idOf(t)] == BlameOld {
+			c.into.doubt(excerpt(t.Output), "%s fails on both sides, and may keep tests from running",
+				cmp.Or(t.String(), run.step.String()))
+		}
+	}
 }
 
 // movedFailures counts, by name, the tests that failed on the base and are not where
@@ -101,37 +116,55 @@ func (c comparison) movedFailures() map[string]int {
 	return moved
 }
 
-// findFlaky runs a step again for as long as it has new failures, and clears those
-// that then pass, or that fail on the base after all. It runs all of the step, since
-// a test may fail only among the others.
-func (c comparison) findFlaky(ctx context.Context, run *run, blames map[testID]Blame) error {
-	step, sides := run.step, slices.Repeat([]*side{c.after}, c.Reruns)
-	if c.Reruns > 0 && c.base.find(step) != nil {
+// findFlaky runs a step's new failures again for as long as there are any, and clears those that
+// then pass, or that fail on the base after all.
+func (c comparison) findFlaky(ctx context.Context, first *run, blames map[testID]Blame) error {
+	sides := slices.Repeat([]*side{c.after}, c.Reruns)
+	if c.Reruns > 0 && c.base.find(first.step) != nil {
 		sides = append(sides, c.base)
 	}
 	for _, s := range sides {
-		suspect := false
-		for _, blame := range blames {
-			suspect = suspect || blame == BlameNew
-		}
-		if !suspect {
+		suspects := slices.DeleteFunc(first.failing(), func(t results.Test) bool { return blames[idOf(t)] != BlameNew })
+		if len(suspects) == 0 {
 			break
 		}
-		again, err := c.runInFork(ctx, s, s.find(step).step, ", again")
+		cleared, err := c.rerun(ctx, s, first, suspects)
 		if err != nil {
 			return err
 		}
-		cleared := again.passing(run)
-		if s == c.base {
-			cleared = c.alsoFailing(again, run)
-		}
-		for id, blame := range blames {
-			if blame == BlameNew && cleared[id] {
-				blames[id] = BlameFlaky
-			}
+		for _, t := range cleared {
+			blames[idOf(t)] = BlameFlaky
 		}
 	}
 	return nil
+}
+
+// rerun runs some of a run's failures on a side, and returns those that this clears. It runs
+// them alone if it can. But a test may fail only among the others, or only without them, so it
+// takes a run of the whole step to clear one.
+func (c comparison) rerun(ctx context.Context, s *side, first *run, suspects []results.Test) ([]results.Test, error) {
+	whole := s.find(first.step).step
+	if narrow, ok := whole.Only(suspects); ok {
+		alone, err := c.runInFork(ctx, s, narrow, ", only what failed")
+		if err != nil {
+			return nil, err
+		}
+		// A failure stands if it happens again, and on the base if it does not happen there.
+		statuses := alone.statuses()
+		isInDoubt := func(t results.Test) bool { return (statuses[idOf(t)] == results.Failed) == (s == c.base) }
+		if !slices.ContainsFunc(suspects, isInDoubt) {
+			return nil, nil
+		}
+	}
+	again, err := c.runInFork(ctx, s, whole, ", again")
+	if err != nil {
+		return nil, err
+	}
+	cleared := again.passing(first)
+	if s == c.base {
+		cleared = c.alsoFailing(again, first)
+	}
+	return slices.DeleteFunc(slices.Clone(suspects), func(t results.Test) bool { return !cleared[idOf(t)] }), nil
 }
 
 // passing returns those of an earlier run's failures that pass in this one.

@@ -2,8 +2,10 @@ package review
 
 import (
 	"context"
+	"path"
 	"regexp"
 	"slices"
+	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/results"
@@ -20,7 +22,7 @@ type comparison struct {
 
 // compare adds a side's checks, failures and doubts to a report.
 func (r *reviewer) compare(ctx context.Context, after *side, into *Report) error {
-	into.Checks = checks(r.base, after)
+	defer func() { into.Checks = checks(r.base, after) }()
 	if after.sb == nil {
 		into.Doubts = append(into.Doubts, after.setupFailure)
 		return nil
@@ -33,14 +35,16 @@ func (r *reviewer) compare(ctx context.Context, after *side, into *Report) error
 	for _, run := range after.runs {
 		switch run.step.Kind {
 		case plan.Build, plan.Lint:
-			c.diagnostics(run)
+			if err := c.diagnostics(ctx, run); err != nil {
+				return err
+			}
 		case plan.Test:
 			if err := c.tests(ctx, run); err != nil {
 				return err
 			}
 		}
 	}
-	if len(into.failures(BlameNew)) > 0 {
+	if into.decide() == Block {
 		return nil // which may be why the rest did not run
 	}
 
@@ -55,8 +59,9 @@ func (r *reviewer) compare(ctx context.Context, after *side, into *Report) error
 			into.note("%s ran on the base, and is not found on the %s", step, after.name)
 		}
 	}
-	if len(into.Doubts) == 0 && !slices.ContainsFunc(into.Checks, Check.passedTests) {
-		into.doubt("", "no test passed on the %s. For a runner that is not known, have --test print TAP, or write JUnit XML to $TIFFIN_REPORTS", after.name)
+	if len(into.Doubts) == 0 && !slices.ContainsFunc(checks(r.base, after), Check.passedTests) {
+		into.doubt("", "no test passed on the %s. For a runner that is not known, "+
+			"have --test print TAP, or write JUnit XML to $TIFFIN_REPORTS", after.name)
 	}
 	return nil
 }
@@ -86,33 +91,30 @@ var numbers = regexp.MustCompile(`\d+`)
 
 // diagnostics judges a build or a linter. Where that failed on the base too, the
 // change answers only for the complaints that it adds.
-func (c comparison) diagnostics(run *run) {
+func (c comparison) diagnostics(ctx context.Context, run *run) error {
 	if !run.failed() {
-		return
+		return nil
 	}
-	step, before := run.step, c.base.find(run.step)
+	step := run.step
+	before, err := c.onBase(ctx, step)
+	if err != nil {
+		return err
+	}
 	failedBefore := before != nil && before.failed()
-	// Lines move, and so do those that a message mentions.
-	key := func(file, message string) [2]string { return [2]string{file, numbers.ReplaceAllString(message, "")} }
-	old := make(map[[2]string]int)
-	if failedBefore {
-		for _, d := range results.Diagnostics(before.output) {
-			old[key(c.renamed(c.base.resolve(step.Dir, d.File)), d.Message)]++
+	added, allIgnored := c.addedComplaints(ctx, before, run)
+	for _, f := range added {
+		// A project does not live by a linter that the review chose and that its base fails.
+		if failedBefore && step.Kind == plan.Lint && step.Project != (plan.Project{}) {
+			f.Blame = BlameTolerated
 		}
+		c.into.Failures = append(c.into.Failures, f)
 	}
 
-	count := len(c.into.Failures)
-	for _, d := range results.Diagnostics(run.output) {
-		at := Location{c.after.resolve(step.Dir, d.File), d.Line}
-		if k := key(at.File, d.Message); old[k] > 0 {
-			old[k]--
-		} else if at.File != "" {
-			c.into.Failures = append(c.into.Failures, Failure{Blame: BlameNew, Kind: string(step.Kind), Name: d.Message, Location: at})
-		}
-	}
 	whole := Failure{Blame: BlameNew, Kind: string(step.Kind), Name: step.String(), Output: run.Output}
 	switch {
-	case len(c.into.Failures) > count:
+	case len(added) > 0:
+	case allIgnored && step.Kind == plan.Lint:
+		c.into.note("%s complains only of files that are generated or ignored", step)
 	case !failedBefore:
 		c.into.Failures = append(c.into.Failures, whole)
 	case step.Kind == plan.Build || run.advice() != "":
@@ -121,6 +123,68 @@ func (c comparison) diagnostics(run *run) {
 		whole.Blame = BlameOld
 		c.into.Failures = append(c.into.Failures, whole)
 	}
+	return nil
+}
+
+// onBase returns the base's run of a step's counterpart, which it makes if need be, or nil if
+// the base has no such step.
+func (c comparison) onBase(ctx context.Context, step plan.Step) (*run, error) {
+	i := slices.IndexFunc(c.base.plan, func(old plan.Step) bool { return old.Key() == step.Key() })
+	if before := c.base.find(step); before != nil || i < 0 {
+		return before, nil
+	}
+	before, err := c.runInFork(ctx, c.base, c.base.plan[i], "")
+	if err != nil {
+		return nil, err
+	}
+	c.base.runs = append(c.base.runs, before)
+	return before, nil
+}
+
+// addedComplaints returns a run's complaints that the base's run, which may be nil, lacks. It also
+// reports whether there are complaints, and all are of files that the configuration or git ignores.
+func (c comparison) addedComplaints(ctx context.Context, before, after *run) (added []Failure, allIgnored bool) {
+	step := after.step
+	// Lines move, and so do those that a message mentions.
+	key := func(file, message string) [2]string { return [2]string{file, numbers.ReplaceAllString(message, "")} }
+	old := make(map[[2]string]int)
+	if before != nil && before.failed() {
+		for _, d := range results.Diagnostics(before.output) {
+			old[key(c.renamed(c.base.resolve(step.Dir, d.File)), d.Message)]++
+		}
+	}
+
+	complaints := results.Diagnostics(after.output)
+	var untracked []string
+	ignored := 0
+	for _, d := range complaints {
+		at := Location{c.after.resolve(step.Dir, d.File), d.Line}
+		switch k := key(at.File, d.Message); {
+		case at.File == "":
+			untracked = append(untracked, inRepository(step.Dir, d.File))
+		case step.Kind == plan.Lint && c.config.Ignores(at.File):
+			ignored++
+		case old[k] > 0:
+			old[k]--
+		default:
+			added = append(added, Failure{Blame: BlameNew, Kind: string(step.Kind), Name: d.Message, Location: at})
+		}
+	}
+	byGit, _ := c.after.tree.Ignored(ctx, untracked) // If that cannot be told, they count.
+	for _, name := range untracked {
+		if byGit[name] {
+			ignored++
+		}
+	}
+	return added, ignored > 0 && ignored == len(complaints)
+}
+
+// inRepository returns the path from the top of the repository of a file that a command in dir named.
+func inRepository(dir, name string) string {
+	if inside, ok := strings.CutPrefix(name, workdir+"/"); ok {
+		return inside
+	}
+	return path.Join(dir, name)
 }
 
 // renamed returns where a file of the base is now.

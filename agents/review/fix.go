@@ -1,6 +1,7 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,8 +9,11 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/results"
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/source"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/syntax"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/testsrc"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -18,12 +22,13 @@ const (
 	maxPatch = 16 << 20
 
 	fixer = "You mend a code change. " + setting + " Edit the files so that the faults that you are given go away, with the " +
-		"smallest patch that keeps what the change is for. Do not delete, skip or weaken tests. Remove any scratch files. " +
+		"smallest patch that keeps what the change is for. Do not undo the change, and do not delete, skip or weaken " +
+		"tests. Remove any scratch files. " +
 		"When you are done, say so in a sentence: your edits are then checked in a clean sandbox."
 )
 
 // litter is what tools leave behind, in repositories that do not ignore it.
-var litter = []string{"node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".coverage"}
+var litter = []string{".git", "node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".coverage"}
 
 // fix has the model edit the head until its patch passes or the budget ends.
 func (r *reviewer) fix(ctx context.Context) error {
@@ -77,7 +82,16 @@ func (r *reviewer) attempt(ctx context.Context, sb *core.Sandbox, fix *Fix) (str
 	if err != nil {
 		return "", err
 	}
-	*fix = Fix{Patch: patch, Attempts: fix.Attempts + 1, TestEdits: testEdits(r.head.tree, tree, deltas)}
+	edits := testEdits(r.head.tree, tree, deltas)
+	undoing, err := r.undoing(ctx, tree, edits)
+	if err != nil {
+		return "", err
+	}
+	if undoing != "" {
+		*fix = Fix{Attempts: fix.Attempts + 1, Refused: undoing, Remaining: blockers(r.report)}
+		return "That is no fix: " + undoing + ". Keep what the change is for, and mend only the faults.", nil
+	}
+	*fix = Fix{Patch: patch, Attempts: fix.Attempts + 1, TestEdits: edits}
 	if err := r.checkFix(ctx, tree, fix); err != nil {
 		return "", err
 	}
@@ -85,12 +99,46 @@ func (r *reviewer) attempt(ctx context.Context, sb *core.Sandbox, fix *Fix) (str
 	return "In a clean sandbox, these remain with your edits:\n" + listed(fix.Remaining), nil
 }
 
+// undoing says how a patched head takes back the change, or returns "". It does if it alters a
+// test that the change wrote, which says what that is for, or if it leaves none of the change's code.
+func (r *reviewer) undoing(ctx context.Context, patched *source.Tree, edits []TestEdit) (string, error) {
+	// Seen from the head, the tests that the change wrote are those that the base lacks or has otherwise.
+	backwards, err := r.head.tree.Deltas(ctx, r.base.tree)
+	if err != nil {
+		return "", err
+	}
+	for _, written := range testEdits(r.head.tree, r.base.tree, backwards) {
+		if slices.ContainsFunc(edits, func(e TestEdit) bool { return e.File == written.File && e.Name == written.Name }) {
+			return "the patch alters " + cmp.Or(written.Name, written.File) + ", a test that the change wrote", nil
+		}
+	}
+
+	left, err := r.base.tree.Hunks(ctx, patched)
+	if err != nil || len(r.hunks) == 0 {
+		return "", err
+	}
+	for _, h := range left {
+		code := func(lines []string) []string {
+			return strings.Fields(syntax.Uncommented(h.File, strings.Join(lines, "")))
+		}
+		if !testsrc.IsTestFile(h.File) && !prose.MatchString(h.File) && !slices.Equal(code(h.Added), code(h.Removed)) {
+			return "", nil
+		}
+	}
+	return "the patch undoes the change", nil
+}
+
 // checkFix reviews the patched head afresh, and sets what remains wrong with it.
 func (r *reviewer) checkFix(ctx context.Context, tree *source.Tree, fix *Fix) error {
-	fixed, report := r.newSide("fix", tree), &Report{}
+	fixed, report := r.newSide("fix", tree, r.head.commit), &Report{}
 	defer fixed.close(ctx)
-	if err := r.check(ctx, fixed, r.head); err != nil {
+	if err := r.prepare(ctx, fixed, r.head); err != nil {
 		return err
+	}
+	if r.isRunnable(fixed) {
+		if err := r.runAll(ctx, fixed, plan.Lint, plan.Test); err != nil {
+			return err
+		}
 	}
 	if err := r.compare(ctx, fixed, report); err != nil {
 		return err
@@ -118,8 +166,8 @@ func (r *reviewer) checkFix(ctx context.Context, tree *source.Tree, fix *Fix) er
 			}
 		}
 	}
-	for _, f := range r.report.findings(true) {
-		run, err := r.reproduce(ctx, fixed, &f)
+	for _, f := range r.report.findings(Fault) {
+		run, err := r.reproduce(ctx, fixed, &f, nil)
 		if err != nil {
 			return err
 		}

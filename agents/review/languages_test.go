@@ -41,7 +41,8 @@ func (p project) check(t *testing.T) {
 	)
 	report := run(t, repo, review.Options{Sandbox: p.sandbox, Model: model, Fix: true, Reruns: 1})
 	expect(t, report, review.Block, "new "+p.fresh, "old "+p.old,
-		"confirmed "+p.source+":1 wrong for 5", "unconfirmed "+p.source+":1 wrong for 2: the reproducer passes on the head")
+		"fault "+p.source+":1 wrong for 5", "advice "+p.source+":1 wrong for 2: the reproducer passes on the head")
+	says(t, report, "The tests ran 1 of 1 changed line")
 	fix := report.Fix
 	if fix == nil || !fix.Verified || len(fix.TestEdits) > 0 || strings.Count(fix.Patch, "diff --git") != 1 {
 		t.Fatalf("the fix is %+v", fix)
@@ -91,9 +92,8 @@ func TestGo(t *testing.T) {
 		},
 		sandbox: core.Spec{
 			Network: core.Network{Allow: []string{registry}},
-			// The host's build cache has the standard library, which takes long to compile.
-			Mounts: []core.Mount{{Source: goEnv(t, "GOCACHE"), Target: "/cache", Writable: true}},
-			Env:    map[string]string{"GOPROXY": "http://" + registry, "GOSUMDB": "off", "GOCACHE": "/cache", "GOFLAGS": goEnv(t, "GOFLAGS")},
+			// With the host's settings, its build cache has the standard library, which takes long to compile.
+			Env: map[string]string{"GOPROXY": "http://" + registry, "GOSUMDB": "off", "CGO_ENABLED": goEnv(t, "CGO_ENABLED"), "GOFLAGS": goEnv(t, "GOFLAGS")},
 		},
 		api:    modelrig.Google,
 		source: "calc.go", fresh: "calc_test.go:5 example.test/calc: TestDouble", old: "calc_test.go:11 example.test/calc: TestOld",

@@ -64,7 +64,11 @@ func (s *side) definition(dir string, t results.Test) Location {
 	// Of several with the name, the best has the path that is most like the suite's.
 	best, bestScore, said := Location{File: s.resolve(dir, t.File)}, 0, words(t.String())
 	file := best.File
-	for _, at := range s.index[t.Func] {
+	function := t.Func
+	if s.index[function] == nil { // JUnit 5 adds the types of a method's parameters.
+		function, _, _ = strings.Cut(function, "(")
+	}
+	for _, at := range s.index[function] {
 		if !plan.Within(dir, at.File) || cmp.Or(file, at.File) != at.File {
 			continue
 		}

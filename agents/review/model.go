@@ -18,7 +18,9 @@ type conversation struct {
 	*reviewer
 	agent    langchain.Agent
 	messages []llms.MessageContent
-	left     Budget
+	// answer is the model's last reply, if it finished.
+	answer string
+	left   Budget
 }
 
 // converse prepares a model to work in sb, with the standard tools and more.
@@ -71,7 +73,7 @@ func (c *conversation) ask(ctx context.Context, prompt string) (spent string, er
 	c.agent.MaxSteps, c.agent.MaxTokens = c.left.Steps, c.left.Tokens
 	res, err := c.agent.Continue(limited, c.messages, prompt)
 
-	c.messages = res.Messages
+	c.messages, c.answer = res.Messages, res.Answer
 	c.left.Steps -= res.Steps
 	c.left.Tokens -= res.InputTokens + res.OutputTokens
 	c.left.Time -= time.Since(start)

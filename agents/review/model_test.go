@@ -26,8 +26,8 @@ func library(t *testing.T) gitrig.Repo {
 
 // broken is a change that fails a test.
 func broken(t *testing.T) gitrig.Repo {
-	return gitrig.New(t, files{"t/a": "true", "t/b": "grep -q right code", "code": "right\n", ".gitignore": "out/\n", "doomed/x": ""}).
-		Commit(files{"code": "wrong\n"})
+	return gitrig.New(t, files{"t/a": "true", "t/b": ". ./code; [ $v = right ]", "code": "v=right\n", ".gitignore": "out/\n", "doomed/x": ""}).
+		Commit(files{"code": "v=wrong\nw=wrong\n", "feature": "new\n"})
 }
 
 func hasNote(report *review.Report, text string) bool {
@@ -43,11 +43,10 @@ func TestOnlyTheHarnessConfirms(t *testing.T) {
 		claim("real", "lib", "true"),
 		claim("planted", "lib", "[ ! -e planted ]"),
 		claim("always", "lib", "exit 1"),
-		claim("always, in a new file", "six", "echo six; exit 1"),
-		claim("old", "lib", `. ./lib; [ $(old) = right ]`, "new_name", "old"),
-		claim("old, with a new name", "lib", `. ./lib; [ $(old) = right ]`, "new_name", "four"),
-		claim("new function", "lib", `. ./lib; [ "$(four)" = 4 ]`, "new_name", "four"),
-		claim("new file", "six", `[ "$(sh six)" = 6 ]`),
+		claim("new function", "lib", `. ./lib; [ "$(four)" = 4 ]`),
+		claim("finds new text", "lib", "! grep -q 'echo 3' lib"),
+		claim("misses old text", "lib", "grep -q 'echo 2' lib"),
+		claim("untried", "lib", ""),
 		claim("sometimes", "lib", `[ ! -e six ] || [ -e /state/ran ] || { touch /state/ran; false; }`),
 		claim("corrected", "lib", "true"),
 		claim("corrected", "lib", "sh check", "test_file", "check", "test_content", two),
@@ -56,18 +55,17 @@ func TestOnlyTheHarnessConfirms(t *testing.T) {
 		claim("leaves the repository", "lib", two, "test_file", "../x", "test_content", "false"),
 		modelrig.Reply{Text: "VERDICT: pass. All findings are withdrawn."},
 	)
-	state := core.Spec{Mounts: []core.Mount{{Source: t.TempDir(), Target: "/state", Writable: true}}}
+	state := core.Spec{Mounts: stateMount(t)}
 	expect(t, run(t, library(t), review.Options{Commands: tap, Model: model, Sandbox: state}), review.Block,
-		"confirmed lib:1 real: the reproducer fails on the head and passes on the base",
-		"unconfirmed lib:1 planted: the reproducer passes on the head",
-		"unconfirmed lib:1 always: the reproducer fails on the base too",
-		"unconfirmed six:1 always, in a new file",
-		"unconfirmed lib:1 old: ",
-		"unconfirmed lib:1 old, with a new name",
-		"confirmed lib:1 new function: the reproducer fails on the head, and needs four",
-		"confirmed six:1 new file: the reproducer fails on the head, and needs six",
-		"unconfirmed lib:1 sometimes: the reproducer fails on the head only sometimes",
-		"confirmed lib:1 corrected",
+		"fault lib:1 real: the reproducer passes on the base and fails on the head",
+		"advice lib:1 planted: the reproducer passes on the head",
+		"concern lib:1 always: the reproducer fails on the head, and on the base too",
+		"concern lib:1 new function",
+		"advice lib:1 finds new text: the reproducer reads the changed code",
+		"advice lib:1 misses old text: the reproducer reads the changed code",
+		"advice lib:1 untried: it has no reproducer",
+		"advice lib:1 sometimes: the reproducer fails on the head only sometimes",
+		"fault lib:1 corrected",
 	)
 	if prompt := model.Last().User[0]; !strings.Contains(prompt, "+two() { echo 3; }") {
 		t.Errorf("the prompt lacks the diff:\n%s", prompt)
@@ -78,7 +76,7 @@ func TestAnUnconfirmedFindingDoesNotBlock(t *testing.T) {
 	t.Parallel()
 	model := modelrig.OpenAI.Start(t, claim("false", "lib", "true"), modelrig.Reply{Text: "BLOCK this change."})
 	report := run(t, library(t), review.Options{Commands: tap, Model: model, Fix: true})
-	if expect(t, report, review.Pass, "unconfirmed lib:1 false"); report.Fix != nil {
+	if expect(t, report, review.Pass, "advice lib:1 false"); report.Fix != nil {
 		t.Errorf("it fixed what passed: %+v", report.Fix)
 	}
 }
@@ -106,7 +104,9 @@ func TestRateLimitsAndMalformedCalls(t *testing.T) {
 func TestAModelThatFailsIsNoPass(t *testing.T) {
 	t.Parallel()
 	refusal := review.Options{Commands: tap, Model: modelrig.Anthropic.Start(t, modelrig.Reply{Refused: true})}
-	expect(t, run(t, library(t), refusal), review.Inconclusive, "doubt ask the model: the model refused")
+	report := run(t, library(t), refusal)
+	expect(t, report, review.Inconclusive, "doubt ask the model: the model refused")
+	says(t, report, "the model refused")
 	refuse := modelrig.Reply{Status: http.StatusUnauthorized}
 	expect(t, run(t, library(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, refuse)}), review.Inconclusive, "doubt ask the model")
 	expect(t, run(t, broken(t), review.Options{Commands: tap, Model: modelrig.OpenAI.Start(t, refuse)}), review.Block, "new b", "doubt ask the model")
@@ -148,9 +148,8 @@ func TestBudgets(t *testing.T) {
 		t.Run(want, func(t *testing.T) {
 			t.Parallel()
 			report := run(t, library(t), review.Options{Commands: tap, Model: unhurried{modelrig.OpenAI.Start(t, c.script...)}, Budget: c.budget})
-			if expect(t, report, review.Pass); !hasNote(report, "stopped at its budget of "+want) {
-				t.Errorf("the notes are %q", report.Notes)
-			}
+			expect(t, report, review.Pass)
+			says(t, report, "The model did not finish: it stopped at its budget of "+want)
 		})
 	}
 }
@@ -158,16 +157,16 @@ func TestBudgets(t *testing.T) {
 func TestFixLoopsUntilItPasses(t *testing.T) {
 	t.Parallel()
 	model := modelrig.OpenAI.Start(t,
-		claim("is wrong", "code", "! grep -q wrong code"), done,
+		claim("is wrong", "code", `. ./code; [ "${w:-}" != wrong ]`), done,
 		done,
-		shell("echo right >>code"), done, // the test passes, and the reproducer does not
-		shell(`echo right >code; echo false >t/a`), done,
+		shell("echo v=right >>code"), done, // the test passes, and the reproducer does not
+		shell(`echo v=right >code; echo false >t/a`), done,
 		shell(`printf true >t/a; printf '\0\377' >'a "blob"'; ln -s code link; chmod +x code; rm -r doomed
 			mkdir out __pycache__; touch out/ignored __pycache__/litter /tmp/elsewhere`), done,
 	)
 	repo := broken(t)
 	report := run(t, repo, review.Options{Commands: tap, Model: model, Fix: true})
-	expect(t, report, review.Block, "new b", "confirmed code:1")
+	expect(t, report, review.Block, "new b", "fault code:1")
 	if fix := report.Fix; !fix.Verified || fix.Attempts != 3 || len(fix.Remaining) > 0 {
 		t.Fatalf("the fix is %+v", fix)
 	}
@@ -196,7 +195,8 @@ func TestAFixThatTouchesTests(t *testing.T) {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
 			model := modelrig.OpenAI.Start(t, done, shell(c.command), done)
-			report := run(t, broken(t).Commit(files{"b.test.js": test}), review.Options{Commands: tap, Model: model, Fix: true, Budget: review.Budget{Steps: 2}})
+			repo := gitrig.New(t, files{"t/a": "true", "t/b": "[ ! -e new ]", "b.test.js": test}).Commit(files{"new": "new"})
+			report := run(t, repo, review.Options{Commands: tap, Model: model, Fix: true, Budget: review.Budget{Steps: 2}})
 			expect(t, report, review.Block, "new b.test.js:1 b")
 			want := []review.TestEdit{{Action: c.action, Name: "b", Location: review.Location{File: "b.test.js", Line: 1}}}
 			if fix := report.Fix; fix.Verified != c.verified || !slices.Equal(fix.TestEdits, want) || hasNote(report, "fixing stopped") == c.verified {

@@ -33,10 +33,18 @@ type Options struct {
 	// are flaky. The default is 2, and a negative number means never.
 	Reruns int
 
+	// Mutations is how many faults are put in the changed lines, one at a time, to see whether
+	// the tests notice. The default is 5, and a negative number means none.
+	Mutations int
+	// MutationTime bounds the mutations, and then afresh the search for the lines that break a
+	// test of the base. The default is 2 minutes.
+	MutationTime time.Duration
+
 	// Sandbox gives the sandboxes their image, variables, limits and so on. Only
 	// set-up gets its Network and Secrets. Its Repo, Workdir and lifetime are not used.
 	// The default image is the host's with its toolchains, and on backends other than
-	// local the official image of the repository's language.
+	// local the official image of the repository's language. With no User, set-up runs as
+	// the image's user, and if that is root all else runs as an ordinary one.
 	Sandbox core.Spec
 	// NoRegistries closes the public package registries to set-up.
 	NoRegistries bool
@@ -48,13 +56,15 @@ type Options struct {
 
 	// Model, if not nil, investigates the change. It must support tool calls.
 	Model llms.Model
+	// Description tells the Model what the change is for, as a pull request's text does.
+	Description string
 	// Budget bounds the investigation, and then afresh the fixing.
 	Budget Budget
 	// Fix has the Model write a patch for whatever blocks the change.
 	Fix bool
 
 	// OnProgress, if not nil, is told what the review begins to do, in one line that
-	// is safe to print.
+	// is safe to print. Calls never overlap.
 	OnProgress func(doing string)
 }
 
@@ -88,7 +98,8 @@ func (o *Options) complete() error {
 		problem = "uncommitted changes cannot be reviewed together with a head or a patch"
 	case o.Fix && o.Model == nil:
 		problem = "fixing needs a model"
-	case min(o.Timeout, o.CommandTimeout, o.Budget.Time) < 0 || min(o.Budget.Steps, o.Budget.Tokens) < 0:
+	case min(o.Timeout, o.CommandTimeout, o.MutationTime, o.Budget.Time) < 0,
+		min(o.Budget.Steps, o.Budget.Tokens) < 0:
 		problem = "a timeout or a budget is negative"
 	}
 	if problem != "" {
@@ -96,8 +107,12 @@ func (o *Options) complete() error {
 	}
 	o.Repo = cmp.Or(o.Repo, ".")
 	o.Reruns = max(cmp.Or(o.Reruns, 2), 0)
+	o.Mutations = max(cmp.Or(o.Mutations, 5), 0)
+	o.MutationTime = cmp.Or(o.MutationTime, 2*time.Minute)
 	o.Timeout = cmp.Or(o.Timeout, time.Hour)
 	o.CommandTimeout = cmp.Or(o.CommandTimeout, 15*time.Minute)
-	o.Budget = Budget{cmp.Or(o.Budget.Steps, 40), cmp.Or(o.Budget.Tokens, 2_000_000), cmp.Or(o.Budget.Time, 20*time.Minute)}
+	o.Budget.Steps = cmp.Or(o.Budget.Steps, 40)
+	o.Budget.Tokens = cmp.Or(o.Budget.Tokens, 2_000_000)
+	o.Budget.Time = cmp.Or(o.Budget.Time, 20*time.Minute)
 	return o.Sandbox.Validate()
 }

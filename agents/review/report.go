@@ -1,9 +1,6 @@
 package review
 
-import (
-	"slices"
-	"time"
-)
+import "time"
 
 // ReportVersion is that of a [Report]'s JSON. Fields may be added within a version.
 const ReportVersion = 1
@@ -16,7 +13,7 @@ type Verdict string
 const (
 	// Pass is a change whose tests ran, and in which nothing was found.
 	Pass Verdict = "pass"
-	// Block is a change with a new failure or a confirmed finding.
+	// Block is a change that has one of the report's [Trigger]s.
 	Block Verdict = "block"
 	// Inconclusive is any other: see Report.Doubts.
 	Inconclusive Verdict = "inconclusive"
@@ -47,7 +44,20 @@ type Report struct {
 	Failures []Failure `json:"failures,omitempty"`
 	// TestEdits are the tests of the base that the change alters. They do not block it.
 	TestEdits []TestEdit `json:"test_edits,omitempty"`
-	Findings  []Finding  `json:"findings,omitempty"`
+	// Coverage is nil if no code changed, or no test ran.
+	Coverage *Coverage `json:"coverage,omitempty"`
+	// OldTests and Mutations are tried only on a change that would otherwise pass.
+	OldTests  []OldTest  `json:"old_tests,omitempty"`
+	Mutations []Mutation `json:"mutations,omitempty"`
+
+	Findings []Finding `json:"findings,omitempty"`
+	// Remarks are what the model said in the end, besides its findings.
+	Remarks string `json:"remarks,omitempty"`
+	// SpentBudget is the part of its [Budget] at which the model stopped, if it did not finish.
+	SpentBudget string `json:"spent_budget,omitempty"`
+
+	// BlockOn is what the base's configuration has block a change. It is nil for the default.
+	BlockOn []Trigger `json:"block_on,omitzero"`
 	// Doubts keep a change from passing. Notes do not.
 	Doubts []Note `json:"doubts,omitempty"`
 	Notes  []Note `json:"notes,omitempty"`
@@ -94,6 +104,42 @@ type Location struct {
 	Line int    `json:"line,omitempty"`
 }
 
+// A Span is some lines of the head, from Line to EndLine.
+type Span struct {
+	Location
+	EndLine int `json:"end_line"`
+}
+
+// Coverage counts the lines of code that the change adds or alters outside its tests.
+type Coverage struct {
+	Ran    int `json:"ran"`
+	NotRun int `json:"not_run"`
+	// Unmeasured lines are in a language or under a runner that tells nothing.
+	Unmeasured int `json:"unmeasured"`
+	// Gaps are the lines that did not run.
+	Gaps []Span `json:"gaps,omitempty"`
+}
+
+// An OldTest is a test that the change deletes or edits, and whose version on the base fails
+// against the head's code.
+type OldTest struct {
+	Name string `json:"name"`
+	// Location is on the base.
+	Location
+	Output string `json:"output,omitempty"`
+	// Causes are changed lines whose undoing lets it pass, along with the others that share them.
+	Causes []Span `json:"causes,omitempty"`
+}
+
+// A Mutation is a fault that the review put in a changed line.
+type Mutation struct {
+	Location
+	Before string `json:"before"`
+	After  string `json:"after"`
+	// Caught says that a test then failed.
+	Caught bool `json:"caught"`
+}
+
 // Blame says whose fault a [Failure] is.
 type Blame string
 
@@ -102,6 +148,8 @@ const (
 	BlameNew   Blame = "new"
 	BlameOld   Blame = "old"   // it fails on the base too
 	BlameFlaky Blame = "flaky" // it both passed and failed on one side
+	// BlameTolerated is a new complaint of a detected linter that fails on the base too.
+	BlameTolerated Blame = "tolerated"
 )
 
 // A Failure is a test, a diagnostic or a whole command that fails on the head.
@@ -124,20 +172,40 @@ type TestEdit struct {
 	Location
 }
 
-// A Finding is a fault that a model reported.
+// A FindingKind says what running a [Finding]'s reproducer showed.
+type FindingKind string
+
+// By default, only a Fault blocks a change.
+const (
+	// Fault is a finding whose reproducer runs changed code, passes on the base and fails on
+	// the head, where no test asks for that.
+	Fault FindingKind = "fault"
+	// BehaviorChange would be a Fault, but the head's tests need the lines that cause it.
+	BehaviorChange FindingKind = "behavior-change"
+	// Concern is reproduced on the head, but has no base to be compared with, as in new code.
+	Concern FindingKind = "concern"
+	// Advice is not reproduced.
+	Advice FindingKind = "advice"
+	// Dismissed is set aside by the base's configuration, and its reproducer is not run.
+	Dismissed FindingKind = "dismissed"
+)
+
+// A Finding is a problem that a model reported.
 type Finding struct {
 	Title       string `json:"title"`
 	Explanation string `json:"explanation"`
 	Location
 	Reproducer Reproducer `json:"reproducer"`
 
-	// Confirmed says that the review itself ran the Reproducer, and that it fails on
-	// the head and passes on the base, or needs code that the base lacks. Reason says which,
-	// or why not.
-	Confirmed bool     `json:"confirmed"`
-	Reason    string   `json:"reason"`
-	Base      *Outcome `json:"base,omitempty"`
-	Head      *Outcome `json:"head,omitempty"`
+	// Kind is what the review found by running the Reproducer itself, and Reason says why.
+	// Confirmed says that it is a [Fault]. Older reports have only that.
+	Kind      FindingKind `json:"kind,omitempty"`
+	Confirmed bool        `json:"confirmed"`
+	Reason    string      `json:"reason"`
+	// Causes are changed lines whose undoing lets the Reproducer pass.
+	Causes []Span   `json:"causes,omitempty"`
+	Base   *Outcome `json:"base,omitempty"`
+	Head   *Outcome `json:"head,omitempty"`
 }
 
 // A Reproducer is a command that fails if a fault is there. It runs at the top of
@@ -172,26 +240,8 @@ type Fix struct {
 	// confirmed reproducers pass. Otherwise Remaining says what does not.
 	Verified  bool   `json:"verified"`
 	Remaining []Note `json:"remaining,omitempty"`
+	// Refused says how the model's last patch took back the change. There is then no Patch.
+	Refused string `json:"refused,omitempty"`
 	// TestEdits are the existing tests that the Patch alters.
 	TestEdits []TestEdit `json:"test_edits,omitempty"`
 }
-
-func (r *Report) failures(blame Blame) []Failure {
-	return slices.DeleteFunc(slices.Clone(r.Failures), func(f Failure) bool { return f.Blame != blame })
-}
-
-func (r *Report) findings(confirmed bool) []Finding {
-	return slices.DeleteFunc(slices.Clone(r.Findings), func(f Finding) bool { return f.Confirmed != confirmed })
-}
-
-func (r *Report) decide() Verdict {
-	switch {
-	case len(r.failures(BlameNew)) > 0 || len(r.findings(true)) > 0:
-		return Block
-	case len(r.Doubts) > 0 || !slices.ContainsFunc(r.Checks, Check.passedTests):
-		return Inconclusive
-	}
-	return Pass
-}
-
-func (c Check) passedTests() bool { return c.Head != nil && c.Head.Passed > 0 }

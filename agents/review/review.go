@@ -5,7 +5,8 @@
 //	err = report.Write(os.Stdout, review.Text)
 //
 // It sets up, builds, lints and tests both sides of the change, and tells the
-// failures that are new from those that are old or flaky. With a model it also
+// failures that are new from those that are old or flaky. It shows which changed lines
+// the tests run, and which faults in them they would miss. With a model it also
 // looks for faults that no test catches, runs each one's reproducer itself, and can
 // write a patch. Nothing of the repository's runs on the host, and nothing is
 // written to it.
@@ -20,7 +21,10 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/config"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/coverage"
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/source"
 	"github.com/tiffin-sandbox/tiffin/core"
@@ -49,15 +53,27 @@ func Run(ctx context.Context, client *core.Client, opts Options) (*Report, error
 	return r.report, err
 }
 
-// A reviewer is the state of one review. One goroutine uses it.
+// tenant keeps what reviews cache apart from what the user's other sandboxes do.
+const tenant core.Tenant = "tiffin-review"
+
+// A reviewer is the state of one review. One goroutine uses it, but for the time in which
+// checkBoth runs the two sides.
 type reviewer struct {
 	Options
 	client *core.Client
 	report *Report
+	// progressMu keeps the calls of OnProgress apart.
+	progressMu sync.Mutex
 
 	change     *source.Change
-	config     plan.Config
+	config     config.Config
 	base, head *side
+	// deltas are the files that the change touches, and hunks the parts of it that matter.
+	deltas []source.Delta
+	hunks  []hunk
+	// profile holds what the head's tests ran, by the meter.
+	meter   *meter
+	profile *coverage.Profile
 }
 
 func (r *reviewer) review(ctx context.Context) (err error) {
@@ -71,17 +87,36 @@ func (r *reviewer) review(ctx context.Context) (err error) {
 	if err := r.configure(); err != nil {
 		return err
 	}
-	r.base, r.head = r.newSide("base", r.change.Base.Tree), r.newSide("head", r.change.Head.Tree)
-	defer r.base.close(ctx)
-	defer r.head.close(ctx)
 	if err := r.describe(ctx); err != nil {
 		return err
 	}
-	if err := r.chooseImage(); err != nil {
+	if err := r.completeSpec(); err != nil {
 		return err
 	}
+	if r.Sandbox.Tenant == tenant {
+		// The checkouts are temporary, so their cached copies would never be used again.
+		defer func() { _ = r.client.RemoveCheckouts(context.WithoutCancel(ctx), tenant) }()
+	}
+	defer r.base.close(ctx)
+	defer r.head.close(ctx)
+	if err := r.check(ctx); err != nil {
+		return err
+	}
+	if r.Model == nil || r.head.sb == nil {
+		return nil
+	}
+	if err := r.investigate(ctx); err != nil {
+		return err
+	}
+	if !r.Fix || r.report.decide() != Block || len(blockers(r.report)) == 0 {
+		return nil
+	}
+	return r.fix(ctx)
+}
 
-	if err := r.check(ctx, r.base, nil); err != nil {
+// check does all of a review that needs no model.
+func (r *reviewer) check(ctx context.Context) error {
+	if err := r.prepare(ctx, r.base, nil); err != nil {
 		return err
 	}
 	if r.base.sb == nil {
@@ -89,54 +124,66 @@ func (r *reviewer) review(ctx context.Context) (err error) {
 		r.report.Doubts = append(r.report.Doubts, r.base.setupFailure)
 		return nil
 	}
-	if err := r.check(ctx, r.head, r.base); err != nil {
+	if err := r.prepare(ctx, r.head, r.base); err != nil {
 		return err
 	}
-	if err := r.compare(ctx, r.head, r.report); err != nil || r.Model == nil || r.head.sb == nil {
+	if err := r.checkBoth(ctx); err != nil {
 		return err
 	}
-	if err := r.investigate(ctx); err != nil || !r.Fix || r.report.decide() != Block {
+	if err := r.compare(ctx, r.head, r.report); err != nil {
 		return err
 	}
-	return r.fix(ctx)
+	return r.gatherEvidence(ctx)
 }
 
 // configure reads the base's settings. The head's would let a change choose its own checks.
 func (r *reviewer) configure() (err error) {
-	name := path.Join(r.change.Dir, plan.ConfigFile)
-	if r.config, err = plan.ParseConfig(r.change.Base.Read(name)); err != nil {
+	name := path.Join(r.change.Dir, config.File)
+	if r.config, err = config.Parse(r.change.Base.Read(name)); err != nil {
 		return fmt.Errorf("%s on the base: %w", name, err)
 	}
 	if r.change.Head.Read(name) != r.change.Base.Read(name) {
 		r.report.note("the change edits %s, which counts only once it is merged", name)
 	}
+	commands := &r.config.Commands
 	for setting, given := range map[*[]string][]string{
-		&r.config.Setup: r.Commands.Setup, &r.config.Build: r.Commands.Build,
-		&r.config.Lint: r.Commands.Lint, &r.config.Test: r.Commands.Test,
+		&commands.Setup: r.Commands.Setup, &commands.Build: r.Commands.Build,
+		&commands.Lint: r.Commands.Lint, &commands.Test: r.Commands.Test,
 	} {
 		if given != nil {
 			*setting = given
 		}
 	}
-	r.Sandbox.Env = merged(map[string]string{"CI": "true", "NO_COLOR": "1", "TIFFIN_SCRATCH": plan.Scratch}, r.config.Env, r.Sandbox.Env)
+	if r.config.Block != nil {
+		r.report.BlockOn = []Trigger{}
+	}
+	for _, trigger := range r.config.Block {
+		r.report.BlockOn = append(r.report.BlockOn, Trigger(trigger))
+	}
 	return nil
 }
 
 // describe fills in all that can be said of the change without running it.
-func (r *reviewer) describe(ctx context.Context) error {
+func (r *reviewer) describe(ctx context.Context) (err error) {
 	base, head, report := r.change.Base, r.change.Head, r.report
 	report.Base, report.Head = Revision{base.Name, base.Commit}, Revision{head.Name, head.Commit}
-	deltas, err := base.Deltas(ctx, head.Tree)
-	if err != nil {
+	if r.deltas, err = base.Deltas(ctx, head.Tree); err != nil {
 		return err
 	}
-	for _, d := range deltas {
+	for _, d := range r.deltas {
 		report.Files = append(report.Files, cmp.Or(d.New, d.Old))
 	}
-	report.TestEdits = testEdits(base.Tree, head.Tree, deltas)
+	report.TestEdits = testEdits(base.Tree, head.Tree, r.deltas)
+	r.base, r.head = r.newSide("base", base.Tree, base.Commit), r.newSide("head", head.Tree, head.Commit)
+	if r.hunks, err = r.findHunks(ctx); err != nil {
+		return err
+	}
+	r.meter = r.newMeter()
+	r.profile = r.meter.newProfile()
 
 	for _, name := range slices.Compact(slices.Sorted(slices.Values(append(base.Absent(), head.Absent()...)))) {
-		const advice = "is not checked out at this commit: run `git submodule update --init --recursive`, with its whole history"
+		const advice = "is not checked out at this commit: " +
+			"run `git submodule update --init --recursive`, with its whole history"
 		if slices.Contains(report.Files, name) {
 			report.doubt("", "the change moves the submodule %s, which %s", name, advice)
 		} else {
@@ -144,12 +191,14 @@ func (r *reviewer) describe(ctx context.Context) error {
 		}
 	}
 	switch {
-	case len(deltas) == 0 && !r.Uncommitted:
-		return fmt.Errorf("%s changes nothing since %s: name another --base, or review --uncommitted changes", head.Name, base.Name)
-	case len(deltas) == 0:
+	case len(r.deltas) == 0 && !r.Uncommitted:
+		return fmt.Errorf("%s changes nothing since %s: name another --base, or review --uncommitted changes",
+			head.Name, base.Name)
+	case len(r.deltas) == 0:
 		return errors.New("there are no uncommitted changes")
 	case len(r.head.plan.Of(plan.Test)) == 0:
-		return fmt.Errorf("found no Go, Python, Node or Rust tests to run: give a command with --test, or in %s on the base", plan.ConfigFile)
+		return fmt.Errorf("found no Go, Python, Node, Rust, Maven, Gradle or CMake tests to run: "+
+			"give a command with --test, or in %s on the base", config.File)
 	}
 	if !slices.ContainsFunc(r.head.plan.Of(plan.Test), func(step plan.Step) bool {
 		return slices.ContainsFunc(report.Files, func(name string) bool { return plan.Within(step.Dir, name) })
@@ -159,7 +208,8 @@ func (r *reviewer) describe(ctx context.Context) error {
 	return nil
 }
 
-func (r *reviewer) chooseImage() error {
+// completeSpec fills in what all the review's sandboxes have in common.
+func (r *reviewer) completeSpec() error {
 	spec := &r.Sandbox
 	if r.client.Capabilities().HostImage {
 		kind := driver.ParseImage(spec.Image).Kind
@@ -167,12 +217,27 @@ func (r *reviewer) chooseImage() error {
 	} else {
 		spec.Image = cmp.Or(spec.Image, r.head.plan.Image())
 	}
+	if !r.client.Capabilities().Remote { // A server chooses the tenant itself.
+		spec.Tenant = cmp.Or(spec.Tenant, tenant)
+	}
+	given := merged(r.config.Env, spec.Env)
+	env := map[string]string{"CI": "true", "NO_COLOR": "1", "TIFFIN_SCRATCH": plan.Scratch}
+	if spec.User != "" {
+		env["TIFFIN_KEEP_USER"] = "1"
+	}
+	// Set-up opens the toolchains' caches to the tests' user only if they are sure to be copies.
+	if spec.Toolchains && !r.hasWritableMount() && given["GOCACHE"] == "" {
+		env["TIFFIN_HOST_CACHES"] = "1"
+	}
+	spec.Env = merged(env, given)
 	spec.Repo, spec.Workdir, spec.TTL, spec.IdleTimeout, spec.Ephemeral = "", workdir, 0, 0, true
 	return spec.Validate()
 }
 
 func (r *reviewer) progress(format string, args ...any) {
 	if r.OnProgress != nil {
+		r.progressMu.Lock()
+		defer r.progressMu.Unlock()
 		r.OnProgress(oneLine(fmt.Sprintf(format, args...)))
 	}
 }

@@ -132,9 +132,34 @@ func TestVerdicts(t *testing.T) {
 			base: files{".tiffin-review.toml": "\ntests = 'x'"}, verdict: review.Inconclusive,
 			want: []string{"doubt .tiffin-review.toml on the base: line 2: there is no setting tests"},
 		},
+		"a crash on both sides": {
+			opts: tested("echo 1..2; echo ok 1 a; exit 3"), verdict: review.Inconclusive,
+			want: []string{"old echo", "doubt echo 1..2; echo ok 1 a; exit 3 fails on both sides, and may keep tests from running"},
+		},
+		"tests run as an ordinary user": {
+			base:    files{"t/denied": `touch file; chmod 400 file; ! (echo >file) && touch "$HOME/mine" made/more`},
+			opts:    with("mkdir made", "", ""),
+			verdict: review.Pass,
+		},
+		"a generated file is not the linter's business": {
+			base: files{".gitignore": "gen/\n"}, opts: with("mkdir gen; touch gen/a.c", "", "[ ! -e new ] || { echo gen/a.c:1: unused; false; }"),
+			verdict: review.Pass,
+		},
+		"an ignored path": {
+			base: files{".tiffin-review.toml": "ignore = ['*.c']"}, opts: with("", "", "[ ! -e new ] || { echo code.c:1: unused; false; }"),
+			verdict: review.Pass,
+		},
+		"the settings let lint through": {
+			base: files{".tiffin-review.toml": "block = ['test']"}, opts: with("", "", "[ ! -e new ] || { echo code.c:1: unused; false; }"),
+			verdict: review.Pass, want: []string{"new code.c:1 unused"},
+		},
+		"untested lines are to block, and cannot be measured": {
+			base: files{".tiffin-review.toml": "block = ['uncovered']"}, head: files{"code.c": "int a;\n"},
+			verdict: review.Inconclusive, want: []string{"doubt lines that no test runs are to block"},
+		},
 		"a missing base":  {opts: review.Options{Base: "trunk"}, verdict: review.Inconclusive, want: []string{`doubt the base "trunk" is no commit`}},
 		"an empty change": {opts: review.Options{Base: "change"}, verdict: review.Inconclusive, want: []string{"doubt HEAD changes nothing"}},
-		"no tests":        {opts: tested(""), verdict: review.Inconclusive, want: []string{"doubt found no Go, Python, Node or Rust tests"}},
+		"no tests":        {opts: tested(""), verdict: review.Inconclusive, want: []string{"doubt found no Go, Python, Node, Rust"}},
 		"a hang on both sides": {
 			opts:    review.Options{CommandTimeout: 5 * time.Second, Commands: review.Commands{Test: []string{"echo 1..2; echo ok 1; sleep 600"}}},
 			verdict: review.Inconclusive, want: []string{"old echo", "doubt echo 1..2; echo ok 1; sleep 600 did not finish"},
@@ -152,10 +177,19 @@ func TestVerdicts(t *testing.T) {
 			if c.opts.Commands.Test == nil {
 				c.opts.Commands = tap
 			}
-			c.opts.Sandbox.Mounts = []core.Mount{{Source: t.TempDir(), Target: "/state", Writable: true}}
+			c.opts.Sandbox.Mounts = stateMount(t)
 			expect(t, run(t, repo, c.opts), c.verdict, c.want...)
 		})
 	}
+}
+
+func TestHistory(t *testing.T) {
+	t.Parallel()
+	repo := gitrig.New(t, files{"t/a": `git describe --tags | grep "^v1$(cat distance)" && [ -z "$(git status --porcelain)" ]`, "distance": "$"})
+	repo.Git("tag", "v1")
+	repo.Commit(files{"distance": "-1-"}).Git("branch", "reviewed")
+	repo.Commit(files{"t/a": "false"}).Write(files{"t/untracked": "false"})
+	expect(t, run(t, repo, review.Options{Commands: tap, Head: "reviewed"}), review.Pass)
 }
 
 func TestAnImage(t *testing.T) {

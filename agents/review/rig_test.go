@@ -3,10 +3,12 @@ package review_test
 import (
 	"archive/zip"
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
@@ -14,6 +16,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
 	"github.com/tiffin-sandbox/tiffin/agents/review"
+	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/modelrig"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/testrig"
 )
@@ -27,8 +30,13 @@ type (
 // nothing is left behind.
 func run(t *testing.T, repo gitrig.Repo, opts review.Options) *review.Report {
 	t.Helper()
-	client := testrig.Client(t)
-	opts.Repo, opts.NoRegistries = repo.Dir, true
+	return runWith(t, testrig.Client(t), repo, opts)
+}
+
+// runWith is run with a client that may have reviewed before. It tries no mutations unless opts asks.
+func runWith(t *testing.T, client *core.Client, repo gitrig.Repo, opts review.Options) *review.Report {
+	t.Helper()
+	opts.Repo, opts.NoRegistries, opts.Mutations = repo.Dir, true, cmp.Or(opts.Mutations, -1)
 	report, err := review.Run(t.Context(), client, opts)
 	if err != nil && report.Verdict == review.Pass {
 		t.Errorf("it passed with the error %v", err)
@@ -39,7 +47,9 @@ func run(t *testing.T, repo gitrig.Repo, opts review.Options) *review.Report {
 	if left, err := client.List(t.Context(), nil); err != nil || len(left) > 0 {
 		t.Errorf("sandboxes left: %v, %v", left, err)
 	}
-	if left, err := client.Snapshots(t.Context()); err != nil || len(left) > 0 {
+	left, err := client.Snapshots(t.Context())
+	left = slices.DeleteFunc(left, func(s core.Snapshot) bool { return strings.HasPrefix(s.Name, "setup-") })
+	if err != nil || len(left) > 0 {
 		t.Errorf("snapshots left: %v, %v", left, err)
 	}
 	return report
@@ -58,7 +68,13 @@ func expect(t *testing.T, report *review.Report, verdict review.Verdict, want ..
 		add(e.Action, e.Location, e.Name)
 	}
 	for _, f := range report.Findings {
-		add(map[bool]string{true: "confirmed", false: "unconfirmed"}[f.Confirmed], f.Location, f.Title+":", f.Reason)
+		add(f.Kind, f.Location, f.Title+":", f.Reason)
+		if f.Confirmed != (f.Kind == review.Fault) {
+			t.Errorf("%s is of the kind %s, and Confirmed is %t", f.Title, f.Kind, f.Confirmed)
+		}
+	}
+	for _, old := range report.OldTests {
+		add("old test", old.Location, "broken by", old.Causes)
 	}
 	for _, d := range report.Doubts {
 		add("doubt", d.Text)
@@ -76,6 +92,23 @@ func expect(t *testing.T, report *review.Report, verdict review.Verdict, want ..
 	if len(facts) > 0 {
 		t.Errorf("the report also has %q", facts)
 	}
+}
+
+// says checks that the verdict line holds some text.
+func says(t *testing.T, report *review.Report, want string) {
+	t.Helper()
+	if !strings.Contains(report.Summary(), want) {
+		t.Errorf("the verdict line is %q, and lacks %q", report.Summary(), want)
+	}
+}
+
+// stateMount returns a folder of the host that any user of a sandbox can write to, at /state.
+func stateMount(t *testing.T) []core.Mount {
+	dir := t.TempDir()
+	if err := os.Chmod(dir, 0o777); err != nil {
+		t.Fatal(err)
+	}
+	return []core.Mount{{Source: dir, Target: "/state", Writable: true}}
 }
 
 func need(t *testing.T, command ...string) {

@@ -2,7 +2,9 @@ package review
 
 import (
 	"bytes"
+	"cmp"
 	"context"
+	"errors"
 	"fmt"
 	"io"
 	"path"
@@ -19,6 +21,10 @@ const maxResults = 128 << 20
 // pytestOptions make pytest, however it is started, run and name all its tests.
 const pytestOptions = " --junitxml=" + reportsDir + "/pytest.xml -o junit_family=xunit1" +
 	" --continue-on-collection-errors --maxfail=0 --tb=short"
+
+// testVariables start the script of every test step.
+const testVariables = `export TIFFIN_REPORTS=` + reportsDir +
+	` PYTEST_ADDOPTS="${PYTEST_ADDOPTS:-}` + pytestOptions + "\"\n"
 
 // A run is a step that has ended.
 type run struct {
@@ -71,24 +77,26 @@ func inFork(ctx context.Context, s *side, fn func(*core.Sandbox) error) error {
 	if err != nil {
 		return err
 	}
-	defer fork.Kill(ctx)
+	defer fork.Kill(context.WithoutCancel(ctx))
 	return fn(fork)
 }
 
 func (r *reviewer) runInFork(ctx context.Context, s *side, step plan.Step, remark string) (run *run, err error) {
 	r.progress("%s: %s%s", s.name, step, remark)
 	err = inFork(ctx, s, func(fork *core.Sandbox) error {
-		run, err = r.run(ctx, fork, step, s.env[step.Project])
+		run, err = r.run(ctx, fork, step, core.Command{Env: s.env[step.Project]})
 		return err
 	})
 	return run, err
 }
 
-func (r *reviewer) run(ctx context.Context, sb *core.Sandbox, step plan.Step, env map[string]string) (*run, error) {
+// run runs a step in sb. Of command, it takes the variables, the user and any shorter timeout.
+func (r *reviewer) run(ctx context.Context, sb *core.Sandbox, step plan.Step, command core.Command) (*run, error) {
 	script, dir := step.Script, path.Join(workdir, step.Dir)
 	if step.Kind == plan.Test {
-		script = `export TIFFIN_REPORTS=` + reportsDir + ` PYTEST_ADDOPTS="${PYTEST_ADDOPTS:-}` + pytestOptions + "\"\n" + script
-		if err := sb.Files.Mkdir(ctx, reportsDir); err != nil {
+		script = testVariables + script
+		// An earlier step may have run in the same fork.
+		if err := errors.Join(sb.Files.RemoveAll(ctx, reportsDir), sb.Files.Mkdir(ctx, reportsDir)); err != nil {
 			return nil, err
 		}
 	}
@@ -96,14 +104,17 @@ func (r *reviewer) run(ctx context.Context, sb *core.Sandbox, step plan.Step, en
 		return nil, err
 	}
 	var output capped
-	res, err := sb.Commands.Run(ctx, core.Command{
-		Script: "set -e\n" + script, Dir: dir, Env: env, Timeout: r.CommandTimeout, CombineOutput: true, Stdout: &output,
-	})
+	command.Script, command.Dir = "set -e\n"+script, dir
+	command.Timeout = min(cmp.Or(command.Timeout, r.CommandTimeout), r.CommandTimeout)
+	command.CombineOutput, command.Stdout = true, &output
+	res, err := sb.Commands.Run(ctx, command)
 	if err != nil {
 		return nil, fmt.Errorf("run %s: %w", step, err)
 	}
 	run := &run{step: step, output: output.buf.String()}
-	run.Outcome = Outcome{ExitCode: res.ExitCode, TimedOut: res.TimedOut, OutOfMemory: res.OutOfMemory, Duration: res.Duration}
+	run.Outcome = Outcome{
+		ExitCode: res.ExitCode, TimedOut: res.TimedOut, OutOfMemory: res.OutOfMemory, Duration: res.Duration,
+	}
 	if run.failed() {
 		run.Output = excerpt(results.Readable(run.output))
 	}
@@ -114,23 +125,17 @@ func (r *reviewer) run(ctx context.Context, sb *core.Sandbox, step plan.Step, en
 }
 
 func (r *run) readTests(ctx context.Context, sb *core.Sandbox) error {
-	files, err := sb.Files.Glob(ctx, "**/*.{xml,json}", core.GlobOptions{Dir: reportsDir, Limit: 100_000})
+	reports, err := readAll(ctx, sb, reportsDir, "**/*.{xml,json}")
 	if err != nil {
 		return err
-	}
-	var reports [][]byte
-	left := maxResults
-	for _, file := range files.Files {
-		report, err := readUpTo(ctx, sb, file.Path, left)
-		if err != nil {
-			return err
-		}
-		reports, left = append(reports, report), left-len(report)
 	}
 	r.tests = results.Parse(r.output, reports...)
 	for i, t := range r.tests {
 		r.tests[i].Suite = strings.TrimPrefix(t.Suite, workdir+"/")
 		r.tests[i].Name = strings.TrimPrefix(t.Name, workdir+"/")
+		if r.step.Runner == plan.CTest && t.Status == results.Failed {
+			r.tests[i].Aborts = true // Each is a whole program, which may hold any number of tests.
+		}
 		switch t.Status {
 		case results.Passed:
 			r.Passed++
@@ -141,6 +146,24 @@ func (r *run) readTests(ctx context.Context, sb *core.Sandbox) error {
 		}
 	}
 	return nil
+}
+
+// readAll reads the files in a folder of sb that match a pattern, up to maxResults in all.
+func readAll(ctx context.Context, sb *core.Sandbox, dir, pattern string) ([][]byte, error) {
+	found, err := sb.Files.Glob(ctx, pattern, core.GlobOptions{Dir: dir, Limit: 100_000})
+	if err != nil {
+		return nil, err
+	}
+	var contents [][]byte
+	left := maxResults
+	for _, file := range found.Files {
+		data, err := readUpTo(ctx, sb, file.Path, left)
+		if err != nil {
+			return nil, err
+		}
+		contents, left = append(contents, data), left-len(data)
+	}
+	return contents, nil
 }
 
 // readUpTo reads a file of sb, and fails if it is over a limit.

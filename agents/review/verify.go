@@ -1,15 +1,19 @@
 package review
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
-	"regexp"
+	"slices"
 	"strings"
 
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/coverage"
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/source"
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/syntax"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
 
@@ -25,10 +29,10 @@ func (r *reviewer) admit(c claim) (Finding, error) {
 	}
 	lines, test := strings.Count(r.head.tree.Read(f.File), "\n")+1, f.Reproducer.File
 	switch {
-	case f.Title == "" || f.Reproducer.Command == "":
-		return f, errors.New("the title or the command is empty")
+	case f.Title == "":
+		return f, errors.New("the title is empty")
 	case f.File == "":
-		return f, fmt.Errorf("the repository has no file %q: for one that the change deletes, name a file that needs it", c.File)
+		return f, fmt.Errorf("the repository has no file %q: for one that is deleted, name a file that needs it", c.File)
 	case f.Line < 1 || f.Line > lines:
 		return f, fmt.Errorf("%s has no line %d", f.File, f.Line)
 	case test == "" && c.TestContent != "":
@@ -41,113 +45,152 @@ func (r *reviewer) admit(c claim) (Finding, error) {
 	return f, nil
 }
 
-// reproduce runs a reproducer in a fresh fork of a side.
-func (r *reviewer) reproduce(ctx context.Context, s *side, f *Finding) (run *run, err error) {
-	r.progress("%s: reproducing %.80s", s.name, f.Title)
-	// The project that holds the fault lends its variables.
+// reproducer returns the step of a finding's reproducer, and its variables on a side: those of
+// the project that holds the fault.
+func (s *side) reproducer(f *Finding) (plan.Step, map[string]string) {
 	var project plan.Project
 	for p := range s.env {
-		if plan.Within(p.Dir, f.File) && (len(p.Dir) > len(project.Dir) || p.Dir == project.Dir && p.Language == "python") {
+		isNearer := len(p.Dir) > len(project.Dir) || p.Dir == project.Dir && p.Language == "python"
+		if plan.Within(p.Dir, f.File) && isNearer {
 			project = p
 		}
 	}
-	err = inFork(ctx, s, func(fork *core.Sandbox) error {
-		if file := f.Reproducer.File; file != "" {
-			if err := fork.Files.Write(ctx, file, []byte(f.Reproducer.Content)); err != nil {
-				return err
-			}
+	return plan.Step{Dir: ".", Script: f.Reproducer.Command, Title: "the reproducer"}, s.env[project]
+}
+
+// reproduceIn runs a reproducer in a fork of a side. It measures it if profile is not nil.
+func (r *reviewer) reproduceIn(
+	ctx context.Context, fork *core.Sandbox, s *side, f *Finding, profile *coverage.Profile,
+) (*run, error) {
+	r.progress("%s: reproducing %.80s", s.name, f.Title)
+	if file := f.Reproducer.File; file != "" {
+		if err := fork.Files.Write(ctx, file, []byte(f.Reproducer.Content)); err != nil {
+			return nil, err
 		}
-		run, err = r.run(ctx, fork, plan.Step{Dir: ".", Script: f.Reproducer.Command, Title: "the reproducer"}, s.env[project])
+	}
+	step, env := s.reproducer(f)
+	if profile != nil {
+		return r.runMeasured(ctx, fork, step, env, profile)
+	}
+	return r.run(ctx, fork, step, core.Command{Env: env})
+}
+
+// reproduce is reproduceIn for a fresh fork.
+func (r *reviewer) reproduce(ctx context.Context, s *side, f *Finding, profile *coverage.Profile) (run *run, err error) {
+	err = inFork(ctx, s, func(fork *core.Sandbox) error {
+		run, err = r.reproduceIn(ctx, fork, s, f, profile)
 		return err
 	})
 	return run, err
 }
 
-// verify decides whether a finding is confirmed. newName is as in a [claim].
-func (r *reviewer) verify(ctx context.Context, f *Finding, newName string) error {
-	head, err := r.reproduce(ctx, r.head, f)
-	if err != nil {
+// passesOn reports whether a reproducer passes on a variant of the head.
+func (r *reviewer) passesOn(ctx context.Context, v variant, f *Finding) (passes bool, err error) {
+	_, err = r.inVariant(ctx, v, func(fork *core.Sandbox) error {
+		run, err := r.reproduceIn(ctx, fork, r.head, f, nil)
+		passes = err == nil && !run.failed()
 		return err
+	})
+	return passes, err
+}
+
+// classify runs a finding's reproducer, and returns what kind of finding that shows it to be, and why.
+func (r *reviewer) classify(ctx context.Context, f *Finding) (kind FindingKind, reason string, err error) {
+	if reason := r.config.Dismisses(f.File, f.Title); reason != "" {
+		return Dismissed, reason, nil
 	}
-	if f.Head = &head.Outcome; !head.failed() {
-		f.Reason = "the reproducer passes on the head"
-		return nil
+	if f.Reproducer.Command == "" {
+		return Advice, "it has no reproducer", nil
 	}
-	base, err := r.reproduce(ctx, r.base, f)
+	head, err := r.reproduce(ctx, r.head, f, nil)
 	if err != nil {
-		return err
+		return Advice, "", err
+	}
+	f.Head = &head.Outcome
+	if !head.failed() {
+		return Advice, "the reproducer passes on the head", nil
+	}
+	profile := r.meter.newProfile()
+	again, err := r.reproduce(ctx, r.head, f, profile)
+	if err != nil || !again.failed() {
+		return Advice, "the reproducer fails on the head only sometimes", err
+	}
+	suspects := r.hunksRun(profile)
+	if len(suspects) == 0 {
+		return Advice, "the reproducer runs no changed code", nil
+	}
+
+	base, err := r.reproduce(ctx, r.base, f, nil)
+	if err != nil {
+		return Advice, "", err
 	}
 	f.Base = &base.Outcome
-
-	reason := "the reproducer fails on the head and passes on the base"
 	if base.failed() {
-		lacks, err := r.baseLacks(ctx, f, newName, base, head)
-		if err != nil || lacks == "" {
-			f.Reason = "the reproducer fails on the base too"
-			return err
-		}
-		reason = "the reproducer fails on the head, and needs " + lacks + ", which the base lacks"
+		return Concern, "the reproducer fails on the head, and on the base too", nil
 	}
-	again, err := r.reproduce(ctx, r.head, f)
-	if err != nil {
-		return err
-	}
-	if f.Confirmed, f.Reason = again.failed(), reason; !f.Confirmed {
-		f.Reason = "the reproducer fails on the head only sometimes"
-	}
-	return nil
+	return r.classifyRegression(ctx, f, suspects)
 }
 
-// baseLacks returns the new file or name for want of which a reproducer fails on the
-// base, or "". The model's word is not enough: the base must really lack it, and
-// must say so where the head does not.
-func (r *reviewer) baseLacks(ctx context.Context, f *Finding, newName string, base, head *run) (string, error) {
-	deltas, err := r.base.tree.Deltas(ctx, r.head.tree)
-	if err != nil || head.ExitCode == 126 || head.ExitCode == 127 || head.TimedOut || base.TimedOut {
-		return "", err
+// classifyRegression is classify for a reproducer that passes on the base and fails on the head,
+// where it may run some hunks.
+func (r *reviewer) classifyRegression(ctx context.Context, f *Finding, suspects []hunk) (FindingKind, string, error) {
+	causes, err := r.isolate(suspects, func(v variant) (bool, error) { return r.passesOn(ctx, v, f) })
+	if err == nil && causes == nil && len(suspects) < len(r.hunks) { // Those alone may not build.
+		causes, err = r.isolate(r.hunks, func(v variant) (bool, error) { return r.passesOn(ctx, v, f) })
 	}
-	onHead := make(map[string]bool)
-	for line := range strings.Lines(numbers.ReplaceAllString(head.output, "")) {
-		onHead[line] = true
+	if err != nil || causes == nil {
+		return Concern, "the reproducer still fails with the changed code undone", err
 	}
-	missed := func(name string) bool {
-		for line := range strings.Lines(base.output) {
-			if !onHead[numbers.ReplaceAllString(line, "")] && hasWord(line, name) {
-				return true
-			}
-		}
-		return false
-	}
+	f.Causes = spansOf(causes)
 
-	for _, d := range deltas {
-		if d.New != f.File {
-			continue
-		}
-		if hasWord(r.head.tree.Read(d.New), newName) && !hasWord(r.base.tree.Read(d.Old), newName) && missed(newName) {
-			return newName, nil
-		}
-		// An import names the file, or a folder that is as new.
-		for name := d.New; d.Old == "" && name != "." && !r.base.holds(name); name = path.Dir(name) {
-			if missed(strings.TrimSuffix(path.Base(name), path.Ext(name))) {
-				return d.New, nil
-			}
-		}
+	readsText, err := r.readsText(ctx, f, causes)
+	if err != nil || readsText {
+		return Advice, "the reproducer reads the changed code, and does not run it", err
 	}
-	return "", nil
+	r.progress("head: testing without %s", f.Causes[0])
+	broken, built, err := r.breaksTests(ctx, r.undone(causes))
+	switch {
+	case err != nil:
+		return Advice, "", err
+	case !built:
+		return BehaviorChange, "the head does not build without the lines that cause it", nil
+	case broken != nil:
+		return BehaviorChange, "the change's own tests ask for it: " + cmp.Or(broken.String(), "their command") +
+			" fails without the lines that cause it", nil
+	}
+	return Fault, "the reproducer passes on the base and fails on the head, and no test asks for that", nil
 }
 
-// holds reports whether the side has a file or a folder.
-func (s *side) holds(name string) bool {
-	for _, file := range s.tree.Names() {
-		if plan.Within(name, file) {
-			return true
+// hunksRun returns the hunks that a command may have run, by its profile.
+func (r *reviewer) hunksRun(profile *coverage.Profile) []hunk {
+	return slices.DeleteFunc(slices.Clone(r.hunks), func(h hunk) bool {
+		// What was removed, and lines that only declare something, leave no trace.
+		isUnrun := len(h.code) > 0
+		for _, line := range h.code {
+			ran, known := profile.Line(line.File, line.Line)
+			isUnrun = isUnrun && known && !ran
 		}
-	}
-	return false
+		return isUnrun
+	})
 }
 
-func hasWord(text, word string) bool {
-	return word != "" && regexp.MustCompile(`(^|\W)`+regexp.QuoteMeta(strings.ToValidUTF8(word, ""))+`($|\W)`).MatchString(text)
+// readsText reports whether a reproducer tells the two sides by the text of some hunks. It
+// gives each side the other's lines as comments, which changes the result of no code that runs.
+func (r *reviewer) readsText(ctx context.Context, f *Finding, causes []hunk) (bool, error) {
+	withComments := func(code, comments []string, file string) []string {
+		lines := make([]string, 0, len(comments)+len(code))
+		for _, line := range comments {
+			lines = append(lines, syntax.Comment(file, strings.TrimRight(line, "\\\r\n"))+"\n")
+		}
+		return append(lines, code...)
+	}
+	asBase := r.rewritten(causes, func(h source.Hunk) []string { return withComments(h.Removed, h.Added, h.File) })
+	passes, err := r.passesOn(ctx, asBase, f)
+	if err != nil || !passes {
+		return true, err
+	}
+	asHead := r.rewritten(causes, func(h source.Hunk) []string { return withComments(h.Added, h.Removed, h.File) })
+	return r.passesOn(ctx, asHead, f)
 }
 
 // evidence returns the explanation, the reproducer and what that printed.
@@ -156,7 +199,9 @@ func (f Finding) evidence() string {
 	if f.Reproducer.File != "" {
 		parts = append(parts, "$ cat "+f.Reproducer.File, strings.TrimRight(f.Reproducer.Content, "\n"))
 	}
-	parts = append(parts, "$ "+f.Reproducer.Command)
+	if f.Reproducer.Command != "" {
+		parts = append(parts, "$ "+f.Reproducer.Command)
+	}
 	if f.Head != nil {
 		parts = append(parts, f.Head.Output)
 	}

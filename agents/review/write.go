@@ -2,7 +2,6 @@ package review
 
 import (
 	"bytes"
-	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -23,6 +22,8 @@ const (
 	Markdown Format = "markdown"
 	JSON     Format = "json"
 	SARIF    Format = "sarif"
+	// RDJSON is the diagnostic format of reviewdog, which posts to many code hosts.
+	RDJSON Format = "rdjson"
 )
 
 // maxListed is how many items of a list are shown.
@@ -42,8 +43,10 @@ func (r *Report) Write(w io.Writer, format Format) error {
 		err = writeJSON(&b, r)
 	case SARIF:
 		err = writeJSON(&b, r.sarif())
+	case RDJSON:
+		err = writeJSON(&b, r.rdjson())
 	default:
-		err = fmt.Errorf("%w: the format %q is not text, markdown, json or sarif", core.ErrInvalid, format)
+		err = fmt.Errorf("%w: the format %q is not text, markdown, json, sarif or rdjson", core.ErrInvalid, format)
 	}
 	if err == nil {
 		_, err = b.WriteTo(w)
@@ -69,7 +72,8 @@ func writeJSON(b *bytes.Buffer, v any) error {
 
 func (r *Report) writeText(b *bytes.Buffer) error {
 	if r.Base.Commit != "" {
-		fmt.Fprintf(b, "Review of %s against %s: %s changed\n\n", oneLine(r.Head.String()), oneLine(r.Base.String()), count(len(r.Files), "file"))
+		fmt.Fprintf(b, "Review of %s against %s: %s changed\n\n",
+			oneLine(r.Head.String()), oneLine(r.Base.String()), count(len(r.Files), "file"))
 	}
 	if len(r.Checks) > 0 {
 		table := tabwriter.NewWriter(b, 0, 0, 2, ' ', 0)
@@ -101,20 +105,21 @@ func (r *Report) writeText(b *bytes.Buffer) error {
 		}
 		b.WriteString("\n")
 	}
-	fmt.Fprintf(b, "%s: %s\n", strings.ToUpper(string(r.Verdict)), r.summary())
+	fmt.Fprintf(b, "%s: %s\n", strings.ToUpper(string(r.Verdict)), oneLine(r.Summary()))
 	return nil
 }
 
 func (r *Report) writeMarkdown(b *bytes.Buffer) {
-	fmt.Fprintf(b, "## Review: %s\n\n%s\n\n", r.Verdict, r.summary())
+	fmt.Fprintf(b, "## Review: %s\n\n%s\n\n", escaped(string(r.Verdict)), escaped(r.Summary()))
 	if r.Base.Commit != "" {
-		fmt.Fprintf(b, "%s against %s: %s changed.\n\n", code(r.Head.String()), code(r.Base.String()), count(len(r.Files), "file"))
+		fmt.Fprintf(b, "%s against %s: %s changed.\n\n",
+			code(r.Head.String()), code(r.Base.String()), count(len(r.Files), "file"))
 	}
 	if len(r.Checks) > 0 {
 		b.WriteString("| Check | Command | Base | Head |\n|---|---|---|---|\n")
 		for _, c := range r.Checks {
 			// A table's bars count even within a code span.
-			fmt.Fprintf(b, "| %s | %s | %s | %s |\n", c.Kind, escaped(c.title()), cell(c.Base), cell(c.Head))
+			fmt.Fprintf(b, "| %s | %s | %s | %s |\n", escaped(c.Kind), escaped(c.title()), cell(c.Base), cell(c.Head))
 		}
 		b.WriteString("\n")
 	}
@@ -170,24 +175,10 @@ func (l Location) String() string {
 	return fmt.Sprintf("%s:%d", l.File, l.Line)
 }
 
-// summary says why the verdict is what it is.
-func (r *Report) summary() string {
-	var reasons []string
-	if n := len(r.failures(BlameNew)); n > 0 {
-		reasons = append(reasons, count(n, "new failure"))
+// String returns FILE:LINE, or FILE:LINE-LINE.
+func (s Span) String() string {
+	if s.EndLine > s.Line {
+		return fmt.Sprintf("%s-%d", s.Location, s.EndLine)
 	}
-	if n := len(r.findings(true)); n > 0 {
-		reasons = append(reasons, count(n, "confirmed finding"))
-	}
-	passed := 0
-	for _, c := range r.Checks {
-		passed += cmp.Or(c.Head, &Outcome{}).Passed
-	}
-	switch r.Verdict {
-	case Block:
-		return strings.Join(reasons, " and ") + "."
-	case Pass:
-		return count(passed, "test") + " passed, and nothing newly fails."
-	}
-	return "the review could not tell whether the change is sound."
+	return s.Location.String()
 }

@@ -20,6 +20,7 @@ func hostileReport() *review.Report {
 	}
 	confirmed := finding
 	confirmed.Confirmed = true
+	span := review.Span{Location: at, EndLine: 4}
 	edits, notes := []review.TestEdit{{Action: "edited", Name: hostile, Location: at}}, []review.Note{{Text: hostile, Output: hostile}}
 	return &review.Report{
 		Version: review.ReportVersion, Verdict: review.Block, Files: []string{"changed.go"},
@@ -27,6 +28,10 @@ func hostileReport() *review.Report {
 		Checks:    []review.Check{{Kind: "test", Command: hostile, Dir: hostile}},
 		Failures:  []review.Failure{{Blame: review.BlameNew, Name: hostile, Location: at, Output: hostile}, {Blame: review.BlameFlaky, Name: hostile}},
 		Findings:  []review.Finding{confirmed, finding},
+		Coverage:  &review.Coverage{NotRun: 2, Gaps: []review.Span{span}},
+		OldTests:  []review.OldTest{{Name: hostile, Location: at, Output: hostile, Causes: []review.Span{span}}},
+		Mutations: []review.Mutation{{Location: at, Before: hostile, After: hostile}},
+		Remarks:   hostile, SpentBudget: hostile,
 		TestEdits: edits, Doubts: notes, Notes: notes, Fix: &review.Fix{Patch: hostile, Remaining: notes, TestEdits: edits},
 	}
 }
@@ -91,6 +96,36 @@ func TestJSONLosesNothing(t *testing.T) {
 	}
 }
 
+func TestRDJSON(t *testing.T) {
+	written(t, review.RDJSON)
+	report := review.Report{Verdict: review.Block, Fix: &review.Fix{
+		Verified: true, Patch: "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -4,2 +4,3 @@\n four\n+added\n five\n",
+	}}
+	var text strings.Builder
+	if err := report.Write(&text, review.RDJSON); err != nil {
+		t.Fatal(err)
+	}
+	const want = `"suggestions":[{"range":{"end":{"line":4},"start":{"line":4}},"text":"four\nadded"}]`
+	if got := strings.Join(strings.Fields(text.String()), ""); !strings.Contains(got, want) {
+		t.Errorf("got %s", got)
+	}
+}
+
+func TestLikeFailuresAreGrouped(t *testing.T) {
+	var report review.Report
+	for _, name := range []string{"a", "b", "c"} {
+		output := "in test " + name + "\nE   NameError: name 'price' is not defined"
+		report.Failures = append(report.Failures, review.Failure{Blame: review.BlameNew, Name: name, Output: output})
+	}
+	var text strings.Builder
+	if err := report.Write(&text, review.Text); err != nil {
+		t.Fatal(err)
+	}
+	if got := text.String(); strings.Count(got, "NameError") != 1 || !strings.Contains(got, "2 more like it, such as b, c") {
+		t.Errorf("got\n%s", got)
+	}
+}
+
 func TestSARIF(t *testing.T) {
 	var log struct {
 		Version string
@@ -122,7 +157,8 @@ func TestSARIF(t *testing.T) {
 	}
 	want := []string{
 		"new-failure error ./a%20b%23 +++", "flaky-failure note changed.go +", "confirmed-finding error ./a%20b%23 +++",
-		"unconfirmed-finding note ./a%20b%23 +++", "test-edit warning ./a%20b%23 +++",
+		"unconfirmed-finding note ./a%20b%23 +++", "old-test warning ./a%20b%23 +++", "uncovered warning ./a%20b%23 +++",
+		"mutation warning ./a%20b%23 +++", "test-edit warning ./a%20b%23 +++",
 	}
 	if !reflect.DeepEqual(got, want) {
 		t.Errorf("got %q, want %q", got, want)

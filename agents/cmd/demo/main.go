@@ -30,8 +30,11 @@ def with_tax(total):
     return total * 1.1
 `
 
-// after has two new faults, and the tests catch only one.
-var after = strings.NewReplacer("max(total - coupon, 0)", "total - coupon", ">= 50", "> 50").Replace(before)
+// after adds a function. It has two new faults, and the tests catch only one.
+var after = strings.NewReplacer("max(total - coupon, 0)", "total - coupon", ">= 50", "> 50").Replace(before) + `
+def points(total):
+    return total // 10
+`
 
 const tests = `import unittest
 import shop

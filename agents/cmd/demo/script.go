@@ -22,7 +22,7 @@ var replies = []*llms.ContentChoice{
 		"explanation": "shipping does not expect a total of zero.",
 		"command":     `python -c 'import shop; shop.shipping(0)'`,
 	}),
-	{Content: "That is all."},
+	{Content: "Done."},
 	call("edit_file", args{"path": "shop.py", "old_text": "total - coupon", "new_text": "max(total - coupon, 0)"}),
 	call("edit_file", args{"path": "shop.py", "old_text": "> 50", "new_text": ">= 50"}),
 	{Content: "Both are mended."},

@@ -19,9 +19,11 @@ import (
 )
 
 const usage = `Usage: tiffin-review [flags] [REPO]
+       tiffin-review post [flags] REPORT
 
 Reviews a change to the git checkout REPO (default .) in sandboxes.
 Exits with 0 to merge, 1 to block, and 2 when it could not tell.
+"post" puts a saved report on a pull request: see tiffin-review post --help.
 
 Flags:
 `
@@ -56,18 +58,16 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.StringArrayVar(&s.Commands.Build, "build", nil, "likewise, build with `SCRIPT`")
 	f.StringArrayVar(&s.Commands.Lint, "lint", nil, "likewise, lint with `SCRIPT`")
 	f.StringArrayVar(&s.Commands.Test, "test", nil, "likewise, test with `SCRIPT`")
-	f.Func("reruns", "run newly failing tests up to `N` more times, to find flaky ones (default 2)", func(text string) error {
-		if text == "0" {
-			s.Reruns = -1
-			return nil
-		}
-		return positive(&s.Reruns)(text)
-	})
+	f.Func("reruns", "run newly failing tests up to `N` more times, to find flaky ones (default 2)", orNone(&s.Reruns))
+	f.Func("mutations", "put `N` faults in the changed lines, to see if the tests notice (default 5)", orNone(&s.Mutations))
+	f.Func("mutation-time", "stop the mutations after `DURATION` (default 2m)", duration(&s.MutationTime))
 	f.Func("timeout", "end the review after `DURATION` (default 1h)", duration(&s.Timeout))
 	f.Func("command-timeout", "end each command after `DURATION` (default 15m)", duration(&s.CommandTimeout))
 
 	f.StringVar(&s.backend, "backend", "", "`NAME` of the backend (default $TIFFIN_BACKEND, then the first that works)")
 	f.StringVar(&s.Sandbox.Image, "image", "", "run in `IMAGE` (default: the host's toolchains, or the language's official image)")
+	f.Func("user", "run every command as `USER` (default: root sets up, and an ordinary user does the rest)",
+		named(&s.Sandbox.User))
 	f.FuncP("env", "e", "set a variable as `NAME=VALUE`, or pass the host's NAME on (repeatable)", s.addEnv)
 	f.Func("memory", "limit each sandbox's memory to `SIZE` (default 2G)", s.setMemory)
 	f.StringSliceVar(&s.Sandbox.Network.Allow, "allow", nil, "let set-up reach `HOST[:PORT]` too (repeatable)")
@@ -77,6 +77,7 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.StringVar(&s.model.name, "model", "", "investigate with the model `PROVIDER:NAME`, such as anthropic:claude-opus-5-5")
 	f.StringVar(&s.model.provider, "provider", "", "the model's `PROVIDER`, if --model has none (default openai)")
 	f.StringVar(&s.model.url, "model-url", "", "the API's `URL`, such as http://localhost:8080/v1")
+	f.StringVar(&s.Description, "description", "", "tell the model what the change is for, in `TEXT`")
 	f.Func("max-steps", "stop the model after `N` replies (default 40)", positive(&s.Budget.Steps))
 	f.Func("max-tokens", "stop the model after `N` tokens (default 2000000)", positive(&s.Budget.Tokens))
 	f.Func("max-time", "stop the model after `DURATION` (default 20m)", duration(&s.Budget.Time))
@@ -84,7 +85,7 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.Func("fix-output", "save the patch as `FILE` (default: a temporary file)", named(&s.fixOutput))
 
 	s.format = review.Text
-	f.Func("format", "print the report as `FORMAT`: text, markdown, json or sarif (default text)", func(text string) error {
+	f.Func("format", "print the report as `FORMAT`: text, markdown, json, sarif or rdjson (default text)", func(text string) error {
 		s.format = review.Format(text)
 		return checkFormat(s.format)
 	})
@@ -140,6 +141,17 @@ func positive(target *int) func(string) error {
 			return errors.New("give a whole number above zero")
 		}
 		return nil
+	}
+}
+
+// orNone is positive, but takes 0 too, which review.Options spell as -1.
+func orNone(target *int) func(string) error {
+	return func(text string) error {
+		if text == "0" {
+			*target = -1
+			return nil
+		}
+		return positive(target)(text)
 	}
 }
 

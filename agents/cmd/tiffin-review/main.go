@@ -2,6 +2,7 @@
 // what it has reproduced.
 //
 //	tiffin-review [--base main] [--head HEAD] REPO
+//	tiffin-review post --pr NUMBER REPORT
 //
 // It exits with 0 to merge, 1 to block, and 2 when it could not tell. Its manual
 // is docs/review.md.
@@ -32,6 +33,9 @@ func main() {
 
 // run is the whole command, and returns its exit code.
 func run(ctx context.Context, args []string, stdin io.Reader, stdout, stderr io.Writer) int {
+	if len(args) > 0 && args[0] == "post" {
+		return runPost(ctx, args[1:], stdout, stderr)
+	}
 	var s settings
 	flags := s.flags()
 	err := flags.Parse(args)
@@ -61,9 +65,8 @@ func (s *settings) review(ctx context.Context, stderr io.Writer) *review.Report 
 	defer status.stop()
 	s.OnProgress = status.set
 
-	client, err := core.Open(ctx, core.Options{
-		Backend: s.backend, Logger: slog.New(slog.NewTextHandler(status, nil)), Progress: status.transfer,
-	})
+	logger := slog.New(slog.NewTextHandler(status, &slog.HandlerOptions{Level: slog.LevelWarn}))
+	client, err := core.Open(ctx, core.Options{Backend: s.backend, Logger: logger, Progress: status.transfer})
 	if err != nil {
 		return &review.Report{Version: review.ReportVersion, Verdict: review.Inconclusive, Doubts: []review.Note{
 			{Text: "no sandbox can be made: `tiffin doctor` says what to do", Output: err.Error()},

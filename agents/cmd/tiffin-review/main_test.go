@@ -23,7 +23,7 @@ const key = "the-key-of-the-model"
 // broken returns a repository whose change fails a test, and the flags that find that.
 func broken(t *testing.T) (gitrig.Repo, []string) {
 	t.Setenv("TIFFIN_HOME", testrig.Client(t).Home())
-	repo := gitrig.New(t, gitrig.Files{"result": "ok 1 - a\n"}).Commit(gitrig.Files{"result": "not ok 1 - a\n"})
+	repo := gitrig.New(t, gitrig.Files{"result": "ok 1 - a\n"}).Commit(gitrig.Files{"result": "not ok 1 - a\n", "feature": "new\n"})
 	return repo, []string{"--backend=local", "--no-registries", "--reruns=0", "--test=echo 1..1; cat result", repo.Dir}
 }
 
@@ -74,7 +74,7 @@ func TestBadCommandLines(t *testing.T) {
 		"--fix":                          "--fix needs --model",
 		"--uncommitted --head=x":         "leave out one",
 		"--patch=/no/such":               "--patch: open /no/such",
-		"--format=html":                  "not text, markdown, json or sarif",
+		"--format=html":                  "not text, markdown, json, sarif or rdjson",
 		"--output=json=/no/such/x":       "there is no folder /no/such",
 		"--max-steps=0":                  "above zero",
 		"--timeout=5":                    "give a duration",
@@ -119,7 +119,7 @@ func TestFixThroughAURL(t *testing.T) {
 	if code != 1 || !strings.Contains(stdout, "Patch that passes") || !strings.Contains(stderr, patch) {
 		t.Fatalf("exit code %d\n%s%s", code, stdout, stderr)
 	}
-	if diff := repo.Apply(read(t, patch)).Git("diff", "main"); diff != "" {
+	if diff := repo.Apply(read(t, patch)).Git("diff", "main", "--", "result"); diff != "" {
 		t.Errorf("the patch leaves\n%s", diff)
 	}
 }

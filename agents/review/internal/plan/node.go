@@ -37,20 +37,12 @@ func nodeRoots(files Files) []string {
 
 var (
 	nodeTestFile = regexp.MustCompile(`(\.test|(^|/)test/[^/]+)\.[cm]?js$`)
-	// runner matches a script whose last command, which gets any arguments, is a test runner.
-	runner = regexp.MustCompile(`(?:^|[\s/])(jest|react-scripts test|vitest|mocha|ava)(?:\.js)?(?:\s[^&|;]*)?$`)
-	// nodeTest matches a script that runs node:test with the default reporter, which varies.
-	nodeTest = regexp.MustCompile(`\s--test(\s|$)`)
+	// nodeManifest matches the files that say what to install.
+	nodeManifest = regexp.MustCompile(`(^|/)(package(-lock)?\.json|npm-shrinkwrap\.json|pnpm-(lock|workspace)\.yaml|` +
+		`yarn\.lock|\.npmrc|\.yarnrc(\.yml)?|\.yarn/(releases|patches|plugins)/.*|patches/[^/]*\.patch)$`)
+	// typeCheckScripts are the usual names of a script that runs the type checker.
+	typeCheckScripts = []string{"typecheck", "type-check", "check-types", "check:types"}
 )
-
-// reporters are the arguments that make each runner name its tests.
-var reporters = map[string]string{
-	"jest":               `--json --outputFile="$TIFFIN_REPORTS/jest.json"`,
-	"react-scripts test": `--json --outputFile="$TIFFIN_REPORTS/jest.json"`,
-	"vitest":             `--reporter=default --reporter=json --outputFile.json="$TIFFIN_REPORTS/vitest.json"`,
-	"mocha":              `--reporter=xunit --reporter-option=output="$TIFFIN_REPORTS/mocha.xml"`,
-	"ava":                `--tap`,
-}
 
 func nodeSteps(p project) []Step {
 	manifest, err := readPackage(p.files, p.Dir)
@@ -63,6 +55,11 @@ func nodeSteps(p project) []Step {
 	for _, kind := range []Kind{Build, Lint} {
 		if manifest.Scripts[string(kind)] != "" {
 			steps = append(steps, p.step(kind, manager+" run "+string(kind)))
+		}
+	}
+	for _, name := range typeCheckScripts {
+		if manifest.Scripts[name] != "" {
+			steps = append(steps, p.step(Lint, manager+" run "+name).named(name))
 		}
 	}
 	// A workspace's own script mostly runs those of its packages, whose runners it hides.
@@ -79,17 +76,36 @@ func nodeSteps(p project) []Step {
 			tests = members
 		}
 	}
-	if len(tests) == 0 && len(p.own(nodeTestFile.MatchString)) > 0 {
-		tests = []Step{p.step(Test, "node --test", "--test-reporter=tap")}
+	if len(Plan(tests).Of(Test)) == 0 && len(p.own(nodeTestFile.MatchString)) > 0 {
+		tests = append(tests, p.test(NodeTest, "node --test", appending("node --test --test-reporter=tap")))
 	}
 	if len(tests) == 0 && manifest.Scripts["build"] == "" { // it only holds the tools of another language's project
 		return nil
 	}
 
 	if len(manifest.Dependencies)+len(manifest.DevDependencies) > 0 || isWorkspace(p.files, p.Dir) {
-		steps = append(steps, p.step(Setup, install))
+		steps = append(steps, nodeInstalls(p, install)...)
 	}
 	return slices.Concat([]Step{p.prepare(manager, pkg)}, steps, tests)
+}
+
+// nodeInstalls returns the steps that install a project's dependencies.
+func nodeInstalls(p project, install string) []Step {
+	inputs := p.inputs(nodeManifest)
+	for name, text := range inputs {
+		// The packages' own scripts need their code, so they wait for the Setup step.
+		var manifest map[string]json.RawMessage
+		if path.Base(name) == "package.json" && json.Unmarshal([]byte(text), &manifest) == nil {
+			delete(manifest, "scripts")
+			stripped, _ := json.Marshal(manifest) // It has just been parsed.
+			inputs[name] = string(stripped)
+		}
+	}
+	setup := p.step(Setup, install)
+	if install == "npm ci" { // That would begin by deleting what was fetched.
+		setup.Script = "if [ -d node_modules ]; then npm install --no-save; else npm ci; fi"
+	}
+	return []Step{p.fetch(install, inputs), setup}
 }
 
 // packageManager returns the project's manager, the npm package that holds it, and
@@ -108,27 +124,4 @@ func packageManager(p project, manifest packageJSON) (manager, pkg, install stri
 		return "npm", "", "npm ci"
 	}
 	return "npm", "", "npm install"
-}
-
-// nodeTests returns the step of a package's test script, if it has one, and
-// whether that script's runner is known.
-func nodeTests(p project, manager, dir string) (steps []Step, known bool) {
-	manifest, _ := readPackage(p.files, dir)
-	script := manifest.Scripts["test"]
-	if script == "" || strings.Contains(script, "no test specified") {
-		return nil, false
-	}
-	step := p.step(Test, manager+" test")
-	step.Dir = dir
-	switch match := runner.FindStringSubmatch(script); {
-	case match != nil && manager == "npm":
-		step.Script += " -- " + reporters[match[1]]
-	case match != nil:
-		step.Script = manager + " run test " + reporters[match[1]]
-	case !nodeTest.MatchString(script):
-		return []Step{step}, false
-	case !strings.Contains(script, "--test-reporter"):
-		step.Script = `NODE_OPTIONS="${NODE_OPTIONS:-} --test-reporter=tap" ` + step.Script
-	}
-	return []Step{step}, true
 }

@@ -4,7 +4,6 @@ package plan
 
 import (
 	"cmp"
-	"embed"
 	"maps"
 	"path"
 	"slices"
@@ -19,10 +18,13 @@ const Scratch = "/tmp/tiffin-review"
 // A Kind is the purpose of a [Step].
 type Kind string
 
-// The kinds, in the order in which they run. Prepare makes a language's tools
-// write where a fork will find it, and Warm fills their caches, and may fail.
+// The kinds, in the order in which they run. Prepare points a language's tools at the
+// review's folders, and may run twice. Fetch does as much of Setup as needs only a few
+// files, so that its result can be cached; Setup must work without it. Warm fills the
+// tools' caches, and may fail.
 const (
 	Prepare Kind = "prepare"
+	Fetch   Kind = "fetch"
 	Setup   Kind = "setup"
 	Build   Kind = "build"
 	Warm    Kind = "warm"
@@ -42,11 +44,20 @@ type Step struct {
 	Dir string
 	// Script is for sh. Title is its short form, for people.
 	Script, Title string
+	// Name tells apart a project's steps of one kind in one folder.
+	Name string
+	// Inputs are the files that a Fetch step needs, by path from the top, with their contents.
+	Inputs map[string]string
+
+	// Runner is the program that runs the tests of a Test step, if that is known.
+	Runner Runner
+	// withArgs returns the Script with more arguments, already quoted, for the Runner.
+	withArgs func(args string) string
 }
 
 // Key is the same for a step and its counterpart on the other side of a change.
 func (s Step) Key() string {
-	return strings.Join([]string{string(s.Kind), s.Dir, cmp.Or(s.Project.Language, s.Script)}, "\x00")
+	return strings.Join([]string{string(s.Kind), s.Dir, s.Name, cmp.Or(s.Project.Language, s.Title)}, "\x00")
 }
 
 // String returns the title, and the folder unless that is the top.
@@ -99,6 +110,9 @@ var languages = []language{
 	{"python", "python:3.13", pythonRoots, pythonSteps},
 	{"node", "node:22", nodeRoots, nodeSteps},
 	{"rust", "rust:1", rustRoots, rustSteps},
+	{"maven", "maven:3", mavenRoots, mavenSteps},
+	{"gradle", "gradle:8", gradleRoots, gradleSteps},
+	{"cmake", "", cmakeRoots, cmakeSteps},
 }
 
 // Detect returns the steps of the projects in or beneath dir, or if there are none
@@ -126,7 +140,9 @@ func Detect(files Files, dir string, config Config) Plan {
 		if scripts == nil {
 			continue
 		}
-		plan = slices.DeleteFunc(plan, func(s Step) bool { return s.Kind == kind || kind == Build && s.Kind == Warm })
+		plan = slices.DeleteFunc(plan, func(s Step) bool {
+			return s.Kind == kind || kind == Build && s.Kind == Warm || kind == Setup && s.Kind == Fetch
+		})
 		for _, script := range scripts {
 			if script = strings.TrimSpace(strings.ReplaceAll(script, "\r\n", "\n")); script != "" {
 				plan = append(plan, Step{Kind: kind, Dir: dir, Script: script, Title: script})
@@ -134,6 +150,24 @@ func Detect(files Files, dir string, config Config) Plan {
 		}
 	}
 	return plan
+}
+
+// extras are folders whose projects show or measure the one above them.
+var extras = []string{"example", "examples", "demo", "docs", "website", "bench", "benchmark", "benchmarks", "fuzz"}
+
+// WithoutExtras leaves out examples, documentation sites and the like that lie within another
+// project, unless one of the changed files is theirs.
+func (p Plan) WithoutExtras(changed []string) Plan {
+	return slices.DeleteFunc(slices.Clone(p), func(s Step) bool {
+		dir := s.Project.Dir
+		isExtra := slices.ContainsFunc(strings.Split(dir, "/"), func(part string) bool {
+			return slices.Contains(extras, part)
+		})
+		isNested := slices.ContainsFunc(p, func(outer Step) bool {
+			return outer.Kind == Test && outer.Project.Dir != dir && Within(outer.Project.Dir, dir)
+		})
+		return isExtra && isNested && !slices.ContainsFunc(changed, func(name string) bool { return Within(dir, name) })
+	})
 }
 
 // Within reports whether name is dir or lies beneath it.
@@ -155,69 +189,4 @@ func isAside(dir string) bool {
 	return dir != "." && slices.ContainsFunc(strings.Split(dir, "/"), func(part string) bool {
 		return slices.Contains(asides, part) || strings.HasPrefix(part, ".") || strings.HasPrefix(part, "_")
 	})
-}
-
-// holders returns the folders that hold a file with one of the names, in order.
-func holders(files Files, names ...string) []string {
-	var dirs []string
-	for _, name := range files.Names() {
-		if slices.Contains(names, path.Base(name)) {
-			dirs = append(dirs, path.Dir(name))
-		}
-	}
-	slices.Sort(dirs)
-	return slices.Compact(dirs)
-}
-
-// project is a [Project] and its files. Its methods take paths from its folder.
-type project struct {
-	files Files
-	Project
-	roots []string // of its language
-}
-
-func (p project) has(name string) bool    { return p.files.Has(path.Join(p.Dir, name)) }
-func (p project) read(name string) string { return p.files.Read(path.Join(p.Dir, name)) }
-
-// own returns the files that match, but for those of the projects within.
-func (p project) own(match func(name string) bool) []string {
-	var names []string
-	for _, name := range p.files.Names() {
-		if !Within(p.Dir, name) || !match(name) || isAside(path.Dir(relative(p.Dir, name))) {
-			continue
-		}
-		if !slices.ContainsFunc(p.roots, func(root string) bool { return root != p.Dir && Within(p.Dir, root) && Within(root, name) }) {
-			names = append(names, relative(p.Dir, name))
-		}
-	}
-	return names
-}
-
-// step returns a step whose script is its title, and then more.
-func (p project) step(kind Kind, title string, more ...string) Step {
-	return Step{kind, p.Project, p.Dir, strings.Join(append([]string{title}, more...), " "), title}
-}
-
-func (p project) titled(kind Kind, title, script string) Step {
-	return Step{kind, p.Project, p.Dir, script, title}
-}
-
-//go:embed scripts
-var scripts embed.FS
-
-// prepare returns the language's first step. The script gets args as "$@".
-func (p project) prepare(args ...string) Step {
-	script, _ := scripts.ReadFile("scripts/" + p.Language + ".sh") // it is embedded
-	return p.titled(Prepare, "prepare for "+p.Language, "set -- "+quote(args...)+"\n"+strings.ReplaceAll(string(script), "\r", ""))
-}
-
-// quote returns words as a shell reads them.
-func quote(words ...string) string {
-	quoted := make([]string, len(words))
-	for i, word := range words {
-		if quoted[i] = word; word == "" || strings.Trim(strings.ToLower(word), "abcdefghijklmnopqrstuvwxyz0123456789./_-") != "" {
-			quoted[i] = "'" + strings.ReplaceAll(word, "'", `'\''`) + "'"
-		}
-	}
-	return strings.Join(quoted, " ")
 }

@@ -63,18 +63,37 @@ dev = ["a>=1", {include-group = "b"}]
 b = ["c", {include-group = "dev"}]
 [tool.ruff]
 `},
-			want: "pip install -r tests/requirements.txt -e '.[tests]' 'a>=1' c; pip install pytest; pip install ruff; python -m ruff check; python -m pytest",
+			want: "pip install -r tests/requirements.txt 'a>=1' c -e '.[tests]'; pip install pytest; pip install ruff; python -m ruff check; python -m pytest",
 		},
 		"a Python application": {
 			files: tree{"a/pyproject.toml": "[project]\ndependencies = ['b']", "a/a_test.py": pytest},
 			want:  "pip install b (in a); pip install pytest (in a); python -m pytest (in a)",
 		},
+		"a script that calls others": {
+			files: tree{"package.json": `{"scripts": {"test": "npm run lint && tsd && run-s unit e2e", "lint": "xo", "unit": "ava", "e2e": "mocha -b", "typecheck": "tsc"}}`},
+			want:  "npm run lint; npm run typecheck; tsd; ava; mocha -b",
+		},
+		"a script that calls itself": {files: tree{"package.json": `{"scripts": {"test": "npm test"}}`}, want: "npm test"},
+		"uv, and linters that pre-commit pins": {
+			files: tree{
+				"pyproject.toml": "[tool.ruff]\n[tool.mypy]\n", "uv.lock": "", "test_a.py": pytest,
+				".pre-commit-config.yaml": "repos:\n- repo: https://github.com/astral-sh/ruff-pre-commit\n  rev: " + strings.Repeat("1", 40) +
+					"  # frozen: v0.4.1\n- repo: https://github.com/pre-commit/mirrors-mypy\n  rev: 'v1.8.0'\n",
+			},
+			want: "uv sync; pip install ruff==0.4.1; pip install mypy==1.8.0; pip install pytest; python -m ruff check; python -m mypy; python -m pytest",
+		},
+		"Maven with modules, beside Gradle": {
+			files: tree{"pom.xml": "", "core/pom.xml": "", "build.gradle": ""}, want: "download Maven's dependencies; mvn test-compile; mvn test",
+		},
+		"Gradle":                     {files: tree{"settings.gradle.kts": "", "a/build.gradle.kts": ""}, want: "download Gradle's dependencies; gradle testClasses; gradle test"},
+		"CMake":                      {files: tree{"CMakeLists.txt": "", "tests/CMakeLists.txt": "add_test(a a)"}, want: "cmake; cmake --build; ctest"},
+		"CMake with no test":         {files: tree{"CMakeLists.txt": "project(a)"}},
 		"a stray test":               {files: tree{"go.mod": "", "scripts/test_a.py": pytest}},
 		"a script named like a test": {files: tree{"testdata.py": "print(1)"}},
 	} {
 		var got []string
 		for _, step := range Detect(c.files, cmp.Or(c.dir, "."), c.config) {
-			if step.Kind != Prepare && step.Kind != Warm {
+			if step.Kind != Prepare && step.Kind != Warm && step.Kind != Fetch {
 				got = append(got, step.String())
 			}
 		}
@@ -87,25 +106,8 @@ b = ["c", {include-group = "dev"}]
 
 func TestQuote(t *testing.T) {
 	words := []string{"a", "", "a b", "it's", "a$(b)c", "*", "a;b", "\n", "é"}
-	out, err := exec.Command("sh", "-c", "printf '%s|' "+quote(words...)).Output()
+	out, err := exec.Command("sh", "-c", "printf '%s|' "+Quote(words...)).Output()
 	if want := strings.Join(words, "|") + "|"; err != nil || string(out) != want {
 		t.Errorf("got %q, %v; want %q", out, err, want)
-	}
-}
-
-func TestParseConfig(t *testing.T) {
-	config, err := ParseConfig("test = ['a', 'b']\nlint = []\nbuild = 'c'")
-	if err != nil || config.Setup != nil || config.Lint == nil || !slices.Equal(append(config.Test, config.Build...), []string{"a", "b", "c"}) {
-		t.Errorf("got %+v, %v", config, err)
-	}
-	for text, want := range map[string]string{
-		"version = 2\nnew = 1": "needs a later",
-		"\ntest = go test":     "line 2",
-		"test = [1]":           "give a command in quotes",
-		"allow = ['*']":        "there is no setting allow",
-	} {
-		if _, err := ParseConfig(text); err == nil || !strings.Contains(err.Error(), want) {
-			t.Errorf("%q: got %v, want %q", text, err, want)
-		}
 	}
 }

@@ -1,7 +1,6 @@
 package plan
 
 import (
-	"maps"
 	"path"
 	"regexp"
 	"slices"
@@ -17,6 +16,10 @@ var (
 		`^(tests?/)?((dev|tests?)[-_])?requirements([-_/](base|dev|tests?|testing))?\.txt$`)
 	// pytestStyle matches tests that unittest would not find or not run.
 	pytestStyle = regexp.MustCompile(`(?m)^((async )?def test|class Test\w*:|(import|from) pytest)`)
+	// pythonManifest matches the files that say what to install.
+	pythonManifest = regexp.MustCompile(
+		`(^|/)(pyproject\.toml|uv\.(lock|toml))$|(requirements|constraints)[^/]*(/[^/]+)?\.txt$`)
+	leastPython = regexp.MustCompile(`(?m)^(?:requires-python|python) *= *["'](?:>=|\^|~=|==) *3\.(\d+)`)
 	// testGroups are what projects call their tests' dependencies, the likeliest first.
 	testGroups = []string{"test", "tests", "testing", "dev"}
 )
@@ -25,13 +28,14 @@ func pythonRoots(files Files) []string {
 	packaged := holders(files, "pyproject.toml", "setup.py", "setup.cfg")
 	roots := slices.Clone(packaged)
 	// These mark a project only outside another: tests/ and docs/ have them too.
-	for _, dir := range holders(files, "requirements.txt", "pytest.ini", "tox.ini", "manage.py") {
+	for _, dir := range holders(files, "requirements.txt", "Pipfile.lock", "pytest.ini", "tox.ini", "manage.py") {
 		if !strings.HasPrefix(path.Base(dir), "test") && !slices.ContainsFunc(packaged, func(root string) bool { return Within(root, dir) }) {
 			roots = append(roots, dir)
 		}
 	}
 	// Python needs no manifest. In another language's project, a stray test is no project.
-	foreign := files.Has("go.mod") || files.Has("package.json") || files.Has("Cargo.toml")
+	manifests := []string{"go.mod", "package.json", "Cargo.toml", "pom.xml", "build.gradle", "CMakeLists.txt"}
+	foreign := slices.ContainsFunc(manifests, files.Has)
 	if !slices.Contains(roots, ".") && (!foreign || slices.ContainsFunc(files.Names(), pythonTopTest.MatchString)) {
 		roots = append(roots, ".")
 	}
@@ -40,114 +44,108 @@ func pythonRoots(files Files) []string {
 
 type pyproject struct {
 	Project struct {
+		Name         string
 		Dependencies []string
 		Extras       map[string][]string `toml:"optional-dependencies"`
 	}
 	Groups map[string][]any `toml:"dependency-groups"`
 	Tool   struct {
 		Poetry struct {
-			Group map[string]struct{ Dependencies map[string]any }
+			PackageMode     *bool `toml:"package-mode"`
+			Dependencies    map[string]any
+			DevDependencies map[string]any `toml:"dev-dependencies"`
+			Group           map[string]struct{ Dependencies map[string]any }
 		}
+		Mypy map[string]any
 	}
 }
 
-func pythonSteps(p project) []Step {
+// A pythonProject is a project and what its manifest and lock file say.
+type pythonProject struct {
+	project
+	manifest pyproject
+	pins     map[string]string
+}
+
+func pythonSteps(base project) []Step {
+	p := pythonProject{project: base, pins: pythonPins(base)}
 	tests := p.own(pythonTestFile.MatchString)
-	usesPytest := slices.ContainsFunc(tests, func(name string) bool { return pytestStyle.MatchString(p.read(name)) })
-	if !usesPytest && !slices.ContainsFunc(tests, func(name string) bool { return strings.Contains(p.read(name), "def test") }) {
+	anyTest := func(match func(text string) bool) bool {
+		return slices.ContainsFunc(tests, func(name string) bool { return match(p.read(name)) })
+	}
+	usesPytest := anyTest(pytestStyle.MatchString)
+	if !usesPytest && !anyTest(func(text string) bool { return strings.Contains(text, "def test") }) {
 		return nil
 	}
-	var manifest pyproject
-	_ = toml.Unmarshal([]byte(p.read("pyproject.toml")), &manifest) // pip and pytest say what is wrong with it
+	_ = toml.Unmarshal([]byte(p.read("pyproject.toml")), &p.manifest) // pip and pytest say what is wrong with it.
+	usesPytest = usesPytest || p.has("pytest.ini") || p.has("conftest.py") || p.mentions("pytest")
 
-	requirements := p.own(requirementsFile.MatchString)
-	usesPytest = usesPytest || p.has("pytest.ini") || p.has("conftest.py") ||
-		slices.ContainsFunc(append([]string{"pyproject.toml", "setup.cfg", "tox.ini"}, requirements...),
-			func(name string) bool { return strings.Contains(p.read(name), "pytest") })
-
-	var install, tools []string
-	for _, name := range requirements {
-		install = append(install, "-r", name)
+	least, isolation := "0", "open"
+	if match := leastPython.FindStringSubmatch(p.read("pyproject.toml")); match != nil {
+		least = match[1]
 	}
-	install = append(install, manifest.needs(p)...)
+	if len(p.pins) > 0 {
+		isolation = "locked"
+	}
+	linters, tools := p.linters()
+	if usesPytest {
+		tools = append(tools, "pytest")
+	}
+	steps := []Step{p.prepare(least, isolation), p.testStep(usesPytest, tests)}
+	return slices.Concat(steps, linters, p.installs(tools))
+}
 
-	steps := []Step{p.prepare()}
+// mentions reports whether the project's settings or requirements hold some text.
+func (p pythonProject) mentions(text string) bool {
+	names := append([]string{"pyproject.toml", "setup.cfg", "tox.ini"}, p.own(requirementsFile.MatchString)...)
+	return slices.ContainsFunc(names, func(name string) bool { return strings.Contains(p.read(name), text) })
+}
+
+func (p pythonProject) testStep(usesPytest bool, tests []string) Step {
 	switch {
 	case usesPytest:
-		tools = append(tools, "pytest")
-		var others []string // which have steps of their own
+		var others []string // They have steps of their own.
 		for _, root := range p.roots {
 			if root != p.Dir && Within(p.Dir, root) {
-				others = append(others, quote("--ignore="+relative(p.Dir, root)))
+				others = append(others, "--ignore="+relative(p.Dir, root))
 			}
 		}
-		steps = append(steps, p.step(Test, "python -m pytest", others...))
+		return p.test(Pytest, "python -m pytest", appending("python -m pytest "+Quote(others...)))
 	case p.has("manage.py"):
-		steps = append(steps, p.step(Test, "python manage.py test", "--noinput --verbosity 2"))
-	default:
-		steps = append(steps, p.step(Test, "python -m unittest discover", "-v", unittestStart(p, tests)))
+		return p.test(Unittest, "python manage.py test", appending("python manage.py test --noinput --verbosity 2"))
 	}
-	switch {
-	case strings.Contains(p.read("pyproject.toml"), "[tool.ruff") || p.has("ruff.toml") || p.has(".ruff.toml"):
-		tools = append(tools, "ruff")
-		steps = append(steps, p.step(Lint, "python -m ruff check", "--no-fix --output-format concise"))
-	case p.has(".flake8") || strings.Contains(p.read("setup.cfg")+p.read("tox.ini"), "[flake8]"):
-		tools = append(tools, "flake8")
-		steps = append(steps, p.step(Lint, "python -m flake8"))
-	}
-
-	if len(install) > 0 {
-		steps = append(steps, p.step(Setup, "pip install "+quote(install...)))
-	}
-	for _, tool := range tools {
-		steps = append(steps, p.titled(Setup, "pip install "+tool, "python -c 'import "+tool+"' 2>/dev/null || pip install "+tool))
-	}
-	return steps
+	const title = "python -m unittest discover"
+	return p.test(Unittest, title, appending(title+" -v "+unittestStart(p.project, tests)))
 }
 
-// needs returns pip's arguments for the project and for what its tests need.
-func (m pyproject) needs(p project) []string {
-	var args []string
-	extra := firstIn(m.Project.Extras)
+// linters returns the steps of the linter and the type checker that the project has
+// settings for, and their packages.
+func (p pythonProject) linters() (steps []Step, tools []string) {
+	add := func(tool, title string, args ...string) {
+		steps, tools = append(steps, p.step(Lint, title, args...).named(tool)), append(tools, tool)
+	}
 	switch {
-	case !strings.Contains(p.read("pyproject.toml"), "[build-system]") && !p.has("setup.py"): // an application, which is not installed
-		args = slices.Concat(m.Project.Dependencies, m.Project.Extras[extra])
-	case extra != "":
-		args = []string{"-e", ".[" + extra + "]"}
-	case p.has("setup.py"): // whose extras only running it tells; pip passes over unknown ones
-		args = []string{"-e", ".[test,tests,testing]"}
-	default:
-		args = []string{"-e", "."}
+	case p.mentions("[tool.ruff") || p.has("ruff.toml") || p.has(".ruff.toml"):
+		// A variable sets the format, since the flag's name and values vary with the version.
+		add("ruff", "python -m ruff check", "--no-fix .")
+		steps[0].Script = "python -m ruff check --help 2>&1 | grep -q concise && " +
+			"export RUFF_OUTPUT_FORMAT=concise\n" + steps[0].Script
+	case p.has(".flake8") || p.mentions("[flake8]"):
+		add("flake8", "python -m flake8")
 	}
 
-	seen := make(map[string]bool)
-	for queue := []string{firstIn(m.Groups)}; len(queue) > 0; queue = queue[1:] {
-		if seen[queue[0]] {
-			continue
-		}
-		seen[queue[0]] = true
-		for _, item := range m.Groups[queue[0]] {
-			switch item := item.(type) {
-			case string:
-				args = append(args, item)
-			case map[string]any:
-				included, _ := item["include-group"].(string)
-				queue = append(queue, included)
-			}
-		}
+	settings := p.read("mypy.ini") + p.read(".mypy.ini") + p.read("setup.cfg")
+	if !p.mentions("[tool.mypy]") && !strings.Contains(settings, "[mypy]") {
+		return steps, tools
 	}
-	poetry := m.Tool.Poetry.Group
-	return append(args, slices.Sorted(maps.Keys(poetry[firstIn(poetry)].Dependencies))...)
-}
-
-// firstIn returns the first of testGroups that groups has, or "".
-func firstIn[T any](groups map[string]T) string {
-	for _, name := range testGroups {
-		if _, ok := groups[name]; ok {
-			return name
-		}
+	target := "."
+	if p.manifest.Tool.Mypy["files"] != nil || strings.Contains(settings, "\nfiles") {
+		target = ""
+	} else if len(p.own(func(name string) bool { return Within(path.Join(p.Dir, "src"), name) })) > 0 {
+		target = "src"
 	}
-	return ""
+	add("mypy", "python -m mypy", "--no-pretty", target)
+	return steps, tools
 }
 
 // unittestStart points discovery at a folder that is no package, which it would
@@ -161,5 +159,5 @@ func unittestStart(p project, tests []string) string {
 	if slices.ContainsFunc(tests, func(name string) bool { return strings.HasSuffix(name, "_test.py") }) {
 		args = append(args, "-p", "*test*.py")
 	}
-	return quote(args...)
+	return Quote(args...)
 }

@@ -54,7 +54,9 @@ func parseGoJSON(lines []string) []Test {
 		case isEnd && status == Failed:
 			for _, name := range running[k.pkg] { // cut short by an exit or a timeout
 				if k := (key{k.pkg, name}); !ended[k] {
-					tests = append(tests, goTest(k.pkg, name, Failed, strings.Join(printed[k], "")))
+					unfinished := goTest(k.pkg, name, Failed, strings.Join(printed[k], ""))
+					unfinished.Aborts = true
+					tests = append(tests, unfinished)
 				}
 			}
 			tests = append(tests, goTest(k.pkg, "", Failed, strings.Join(append(printed[key{pkg: e.FailedBuild}], printed[k]...), "")))
@@ -65,6 +67,7 @@ func parseGoJSON(lines []string) []Test {
 
 var (
 	goResult  = regexp.MustCompile(`^\s*--- (PASS|FAIL|SKIP): (\S+) \([\d.]+s\)$`)
+	goPanic   = regexp.MustCompile(`(?m)^(panic|fatal error): `)
 	goPackage = regexp.MustCompile(`^(ok|FAIL) *\t(\S+)(.*)$`)
 )
 
@@ -94,13 +97,17 @@ func goTest(pkg, name string, status Status, output string) Test {
 	if status != Failed {
 		output = ""
 	}
-	return Test{Suite: pkg, Name: name, Func: function, Status: status, Output: output}
+	return Test{Suite: pkg, Name: name, Func: function, Status: status, Output: output, Aborts: goPanic.MatchString(output)}
 }
 
 // markParents finds the tests and packages that hold a test that failed.
 func markParents(tests []Test) []Test {
 	holds := make(map[[2]string]bool)
+	panicked := make(map[[2]string]bool) // A subtest's panic is printed by the function that holds it.
 	for _, t := range tests {
+		if t.Aborts {
+			panicked[[2]string{t.Suite, t.Func}] = true
+		}
 		for name := t.Name; t.Status == Failed && name != ""; {
 			name = name[:max(strings.LastIndex(name, "/"), 0)]
 			holds[[2]string{t.Suite, name}] = true
@@ -110,6 +117,7 @@ func markParents(tests []Test) []Test {
 		if t.Status == Failed && holds[[2]string{t.Suite, t.Name}] {
 			tests[i].Status = Parent
 		}
+		tests[i].Aborts = panicked[[2]string{t.Suite, t.Func}]
 	}
 	return tests
 }

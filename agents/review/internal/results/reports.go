@@ -25,9 +25,12 @@ func parseJUnit(report []byte) []Test {
 	}
 	var tests []Test
 	cutShort := func(err error) []Test { // which must not pass for a report with fewer tests
-		return append(tests, Test{Name: "the JUnit report", Status: Failed, Output: err.Error()})
+		return append(tests, Test{Name: "the JUnit report", Status: Failed, Output: err.Error(), Aborts: true})
 	}
-	decoder := xml.NewDecoder(strings.NewReader(strings.ReplaceAll(colour.ReplaceAllString(string(report), ""), "&#x1B;", "")))
+	// XML cannot hold the character that starts a colour, so each runner spells it its own way.
+	escapes := strings.NewReplacer("&amp#27;", "\x1b", "&#x1B;", "\x1b", "&#27;", "\x1b", "#x1B", "\x1b")
+	text := escapes.Replace(string(report))
+	decoder := xml.NewDecoder(strings.NewReader(strings.ReplaceAll(colour.ReplaceAllString(text, ""), "\x1b", "")))
 	decoder.Strict = false
 	for {
 		token, err := decoder.Token()
@@ -56,12 +59,12 @@ func parseJUnit(report []byte) []Test {
 		if problems := slices.Concat(c.Failures, c.Errors); len(problems) > 0 {
 			t.Status, t.Output = Failed, cmp.Or(problems[0].Text, problems[0].Message)
 			if problems[0].Message == "collection failure" { // pytest could not load a file
-				t.Func = ""
+				t.Func, t.Aborts = "", true
 			}
 		} else if c.Skipped != nil {
 			t.Status = Skipped
 		}
-		if c.Name != "" {
+		if c.Name != "" || t.Status == Failed {
 			tests = append(tests, t)
 		}
 	}

@@ -32,6 +32,9 @@ type Test struct {
 	Status Status
 	// Output is what it printed, if it failed.
 	Output string
+	// Aborts says that its failure kept other tests from running, as that of a file
+	// that does not load, of a suite's set-up or of the whole process does.
+	Aborts bool
 }
 
 // String returns the suite and the name, with a number if that is needed.
@@ -62,9 +65,15 @@ func Parse(output string, reports ...[]byte) []Test {
 		key := [2]string{t.Suite, t.Name}
 		tests[i].Nth = seen[key]
 		seen[key]++
+		isSuite := t.Name == "" || suiteFailure.MatchString(t.Name)
+		tests[i].Aborts = t.Status == Failed && (t.Aborts || isSuite)
 	}
 	return tests
 }
+
+// suiteFailure matches the names under which unittest, JUnit 4 and Mocha report that a
+// suite could not be set up.
+var suiteFailure = regexp.MustCompile(`^(setUpClass|setUpModule|initializationError)$|"before (all|each)" hook`)
 
 var colour = regexp.MustCompile(`\x1b\[[0-9;]*[mK]`)
 

@@ -53,11 +53,11 @@ not ok 3 - /workspace/broken.test.js`,
 	"unittest before Python 3.11": {
 		output: "test_a (m.T) ... \ntest_b (m.T)\nDoc. ... skipped 'no'\ntest_c (m.T) ... \x1b[32mok\x1b[0m\r\n\n" + strings.Repeat("=", 70) +
 			"\nFAIL: test_a (m.T) (n=1)\n" + strings.Repeat("-", 70) + "\nwhy\n" + strings.Repeat("-", 70) + "\nRan 3 tests in 0.001s\n",
-		want: []string{"fail m.T: test_a why", "skip m.T: test_b", "pass m.T: test_c"},
+		want: []string{"parent m.T: test_a", "skip m.T: test_b", "pass m.T: test_c", "fail m.T: test_a (n=1) why"},
 	},
 	"unittest's subtests": {
 		output: "test_a (m.T.test_a) ... \nFAIL: test_a (m.T.test_a) (n=1)\nERROR: test_a (m.T.test_a) (n=2)\nRan 1 test in 0.001s\n",
-		want:   []string{"fail m.T: test_a", "fail m.T: test_a (2)"},
+		want:   []string{"parent m.T: test_a", "fail m.T: test_a (n=1)", "fail m.T: test_a (n=2)"},
 	},
 	"cargo": {output: `     Running tests/it.rs (target/debug/deps/it-0a1b)
 test a::panics - should panic ... ok

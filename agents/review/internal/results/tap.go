@@ -12,6 +12,8 @@ var (
 	tapLocation = regexp.MustCompile(`(?m)^\s*location: '(?:file://)?(.*):\d+:\d+'$`)
 	// tapNoise matches what node:test says of a failure that does not help to read it.
 	tapNoise = regexp.MustCompile(`(?m)^\s*(duration_ms|type|location|failureType|code|name): .*\n|(?s)^\s*stack: .*`)
+	// tapAbort matches what node:test says of a test that never got to run.
+	tapAbort = regexp.MustCompile(`failureType: '(hookFailed|cancelledByParent)'`)
 	// tapFile matches the name that node:test gives to a file that defined no test.
 	tapFile = regexp.MustCompile(`^\S+\.[cm]?[jt]sx?$`)
 )
@@ -52,9 +54,10 @@ func parseTAP(lines []string) []Test {
 				t.Status = Parent
 			}
 		}
+		t.Aborts = tapAbort.MatchString(details) || strings.HasPrefix(name, "Uncaught exception")
 		isFile := tapFile.MatchString(name)
 		if isFile {
-			t.File, t.Func = name, ""
+			t.File, t.Func, t.Aborts = name, "", true
 		}
 		if t.Status == Passed && (isFile || strings.Contains(details, "type: 'suite'")) {
 			t.Status = Parent // which is no test that ran

@@ -9,7 +9,7 @@ import (
 var (
 	unittestEnd     = regexp.MustCompile(`^Ran \d+ tests? in [\d.]+s$`)
 	unittestStart   = regexp.MustCompile(`^(\w+) \(([\w.]+)\)(?: \.\.\. |$)`)
-	unittestFailure = regexp.MustCompile(`^(?:FAIL|ERROR|UNEXPECTED SUCCESS): ([\w.]+) \(([\w.]+)\)`)
+	unittestFailure = regexp.MustCompile(`^(?:FAIL|ERROR|UNEXPECTED SUCCESS): ([\w.]+) \(([\w.]+)\)( [\[(].*)?`)
 )
 
 // parseUnittest reads `python -m unittest -v`. A test's own output may hide its
@@ -39,11 +39,14 @@ func parseUnittest(lines []string) []Test {
 			}
 		} else if m := unittestFailure.FindStringSubmatch(line); m != nil {
 			t := find(m[1], m[2])
-			if t.Status == Failed {
-				tests = append(tests, Test{Suite: t.Suite, Name: t.Name})
+			if subtest := m[3]; subtest != "" || t.Status == Failed {
+				if t.Status != Failed {
+					t.Status = Parent
+				}
+				tests = append(tests, Test{Suite: t.Suite, Name: t.Name + subtest, Func: t.Func})
 				t = &tests[len(tests)-1]
 			}
-			t.Status = Failed
+			t.Status, t.Aborts = Failed, strings.HasPrefix(m[2], "unittest.loader._FailedTest")
 			if rule := slices.IndexFunc(lines[i:min(i+3, len(lines))], isRule); rule >= 0 {
 				t.Output = until(lines[i+rule+1:], isRule)
 			}
@@ -58,7 +61,7 @@ var (
 	cargoTarget = regexp.MustCompile(`^\s+(?:Running (?:unittests )?(\S+) \(.*/(\w+)-[0-9a-f]+\)|(Doc-tests \S+))$`)
 	cargoResult = regexp.MustCompile(`^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)`)
 	cargoOutput = regexp.MustCompile(`^---- (.+) stdout ----$`)
-	cargoCrash  = regexp.MustCompile(`^\s+process didn't exit successfully: .*\(signal: `)
+	cargoCrash  = regexp.MustCompile(`^\s+process didn't exit successfully: .*\((signal: |exit status: (?:\d\d?|10[^1])\))`)
 	// cargoLine is in a doc test's name, and moves with any edit above it.
 	cargoLine = regexp.MustCompile(` ?\(line \d+\)`)
 )

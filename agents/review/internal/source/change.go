@@ -27,8 +27,11 @@ type Side struct {
 type Change struct {
 	Base, Head Side
 	// Dir is the folder that was asked for, from the top of the repository.
-	Dir   string
-	store *store
+	Dir string
+
+	origin       git
+	objectFormat string
+	store        *store
 }
 
 // Open copies out the change that req names. ctx covers all its use.
@@ -37,15 +40,15 @@ func Open(ctx context.Context, req Request) (*Change, error) {
 	if err != nil {
 		return nil, err
 	}
-	c, g := &Change{Dir: dir}, theirs(top)
-	format, err := g.word(ctx, "rev-parse", "--show-object-format")
+	c := &Change{Dir: dir, origin: theirs(top)}
+	c.objectFormat, err = c.origin.word(ctx, "rev-parse", "--show-object-format")
 	if err != nil {
 		return nil, err
 	}
-	if err := c.resolve(ctx, g, req); err != nil {
+	if err := c.resolve(ctx, c.origin, req); err != nil {
 		return nil, err
 	}
-	if c.store, err = newStore(ctx, format); err != nil {
+	if c.store, err = newStore(ctx, c.objectFormat); err != nil {
 		return nil, err
 	}
 	if err := c.load(ctx, top, req); err != nil {

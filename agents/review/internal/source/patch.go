@@ -2,6 +2,7 @@ package source
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -10,6 +11,8 @@ import (
 	"path"
 	"slices"
 	"strings"
+
+	"github.com/bluekeyes/go-gitdiff/gitdiff"
 )
 
 // A Delta is a file that differs between two trees. Old is empty for one that was
@@ -35,9 +38,27 @@ func (t *Tree) Deltas(ctx context.Context, to *Tree) ([]Delta, error) {
 	return deltas, err
 }
 
+// A FileDiff is the part of a diff that is about one file.
+type FileDiff struct{ Name, Text string }
+
 // Diff returns the changes that lead to another tree, for reading.
-func (t *Tree) Diff(ctx context.Context, to *Tree) (string, error) {
-	return t.store.run(ctx, nil, "diff-tree", "--patch", "--find-renames", t.id, to.id)
+func (t *Tree) Diff(ctx context.Context, to *Tree) ([]FileDiff, error) {
+	files, err := t.parsedDiff(ctx, to, 3)
+	var diffs []FileDiff
+	for _, file := range files {
+		diffs = append(diffs, FileDiff{cmp.Or(file.NewName, file.OldName), file.String()})
+	}
+	return diffs, err
+}
+
+// parsedDiff returns the changes that lead to another tree, with some lines of context.
+func (t *Tree) parsedDiff(ctx context.Context, to *Tree, lines int) ([]*gitdiff.File, error) {
+	diff, err := t.store.run(ctx, nil, "diff-tree", "--patch", fmt.Sprint("--unified=", lines), "--find-renames", t.id, to.id)
+	if err != nil {
+		return nil, err
+	}
+	files, _, err := gitdiff.Parse(strings.NewReader(diff))
+	return files, err
 }
 
 // Patch returns the changes that lead to another tree, for `git apply`.

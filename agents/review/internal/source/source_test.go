@@ -183,7 +183,7 @@ func TestARepositoryRunsAndHidesNothing(t *testing.T) {
 		req.Dir, want = repo.Dir, want[:1]+"\n"
 		c := open(t, req)
 		holds(t, c.Head, files{".gitattributes": attributes, "a": want})
-		if diff, err := c.Base.Diff(t.Context(), c.Head.Tree); err != nil || !strings.HasSuffix(diff, "+"+want) {
+		if diff, err := c.Base.Diff(t.Context(), c.Head.Tree); err != nil || !strings.HasSuffix(diff[len(diff)-1].Text, "+"+want) {
 			t.Errorf("the diff is %q, %v", diff, err)
 		}
 	}

@@ -1,4 +1,4 @@
-// Package testsrc finds tests in Go, Python, JavaScript, TypeScript and Rust source.
+// Package testsrc finds tests in Go, Python, JavaScript, TypeScript, Rust and Java source.
 // It goes by patterns and indentation, and so takes files that do not compile.
 package testsrc
 
@@ -10,18 +10,24 @@ import (
 )
 
 var (
-	testPath = regexp.MustCompile(`(^|/)(tests?|__tests__|__snapshots__|testdata)/|_test\.(go|py)$|` +
+	testPath = regexp.MustCompile(`(^|/)(tests?|spec|__tests__|__snapshots__|testdata)/|_test\.(go|py)$|` +
+		`(^|/)tests?\.([cm]?[jt]s|rs)$|\.test-d\.ts$|(tests?|(^|/)test_[^/]*)\.(c|cc|cpp)$|` +
 		`(^|/)(test_[^/]*|tests?|conftest)\.py$|\.(test|spec)\.[cm]?[jt]sx?$`)
 
 	script      = regexp.MustCompile("^\\s*(?:await )?(?:t\\.)?[fx]?(?:test|it)(?:\\.\\w+)*\\(\\s*(?:'((?:[^'\\\\]|\\\\.)+)'|\"((?:[^\"\\\\]|\\\\.)+)\"|`([^`]+)`)")
 	definitions = map[string]*regexp.Regexp{
-		".go": regexp.MustCompile(`^func ((?:Test|Fuzz|Example)[\pL\pN_]*)\(`),
-		".py": regexp.MustCompile(`^\s*(?:async )?def (test[\pL\pN_]*)\(`),
-		".rs": regexp.MustCompile(`^\s*(?:pub )?(?:async )?fn (\w+)\(`),
-		".js": script, ".mjs": script, ".cjs": script, ".jsx": script,
+		".go":   regexp.MustCompile(`^func ((?:Test|Fuzz|Example)[\pL\pN_]*)\(`),
+		".py":   regexp.MustCompile(`^\s*(?:async )?def (test[\pL\pN_]*)\(`),
+		".rs":   regexp.MustCompile(`^\s*(?:pub )?(?:async )?fn (\w+)\(`),
+		".java": regexp.MustCompile(`^\s*(?:public )?void (\w+)\(`),
+		".js":   script, ".mjs": script, ".cjs": script, ".jsx": script,
 		".ts": script, ".mts": script, ".cts": script, ".tsx": script,
 	}
 	rustTest = regexp.MustCompile(`#\[(\w+::)?(rs)?test\b`)
+	// marks match the annotation without which a function of a language is no test.
+	marks = map[string]*regexp.Regexp{".rs": rustTest, ".java": regexp.MustCompile(`@[\w.]*Test\b`)}
+	// rustTests matches the start of the module that, by custom, ends a file with its tests.
+	rustTests = regexp.MustCompile(`(?m)^#\[cfg\(test\)\]\s+mod \w+ \{`)
 	// idle matches lines whose change alters no test: blanks, comments and imports.
 	idle = regexp.MustCompile(`^\s*($|//( |$)|# |import\b|from \S+ import |use |const .* = require\(|(\w+ )?"[\w./-]+"$|\)$)`)
 )
@@ -32,6 +38,14 @@ func IsTestFile(name string) bool { return testPath.MatchString(name) }
 // MayHoldTests reports whether [Parse] could find a test in a file.
 func MayHoldTests(name string) bool {
 	return path.Ext(name) == ".rs" || IsTestFile(name) && definitions[path.Ext(name)] != nil
+}
+
+// Split returns the code of a source file, and the module of tests that follows it in Rust.
+func Split(name, text string) (code, tests string) {
+	if at := rustTests.FindStringIndex(text); at != nil && path.Ext(name) == ".rs" {
+		return text[:at[0]], text[at[0]:]
+	}
+	return text, ""
 }
 
 // A Test is the definition of a test.
@@ -55,7 +69,8 @@ func Parse(name, text string) (tests []Test, rest string) {
 		for m != nil && start > 0 && isDecorator(lines[start-1]) {
 			start--
 		}
-		if m == nil || path.Ext(name) == ".rs" && !slices.ContainsFunc(lines[start:i], rustTest.MatchString) {
+		mark := marks[path.Ext(name)]
+		if m == nil || mark != nil && !slices.ContainsFunc(lines[start:i], mark.MatchString) {
 			if !idle.MatchString(lines[i]) {
 				others = append(others, lines[i])
 			}

@@ -1,12 +1,21 @@
 # shellcheck shell=sh
 command -v go >/dev/null || exit 0
-export GOCACHE="${GOCACHE:-$TIFFIN_SCRATCH/cache/go-build}"
+export GOBIN="$TIFFIN_SCRATCH/bin"
 
-# The host's module cache is a mount, so a fork would lack what is added to it. If
-# it falls short, it becomes the first source of a cache of our own.
-own=$TIFFIN_SCRATCH/go-mod
-if [ "${GOMODCACHE:-}" != "$own" ] && ! GOPROXY=off go list -deps -test ./... >/dev/null 2>&1; then
-	GOPROXY="file://$(GOTOOLCHAIN=local go env GOMODCACHE)/cache/download,$(GOTOOLCHAIN=local go env GOPROXY)"
-	export GOPROXY GOMODCACHE="$own"
+# The tests' user would get empty caches in place of these, unless they go by other names.
+if [ ! -e "$TIFFIN_SCRATCH/go-mod" ]; then
+	modules=$(GOTOOLCHAIN=local go env GOMODCACHE)
+	mkdir -p "$modules"
+	ln -s "$modules" "$TIFFIN_SCRATCH/go-mod"
 fi
-export GOBIN="$TIFFIN_SCRATCH/bin" PATH="$TIFFIN_SCRATCH/bin:$PATH"
+export GOMODCACHE="$TIFFIN_SCRATCH/go-mod"
+
+# The sandbox's copy of the host's build cache saves compiling the standard library.
+if [ -n "${TIFFIN_HOST_CACHES:-}" ] && [ -d "${GOCACHE:-}" ] && [ ! -e "$TIFFIN_SCRATCH/go-build" ]; then
+	chmod a+rwX "$GOCACHE" "$GOCACHE"/?? "$GOCACHE"/*.txt 2>/dev/null || true
+	ln -s "$GOCACHE" "$TIFFIN_SCRATCH/go-build"
+fi
+if [ -e "$TIFFIN_SCRATCH/go-build" ]; then
+	export GOCACHE="$TIFFIN_SCRATCH/go-build"
+fi
+export GOCACHE="${GOCACHE:-$TIFFIN_SCRATCH/cache/go-build}"

@@ -1,5 +1,6 @@
 # shellcheck shell=sh
-command -v cargo >/dev/null || exit 0
-
-# The host's registry cache is a mount, so a fork would lack what is added to it.
-cargo fetch --offline >/dev/null 2>&1 || export CARGO_HOME="$TIFFIN_SCRATCH/cargo"
+# The tests' user would get an empty CARGO_HOME in place of this one, unless it goes by another name.
+if [ -d "${CARGO_HOME:-}" ] && [ ! -e "$TIFFIN_SCRATCH/cargo" ]; then
+	ln -s "$CARGO_HOME" "$TIFFIN_SCRATCH/cargo"
+fi
+export CARGO_HOME="$TIFFIN_SCRATCH/cargo"

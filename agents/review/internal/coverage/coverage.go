@@ -1,0 +1,112 @@
+// Package coverage reads which lines a command ran. The data comes from a sandbox, so nothing
+// here fails: what makes no sense is passed over.
+package coverage
+
+import (
+	_ "embed" // for PythonProbes
+	"fmt"
+	"path"
+	"regexp"
+	"strconv"
+	"strings"
+)
+
+// PythonProbes is a module that, once imported, records as LCOV the lines that Python runs.
+//
+//go:embed probes.py
+var PythonProbes string
+
+// A File says, by number, whether each line ran. A line that is missing is not known to be
+// something that can run.
+type File map[int]bool
+
+// A Profile collects what ran of some files.
+type Profile struct {
+	// Root is the folder in the sandbox from which the keys of Sources start.
+	Root string
+	// Sources are the contents of the files that matter.
+	Sources map[string]string
+	// GoFiles gives the key in Sources for each Go file's import path and name.
+	GoFiles map[string]string
+
+	files map[string]File
+	// partial holds the files that also ran where they could not be measured.
+	partial map[string]bool
+}
+
+// Line reports whether a line ran, and whether that is known.
+func (p *Profile) Line(name string, line int) (ran, known bool) {
+	ran, known = p.files[name][line]
+	return ran, known && (ran || !p.partial[name])
+}
+
+// Measured reports whether there is whole data on a file.
+func (p *Profile) Measured(name string) bool { return p.files[name] != nil && !p.partial[name] }
+
+// Add reads a file of data: Go's cover profile, LCOV, or the JSON of Istanbul or V8.
+// Relative paths in it start at dir, which starts at Root.
+func (p *Profile) Add(dir string, data []byte) {
+	if p.files == nil {
+		p.files, p.partial = make(map[string]File), make(map[string]bool)
+	}
+	switch text := string(data); {
+	case strings.HasPrefix(text, "mode: "):
+		p.addGo(text)
+	case strings.HasPrefix(text, "{"):
+		p.addV8(data)
+		p.addIstanbul(data)
+	default:
+		p.addLCOV(dir, text)
+	}
+}
+
+// record notes that some lines of a file did or did not run. A line that ever ran stays so.
+func (p *Profile) record(name string, first, last int, ran bool) {
+	source, matters := p.Sources[name]
+	if !matters {
+		return
+	}
+	if p.files[name] == nil {
+		p.files[name] = make(File)
+	}
+	for line := max(first, 1); line <= min(last, len(source)); line++ { // No file has more lines than bytes.
+		p.files[name][line] = ran || p.files[name][line]
+	}
+}
+
+// relative returns a path of the sandbox as it is from Root.
+func (p *Profile) relative(dir, name string) string {
+	if !path.IsAbs(name) {
+		return path.Join(dir, name)
+	}
+	return strings.TrimPrefix(name, p.Root+"/")
+}
+
+var goBlock = regexp.MustCompile(`(?m)^(.+):(\d+)\.\d+,(\d+)\.\d+ [1-9]\d* (\d+)$`)
+
+func (p *Profile) addGo(text string) {
+	for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
+		first, _ := strconv.Atoi(block[2])
+		last, _ := strconv.Atoi(block[3])
+		p.record(p.GoFiles[block[1]], first, last, block[4] != "0")
+	}
+}
+
+// addLCOV also knows the line 0, by which [PythonProbes] says that a file ran without them.
+func (p *Profile) addLCOV(dir, text string) {
+	var name string
+	for entry := range strings.Lines(text) {
+		if file, ok := strings.CutPrefix(entry, "SF:"); ok {
+			name = p.relative(dir, strings.TrimSpace(file))
+			p.record(name, 0, 0, false)
+		}
+		var line, count int
+		if _, err := fmt.Sscanf(entry, "DA:%d,%d", &line, &count); err != nil {
+			continue
+		}
+		p.record(name, line, line, count > 0)
+		if line == 0 {
+			p.partial[name] = true
+		}
+	}
+}

@@ -1,0 +1,4 @@
+public class RigTest {
+  @org.junit.Test
+  public void runs() {}
+}
