@@ -3,10 +3,12 @@
 import os
 
 import pytest
+from harbor.environments.base import SandboxBuildFailedError
 from harbor.models.task.config import EnvironmentConfig, NetworkPolicy
 from harbor.models.trial.paths import TrialPaths
 
 from tiffin import LimitError, Network, NotFoundError, Sandbox
+from tiffin._containers import container
 from tiffin.harbor import TiffinEnvironment, _transfer
 
 
@@ -14,8 +16,8 @@ from tiffin.harbor import TiffinEnvironment, _transfer
 async def start(tmp_path):
     started = []
 
-    async def start(**options):
-        config = EnvironmentConfig(docker_image="python:3.12-bookworm", cpus=0.5)
+    async def start(image="python:3.12-bookworm", memory_mb=None, **options):
+        config = EnvironmentConfig(docker_image=image, cpus=0.5, memory_mb=memory_mb)
         paths = TrialPaths(tmp_path / "trial")
         started.append(TiffinEnvironment(tmp_path / "environment", "task", tmp_path.name, paths, config, **options))
         await started[-1].start(force_build=False)
@@ -102,3 +104,28 @@ async def test_a_sandbox_that_is_not_deleted_is_stopped(start, tmp_path):
     kept = Sandbox.connect(info.id)
     assert (info.stopped, kept.files.read_text("/file")) == (True, "work\n")
     kept.kill()
+
+
+async def test_the_start_waits_for_the_entrypoint_to_hand_over(start, write, monkeypatch):
+    monkeypatch.setattr(container, "_HEAD_START", 120)
+    dockerfile = 'FROM python:3.12-bookworm\nCOPY start /\nENTRYPOINT ["sh", "/start"]\n'
+    write({"environment/Dockerfile": dockerfile, "environment/start": 'sleep 0.3; touch /prepared; exec "$@"'})
+    environment = await start(image=None)
+    assert await environment.is_file("/prepared")
+
+
+@pytest.mark.parametrize(("memory_mb", "for_build"), [(64, 2048), (3072, 3072)])
+async def test_a_task_can_only_raise_the_memory_of_its_build(start, write, memory_mb, for_build):
+    limits = "/sys/fs/cgroup/memory.max /sys/fs/cgroup/memory/memory.limit_in_bytes"
+    write({"environment/Dockerfile": f"FROM python:3.12-bookworm\nRUN cat {limits} >/limit; : {memory_mb}\n"})
+    environment = await start(image=None, memory_mb=memory_mb)
+    assert int((await environment.exec("cat /limit")).stdout) >> 20 == for_build
+
+
+async def test_a_task_cannot_read_variables_through_a_link(start, tmp_path, tmp_path_factory, write):
+    write({"environment/docker-compose.yaml": "services: {main: {environment: [TOKEN]}}"})
+    users_file = tmp_path_factory.mktemp("user") / ".env"
+    users_file.write_text("TOKEN=private")
+    (tmp_path / "environment/.env").symlink_to(users_file)
+    with pytest.raises(SandboxBuildFailedError, match="outside the task's folder"):
+        await start()

@@ -12,8 +12,8 @@ from .._async.client import AsyncClient
 from .._async.process import AsyncProcess
 from .._async.sandbox import AsyncSandbox
 from .._file_types import Healthcheck, Image
-from .._types import Chunk, Mount, Network
-from .service import IDLE, Build, Service, open_network
+from .._types import Chunk, Limits, Mount, Network
+from .service import Build, Service, open_network
 
 # The exit code of a command that could not be started, as in a shell and in Docker.
 CANNOT_START = 126
@@ -29,6 +29,8 @@ _HEAD_START = 3.0
 # Docker's defaults for a health check.
 _HEALTH_SECONDS, _HEALTH_RETRIES = 30.0, 3
 _HEALTH_POLL = 0.2
+# What a sandbox gets unless it asks for more.
+_DEFAULT_MEMORY = 2 << 30
 # How much of a failed program's output an error shows.
 _SHOWN = 2000
 
@@ -56,8 +58,12 @@ def build_lock(build: Build) -> asyncio.Lock:
     return _build_locks.setdefault(build, asyncio.Lock())
 
 
-async def build_image(client: AsyncClient, build: Build, on_log: Callable[[str], object]) -> str:
-    """Returns the id of a new snapshot, which the caller must remove. Unchanged steps come from the cache."""
+async def build_image(client: AsyncClient, build: Build, limits: Limits, on_log: Callable[[str], object]) -> str:
+    """Returns the id of a new snapshot, which the caller must remove. Unchanged steps come from the cache.
+
+    Docker applies no container's `limits` to its build, so they can only give the steps more memory.
+    """
+    memory = limits.memory_bytes if limits.memory_bytes > _DEFAULT_MEMORY else 0
     is_default = build.dockerfile == build.context / "Dockerfile"
     snapshot = await client.build(
         build.context,
@@ -66,6 +72,7 @@ async def build_image(client: AsyncClient, build: Build, on_log: Callable[[str],
         args=dict(build.args),
         no_cache=build.no_cache,
         network=open_network(),
+        limits=Limits(memory_bytes=memory),
         on_log=on_log,
     )
     return snapshot.id
@@ -125,7 +132,7 @@ async def _start_main_process(container: Container, service: Service, image: Ima
 
 
 def _is_idle(command: Sequence[str]) -> bool:
-    if len(command) == len(IDLE) and posixpath.basename(command[0]) in ("sh", "bash") and command[1] == "-c":
+    if len(command) == 3 and posixpath.basename(command[0]) in ("sh", "bash") and command[1] == "-c":
         command = command[2:]
     return " ".join(command) in _IDLE_SCRIPTS
 

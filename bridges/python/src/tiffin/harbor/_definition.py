@@ -38,6 +38,7 @@ def service_of(folder: Path, image: str | None, limits: Limits, variables: Mappi
         return variables.get(name)
 
     if (folder / COMPOSE_FILE_NAME).exists():
+        _require_inside(folder.parent, folder / COMPOSE_FILE_NAME, folder / ".env")
         service = compose.read(folder / COMPOSE_FILE_NAME, service, lookup, is_spare_volume=_is_log_volume)
         if service.name != MAIN_SERVICE_NAME:
             raise DefinitionError(f"it has the services {MAIN_SERVICE_NAME} and {service.name}, {compose.ONE_SERVICE}")
@@ -46,10 +47,14 @@ def service_of(folder: Path, image: str | None, limits: Limits, variables: Mappi
         elif not image and isinstance(service.image, str) and default_build.dockerfile.exists():
             service = replace(service, image=default_build)  # The file's image is only a name for the result.
     if isinstance(service.image, Build):
-        for path in (service.image.context, service.image.dockerfile):
-            if not path.resolve().is_relative_to(folder.parent):
-                raise DefinitionError(f"the build reads {path.resolve()}, which is outside the task's folder")
+        _require_inside(folder.parent, service.image.context, service.image.dockerfile)
     return service
+
+
+def _require_inside(task: Path, *paths: Path) -> None:
+    for path in paths:
+        if not path.resolve().is_relative_to(task):
+            raise DefinitionError(f"it reads {path.resolve()}, which is outside the task's folder")
 
 
 def _is_log_volume(volume: object) -> bool:

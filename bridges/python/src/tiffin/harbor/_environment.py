@@ -17,7 +17,7 @@ from harbor.models.trial.config import ResourceMode
 from .._async.client import AsyncClient
 from .._async.files import AsyncFiles
 from .._containers import container
-from .._containers.service import Build, DefinitionError, Service
+from .._containers.service import DefinitionError, Service
 from .._errors import InvalidError, NotFoundError, TiffinError, UnsupportedError
 from .._os_errors import has_ended
 from .._sync.client import Client
@@ -89,7 +89,7 @@ class TiffinEnvironment(BaseEnvironment):
 
         client = await asyncio.to_thread(AsyncClient)
         labels = {"harbor.task": self.environment_name, "harbor.session": self.session_id}
-        async with self._image(client, service.image) as image:
+        async with self._image(client, service) as image:
             self._container = await container.start(
                 client, service, image, network=network, labels=labels, mounts=mounts
             )
@@ -125,14 +125,15 @@ class TiffinEnvironment(BaseEnvironment):
         return Network() if self._offline else _definition.network_of(policy)
 
     @contextlib.asynccontextmanager
-    async def _image(self, client: AsyncClient, image: str | Build) -> AsyncIterator[str]:
+    async def _image(self, client: AsyncClient, service: Service) -> AsyncIterator[str]:
         """Yields an image to start from. One that it had to build goes afterwards, but its cached steps stay."""
+        image = service.image
         if isinstance(image, str):
             yield image
             return
         try:
             async with container.build_lock(image):
-                built = await container.build_image(client, image, self.logger.debug)
+                built = await container.build_image(client, image, service.limits, self.logger.debug)
         except (InvalidError, NotFoundError, UnsupportedError, OSError) as error:
             raise SandboxBuildFailedError(f"Tiffin cannot build {self.environment_name}: {error}") from None
         try:

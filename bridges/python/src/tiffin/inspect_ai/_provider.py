@@ -109,5 +109,5 @@ async def _image_of(client: AsyncClient, config: SandboxEnvironmentConfigType | 
     images = _resources[config].images
     async with container.build_lock(service.image):
         if service.image not in images:
-            images[service.image] = await container.build_image(client, service.image, _logger.info)
+            images[service.image] = await container.build_image(client, service.image, service.limits, _logger.info)
     return images[service.image]
