@@ -20,7 +20,7 @@ from inspect_ai.util import (
 
 from .._async.files import AsyncFiles
 from .._containers.container import CANNOT_START, Container
-from .._errors import InvalidError, NotFoundError, StoppedError, TiffinError, UnavailableError
+from .._errors import InvalidError, NotFoundError, StoppedError, TiffinError
 from .._os_errors import has_ended, os_error
 from .._wire import binary
 
@@ -94,10 +94,11 @@ class ContainerEnvironment(SandboxEnvironment):
         try:
             await process.write(data)
             await process.close_stdin()
-        except UnavailableError:
-            await process.kill()
-        except TiffinError:
+        except InvalidError:
             return  # The command has ended, or has closed its input.
+        except TiffinError:
+            with contextlib.suppress(TiffinError):
+                await process.kill()
 
     async def write_file(self, file: str, contents: str | bytes, *, user: str | None = None) -> None:
         async with self._files(file, user) as files:
