@@ -13,6 +13,7 @@ import (
 const ThisMachine = "auto"
 
 func init() {
+	control.Of = func(client any) control.Control { return client.(*Client).control }
 	control.HandleOf = func(sandbox any) control.Sandbox { return sandbox.(*Sandbox).handle }
 	control.FilesOf = func(files any) control.Files { return files.(*Files).files }
 }

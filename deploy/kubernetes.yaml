@@ -1,13 +1,18 @@
-# `tiffin serve` in a cluster, with each sandbox as a pod beside it. Set the image to
-# one built from the Dockerfile here, and then:
+# Two replicas of `tiffin serve`, with each sandbox as a pod beside them. Set the image to
+# one built from the Dockerfile here, and the registry to a private repository. Then:
 #
 #   kubectl create namespace tiffin
 #   kubectl -n tiffin create secret generic tiffin --from-literal api-key="$(openssl rand -hex 24)"
-#   kubectl -n tiffin apply -f adapters/kubernetes/rbac.yaml -f deploy/kubernetes.yaml
+#   kubectl -n tiffin create secret docker-registry tiffin-registry \
+#     --docker-server registry.example --docker-username USER --docker-password PASSWORD
+#   kubectl -n tiffin apply -f adapters/kubernetes/rbac.yaml -f adapters/kubernetes/rbac-replicas.yaml \
+#     -f deploy/kubernetes.yaml
+#
+# docs/replicas.md says what is stored where.
 apiVersion: v1
 kind: ConfigMap
 metadata:
-  name: tiffin
+  name: tiffin-replicas
 data:
   # `tiffin init-config -` explains every key.
   tiffin.toml: |
@@ -17,19 +22,22 @@ data:
 
     [log]
     format = "json"
+  # What each sandbox's pod starts from. Nodes pull prepared environments from the registry.
+  pod.yaml: |
+    spec:
+      imagePullSecrets: [{name: tiffin-registry}]
 ---
-# Snapshots and audit trails are in the server's state folder, so there is one replica.
 apiVersion: apps/v1
-kind: StatefulSet
+kind: Deployment
 metadata:
   name: tiffin
 spec:
-  serviceName: tiffin
+  replicas: 2
   selector:
-    matchLabels: {app: tiffin-server}
+    matchLabels: {app: tiffin-replica}
   template:
     metadata:
-      labels: {app: tiffin-server}
+      labels: {app: tiffin-replica}
     spec:
       serviceAccountName: tiffin
       enableServiceLinks: false
@@ -37,11 +45,22 @@ spec:
         runAsNonRoot: true
         fsGroup: 65532
         seccompProfile: {type: RuntimeDefault}
+      topologySpreadConstraints:
+        - maxSkew: 1
+          topologyKey: kubernetes.io/hostname
+          whenUnsatisfiable: ScheduleAnyway
+          labelSelector:
+            matchLabels: {app: tiffin-replica}
       containers:
         - name: server
           image: registry.example/tiffin
           args: [serve, --config, /config/tiffin.toml]
           env:
+            - {name: TIFFIN_KUBERNETES_REGISTRY, value: registry.example/tiffin-layers}
+            - {name: TIFFIN_KUBERNETES_POD_TEMPLATE, value: /config/pod.yaml}
+            # Each command writes its trail twice.
+            - {name: TIFFIN_KUBERNETES_QPS, value: "500"}
+            - {name: DOCKER_CONFIG, value: /registry}
             - name: TIFFIN_API_KEY
               valueFrom:
                 secretKeyRef: {name: tiffin, key: api-key}
@@ -49,6 +68,7 @@ spec:
             - {name: http, containerPort: 8080}
           readinessProbe:
             httpGet: {path: /healthz, port: http}
+            periodSeconds: 2
           resources:
             requests: {cpu: 100m, memory: 128Mi}
           securityContext:
@@ -57,23 +77,36 @@ spec:
             capabilities: {drop: [ALL]}
           volumeMounts:
             - {name: config, mountPath: /config}
+            - {name: registry, mountPath: /registry}
             - {name: state, mountPath: /state}
             - {name: tmp, mountPath: /tmp}
       volumes:
-        - {name: config, configMap: {name: tiffin}}
+        - {name: config, configMap: {name: tiffin-replicas}}
+        - name: registry
+          secret:
+            secretName: tiffin-registry
+            items: [{key: .dockerconfigjson, path: config.json}]
+        # It holds only work in progress and caches.
+        - {name: state, emptyDir: {}}
         - {name: tmp, emptyDir: {}}
-  volumeClaimTemplates:
-    - metadata: {name: state}
-      spec:
-        accessModes: [ReadWriteOnce]
-        resources:
-          requests: {storage: 20Gi}
+---
+# A replica saves the sandboxes of a node that is drained, so one must be there to do it.
+apiVersion: policy/v1
+kind: PodDisruptionBudget
+metadata:
+  name: tiffin
+spec:
+  maxUnavailable: 1
+  selector:
+    matchLabels: {app: tiffin-replica}
 ---
 apiVersion: v1
 kind: Service
 metadata:
   name: tiffin
 spec:
-  selector: {app: tiffin-server}
+  selector: {app: tiffin-replica}
+  # An MCP session, and the owner of an ephemeral sandbox, stay with one replica.
+  sessionAffinity: ClientIP
   ports:
     - {name: http, port: 8080, targetPort: http}

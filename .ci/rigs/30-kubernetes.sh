@@ -1,7 +1,10 @@
 # shellcheck shell=bash
-# A Kubernetes node and an image registry, for adapters/kubernetes and the
+# A Kubernetes cluster and an image registry, for adapters/kubernetes and the
 # benchmarks. They run in a network namespace with no route out, which this machine
 # reaches over a veth pair. Nothing in the cluster enforces NetworkPolicy.
+#
+# There are two nodes, each with its own kubelet and containerd. "spare" has a taint,
+# so that the test which drains it disturbs no other.
 
 apt_install containerd runc docker-registry busybox-static iproute2 iptables openssl procps
 
@@ -12,14 +15,14 @@ k8s_registry=$k8s_ip:5000
 k8s_busybox=tiffin.test/busybox:rig
 k8s_pids=()
 
-mkdir -p "$k8s_dir"/{cni,hosts/"$k8s_registry",image/root/bin}
+mkdir -p "$k8s_dir"/{hosts/"$k8s_registry",image/root/bin}
 [ -x "$k8s_tools/bin/kubelet" ] || micromamba create --yes --quiet --prefix "$k8s_tools" --channel conda-forge \
 	kubernetes-server=1.34 kubernetes-node=1.34 kubernetes-client=1.34 etcd cni-plugins
 
 # k8s_start NAME ARG... runs a daemon in the node's network namespace. GOGC trades
 # memory for processor time.
 k8s_start() {
-	GOGC=400 PATH=$k8s_tools/bin:$PATH setsid nsenter --net="$k8s_netns" "$@" </dev/null >"$k8s_dir/$1.log" 2>&1 &
+	GOGC=400 PATH=$k8s_tools/bin:$PATH setsid nsenter --net="$k8s_netns" "$@" </dev/null >"$k8s_dir/$1-${#k8s_pids[@]}.log" 2>&1 &
 	k8s_pids+=($!)
 }
 
@@ -37,7 +40,6 @@ k8s_await() {
 }
 
 k8s_admin() { "$k8s_tools/bin/kubectl" --kubeconfig "$k8s_dir/admin.yaml" --cache-dir "$k8s_dir/cache" "$@"; }
-k8s_ctr() { ctr --address "$k8s_dir/containerd.sock" --namespace k8s.io "$@"; }
 
 # k8s_config TOKEN prints a kubeconfig.
 k8s_config() {
@@ -53,7 +55,7 @@ YAML
 
 k8s_stop() {
 	local i
-	k8s_admin delete pods,persistentvolumeclaims --all --all-namespaces --timeout 30s || true
+	k8s_admin delete deployments,pods,persistentvolumeclaims --all --all-namespaces --grace-period 1 --timeout 30s || true
 	for ((i = ${#k8s_pids[@]} - 1; i >= 0; i--)); do
 		kill -KILL "${k8s_pids[i]}" || true
 	done
@@ -73,6 +75,9 @@ ip link add tiffin-k8s type veth peer name uplink netns "${k8s_pids[0]}"
 ip address add 10.213.77.1/30 dev tiffin-k8s
 ip link set tiffin-k8s up
 nsenter --net="$k8s_netns" sh -ec "ip link set lo up; ip address add $k8s_ip/30 dev uplink; ip link set uplink up"
+# Tests reach the pods of `tiffin serve`, as a Service would.
+nsenter --net="$k8s_netns" sysctl --quiet --write net.ipv4.ip_forward=1
+ip route add 10.213.80.0/23 via $k8s_ip
 
 # The control plane.
 openssl req -x509 -newkey rsa:2048 -nodes -days 30 -subj /CN=tiffin-rig -addext "subjectAltName=IP:$k8s_ip" \
@@ -92,37 +97,16 @@ k8s_start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-addres
 	--kubelet-preferred-address-types InternalIP --disable-admission-plugins TaintNodesByCondition \
 	--enable-priority-and-fairness=false
 
-# The registry and the container runtime.
+# The registry.
 cat >"$k8s_dir/registry.yaml" <<YAML
 version: 0.1
 log: {level: error, accesslog: {disabled: true}}
-storage: {filesystem: {rootdirectory: "$k8s_dir/registry"}}
+storage: {filesystem: {rootdirectory: "$k8s_dir/registry"}, delete: {enabled: true}}
 http: {addr: "$k8s_registry"}
 YAML
 k8s_start docker-registry serve "$k8s_dir/registry.yaml"
 
 printf 'server = "http://%s"\n[host."http://%s"]\n' "$k8s_registry" "$k8s_registry" >"$k8s_dir/hosts/$k8s_registry/hosts.toml"
-cat >"$k8s_dir/cni/10-rig.conflist" <<JSON
-{"cniVersion": "1.0.0", "name": "rig", "plugins": [{
-  "type": "bridge", "bridge": "pods", "isDefaultGateway": true,
-  "ipam": {"type": "host-local", "subnet": "10.213.78.0/24", "dataDir": "$k8s_dir/ipam"}
-}]}
-JSON
-cat >"$k8s_dir/containerd.toml" <<TOML
-version = 2
-root = "$k8s_dir/containerd"
-state = "$k8s_dir/run"
-grpc.address = "$k8s_dir/containerd.sock"
-[plugins."io.containerd.internal.v1.opt"]
-path = "$k8s_dir/opt"
-[plugins."io.containerd.grpc.v1.cri"]
-sandbox_image = "$k8s_busybox"
-restrict_oom_score_adj = true
-netns_mounts_under_state_dir = true
-cni = {bin_dir = "$k8s_tools/lib/cni", conf_dir = "$k8s_dir/cni"}
-registry = {config_path = "$k8s_dir/hosts"}
-TOML
-k8s_start containerd --config "$k8s_dir/containerd.toml" --log-level warn
 
 # One image serves as every pod's pause container and as Tiffin's init image.
 (
@@ -138,33 +122,72 @@ JSON
 	echo "[{\"Config\": \"config.json\", \"RepoTags\": [\"$k8s_busybox\"], \"Layers\": [\"layer.tar\"]}]" >manifest.json
 	tar --create --file image.tar manifest.json config.json layer.tar
 )
-k8s_await k8s_ctr version
-k8s_ctr images import "$k8s_dir/image/image.tar" >/dev/null
 
-# The node, and the controllers that accounts and volumes need.
-cat >"$k8s_dir/kubelet.yaml" <<YAML
+# k8s_node NAME NUMBER KUBELET_FLAG... starts a node.
+k8s_node() {
+	local dir=$k8s_dir/$1 cgroups
+	mkdir -p "$dir/cni"
+	cat >"$dir/cni/10-rig.conflist" <<JSON
+{"cniVersion": "1.0.0", "name": "$1", "plugins": [{
+  "type": "bridge", "bridge": "pods$2", "isDefaultGateway": true,
+  "ipam": {"type": "host-local", "subnet": "10.213.8$2.0/24", "dataDir": "$dir/ipam"}
+}]}
+JSON
+	cat >"$dir/containerd.toml" <<TOML
+version = 2
+root = "$dir/containerd"
+state = "$dir/run"
+grpc.address = "$dir/containerd.sock"
+[plugins."io.containerd.internal.v1.opt"]
+path = "$dir/opt"
+[plugins."io.containerd.grpc.v1.cri"]
+sandbox_image = "$k8s_busybox"
+restrict_oom_score_adj = true
+netns_mounts_under_state_dir = true
+cni = {bin_dir = "$k8s_tools/lib/cni", conf_dir = "$dir/cni"}
+registry = {config_path = "$k8s_dir/hosts"}
+TOML
+	k8s_start containerd --config "$dir/containerd.toml" --log-level warn
+	k8s_await ctr --address "$dir/containerd.sock" version
+	ctr --address "$dir/containerd.sock" --namespace k8s.io images import "$k8s_dir/image/image.tar" >/dev/null
+
+	# A kubelet kills the pods that it does not know in its cgroup, so each has its own.
+	for cgroups in $(findmnt --list --noheadings --output TARGET --types cgroup,cgroup2); do
+		mkdir -p "$cgroups/tiffin-$1"
+	done
+	cat >"$dir/kubelet.yaml" <<YAML
 apiVersion: kubelet.config.k8s.io/v1beta1
 kind: KubeletConfiguration
-containerRuntimeEndpoint: unix://$k8s_dir/containerd.sock
+containerRuntimeEndpoint: unix://$dir/containerd.sock
 authentication: {anonymous: {enabled: true}, webhook: {enabled: false}}
 authorization: {mode: AlwaysAllow}
 address: $k8s_ip
+port: 1025$2
+healthzPort: 0
 cgroupDriver: cgroupfs
+cgroupRoot: /tiffin-$1
 failSwapOn: false
 evictionHard: {memory.available: 50Mi}
 imageGCHighThresholdPercent: 100
 makeIPTablesUtilChains: false
-podLogsDir: $k8s_dir/pods
-volumePluginDir: $k8s_dir/plugins
+podLogsDir: $dir/pods
+volumePluginDir: $dir/plugins
 podPidsLimit: 2048
 resolvConf: ""
 YAML
+	k8s_start kubelet --config "$dir/kubelet.yaml" --kubeconfig "$k8s_dir/admin.yaml" --root-dir "$dir/kubelet" \
+		--cert-dir "$dir/kubelet/pki" --hostname-override "$1" --node-ip $k8s_ip --housekeeping-interval 1m "${@:3}"
+}
+
+# The nodes, and the controllers that accounts, volumes and deployments need.
 k8s_await k8s_admin get --raw /readyz
 k8s_start kube-scheduler --kubeconfig "$k8s_dir/admin.yaml" --leader-elect=false --secure-port 0
 k8s_start kube-controller-manager --kubeconfig "$k8s_dir/admin.yaml" --leader-elect=false --secure-port 0 \
-	--controllers serviceaccount,persistentvolume-binder,pvc-protection,pv-protection --enable-hostpath-provisioner
-k8s_start kubelet --config "$k8s_dir/kubelet.yaml" --kubeconfig "$k8s_dir/admin.yaml" --root-dir "$k8s_dir/kubelet" \
-	--cert-dir "$k8s_dir/kubelet/pki" --hostname-override rig --node-ip $k8s_ip --housekeeping-interval 1m
+	--controllers serviceaccount,persistentvolume-binder,pvc-protection,pv-protection --enable-hostpath-provisioner \
+	--controllers deployment,replicaset,disruption,garbagecollector,root-ca-cert-publisher \
+	--root-ca-file "$k8s_dir/server.crt"
+k8s_node rig 0
+k8s_node spare 1 --register-with-taints rig.test/spare=:NoSchedule
 
 # Tests get only the rights of the manifest that users apply. They also have them
 # in a namespace whose Pod Security level forbids NET_ADMIN.
@@ -187,11 +210,14 @@ for k8s_namespace in tiffin baseline; do
 	k8s_admin apply --namespace $k8s_namespace --filename "$(dirname "${BASH_SOURCE[0]}")/../../adapters/kubernetes/rbac.yaml" >/dev/null
 	k8s_await k8s_admin get --namespace $k8s_namespace serviceaccount default
 done
+k8s_admin apply --filename "$(dirname "${BASH_SOURCE[0]}")/../../adapters/kubernetes/rbac-replicas.yaml" >/dev/null
 k8s_admin create rolebinding tests --namespace baseline --role tiffin --serviceaccount tiffin:tiffin >/dev/null
 k8s_config "$(k8s_admin create token tiffin --duration 240h)" >"$k8s_dir/tiffin.yaml"
-k8s_await k8s_admin wait node/rig --for condition=Ready --timeout 10s
+k8s_await k8s_admin wait node/rig node/spare --for condition=Ready --timeout 10s
 
 export TIFFIN_TEST_KUBECONFIG=$k8s_dir/tiffin.yaml
+# This one may deploy servers and drain a node.
+export TIFFIN_TEST_ADMIN_KUBECONFIG=$k8s_dir/admin.yaml
 export TIFFIN_TEST_KUBECTL=$k8s_tools/bin/kubectl
 # The node pulls what tests push here.
 export TIFFIN_TEST_KUBERNETES_REGISTRY=$k8s_registry

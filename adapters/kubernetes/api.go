@@ -8,6 +8,7 @@ import (
 	"strings"
 	"time"
 
+	coordinationv1 "k8s.io/api/coordination/v1"
 	corev1 "k8s.io/api/core/v1"
 	networkingv1 "k8s.io/api/networking/v1"
 	apierrors "k8s.io/apimachinery/pkg/api/errors"
@@ -30,6 +31,8 @@ const (
 	events   = "events"
 	claims   = "persistentvolumeclaims"
 	policies = "networkpolicies"
+	secrets  = "secrets"
+	leases   = "leases"
 )
 
 const (
@@ -42,16 +45,19 @@ const (
 // An api is one namespace of a cluster. It does without client-go's typed clients,
 // which register every API group whenever the program starts.
 type api struct {
-	config           *rest.Config
-	namespace        string
-	http             *http.Client
-	core, networking *rest.RESTClient
+	config                         *rest.Config
+	namespace                      string
+	http                           *http.Client
+	core, networking, coordination *rest.RESTClient
 }
 
 func newAPI(settings Adapter, logger *slog.Logger) (*api, error) {
 	scheme := runtime.NewScheme()
 	scheme.AddKnownTypes(corev1.SchemeGroupVersion, &corev1.Pod{}, &corev1.PodList{}, &corev1.EventList{},
-		&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolumeClaimList{}, &metav1.Status{})
+		&corev1.PersistentVolumeClaim{}, &corev1.PersistentVolumeClaimList{},
+		&corev1.Secret{}, &corev1.SecretList{}, &metav1.Status{})
+	scheme.AddKnownTypes(coordinationv1.SchemeGroupVersion, &coordinationv1.Lease{}, &coordinationv1.LeaseList{})
+	metav1.AddToGroupVersion(scheme, coordinationv1.SchemeGroupVersion)
 	scheme.AddKnownTypes(networkingv1.SchemeGroupVersion, &networkingv1.NetworkPolicy{})
 	metav1.AddToGroupVersion(scheme, corev1.SchemeGroupVersion)
 
@@ -78,6 +84,9 @@ func newAPI(settings Adapter, logger *slog.Logger) (*api, error) {
 	if a.core, err = clientOf("/api", corev1.SchemeGroupVersion); err != nil {
 		return nil, err
 	}
+	if a.coordination, err = clientOf("/apis", coordinationv1.SchemeGroupVersion); err != nil {
+		return nil, err
+	}
 	a.networking, err = clientOf("/apis", networkingv1.SchemeGroupVersion)
 	return a, err
 }
@@ -87,8 +96,11 @@ func (a *api) close() { utilnet.CloseIdleConnectionsFor(a.http.Transport) }
 // request starts a request for a resource in the namespace.
 func (a *api) request(method, resource string) *rest.Request {
 	client := a.core
-	if resource == policies {
+	switch resource {
+	case policies:
 		client = a.networking
+	case leases:
+		client = a.coordination
 	}
 	return client.Verb(method).Namespace(a.namespace).Resource(resource)
 }
@@ -135,12 +147,19 @@ func (a *api) follow(ctx context.Context, resource, name string, done func(runti
 		if finished || err != nil {
 			return err
 		}
-		// The server may end a watch at any time.
-		select {
-		case <-time.After(100 * time.Millisecond):
-		case <-ctx.Done():
-			return context.Cause(ctx)
+		if err := pauseBeforeRewatch(ctx); err != nil {
+			return err
 		}
+	}
+}
+
+// pauseBeforeRewatch waits a moment after the server has ended a watch, as it may at any time.
+func pauseBeforeRewatch(ctx context.Context) error {
+	select {
+	case <-time.After(100 * time.Millisecond):
+		return nil
+	case <-ctx.Done():
+		return context.Cause(ctx)
 	}
 }
 
@@ -166,6 +185,11 @@ func (a *api) remove(ctx context.Context, resource, name string) error {
 	if err := do(ctx, a.request(http.MethodDelete, resource).Name(name), nil); err != nil {
 		return err
 	}
+	return a.awaitRemoval(ctx, resource, name)
+}
+
+// awaitRemoval waits until an object that has been deleted is gone.
+func (a *api) awaitRemoval(ctx context.Context, resource, name string) error {
 	ctx, cancel := context.WithTimeoutCause(ctx, removalTimeout, fault.Unavailable.Errorf(
 		"%s/%s is still being deleted after %s: `kubectl describe` says why", resource, name, removalTimeout))
 	defer cancel()
@@ -194,7 +218,8 @@ func classify(ctx context.Context, err error) error {
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), "exceeded quota"):
 		return fault.Mark(fault.Limit, err)
 	case apierrors.IsForbidden(err) && strings.Contains(err.Error(), " cannot "):
-		return fault.Permission.Errorf("%w: grant the rights in adapters/kubernetes/rbac.yaml", err)
+		return fault.Permission.Errorf(
+			"%w: grant the rights in adapters/kubernetes/rbac.yaml, and for replicas in rbac-replicas.yaml", err)
 	case apierrors.IsForbidden(err):
 		return fault.Mark(fault.Permission, err)
 	case errors.Is(err, context.DeadlineExceeded):

@@ -12,6 +12,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/leaks"
+	"github.com/tiffin-sandbox/tiffin/internal/testing/serverrig"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/testrig"
 )
 
@@ -27,15 +28,24 @@ func (a perHome) Open(ctx context.Context, host driver.Host) (driver.Driver, err
 // timed out. A stream that is left open still shows, by its other goroutines.
 var heartbeat = goleak.IgnoreAnyFunction("k8s.io/client-go/tools/remotecommand.(*heartbeat).start")
 
+const podFeatures = drivertest.AllFeatures &^
+	(drivertest.PIDLimit | drivertest.DiskLimit | drivertest.Mounts | drivertest.WritableMounts)
+
 func TestConformance(t *testing.T) {
 	testrig.Kubernetes(t)
-	run := func(t *testing.T, image string) {
+	run := func(t *testing.T, adapter kubernetes.Adapter, opts drivertest.Options) {
 		defer leaks.Check(t, goleak.IgnoreCurrent(), heartbeat)
-		drivertest.Run(t, perHome{}, drivertest.Options{
-			Image: image, ImageEnv: testrig.ImageEnv,
-			Require: drivertest.AllFeatures &^ (drivertest.PIDLimit | drivertest.DiskLimit | drivertest.Mounts | drivertest.WritableMounts),
-		})
+		opts.ImageEnv, opts.Require = testrig.ImageEnv, podFeatures
+		drivertest.Run(t, perHome{adapter}, opts)
 	}
-	t.Run("busybox", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.BusyBoxImage(t))) })
-	t.Run("debian", func(t *testing.T) { run(t, testrig.KubernetesImage(t, testrig.DebianImage(t))) })
+	busybox := testrig.KubernetesImage(t, testrig.BusyBoxImage(t))
+	replica := kubernetes.Adapter{Registry: testrig.KubernetesRepository(t), QPS: -1}
+
+	t.Run("debian", func(t *testing.T) {
+		run(t, kubernetes.Adapter{}, drivertest.Options{Image: testrig.KubernetesImage(t, testrig.DebianImage(t))})
+	})
+	t.Run("replica", func(t *testing.T) { run(t, replica, drivertest.Options{Image: busybox}) })
+	t.Run("through a server", func(t *testing.T) {
+		run(t, replica, drivertest.Options{Image: busybox, Open: serverrig.OpenRemote, Skip: serverrig.NotThroughServer})
+	})
 }

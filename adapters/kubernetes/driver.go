@@ -37,7 +37,7 @@ var (
 	_ driver.VolumeKeeper = (*cluster)(nil)
 )
 
-func open(ctx context.Context, settings Adapter, host driver.Host) (_ driver.Driver, err error) {
+func open(ctx context.Context, settings Adapter, host driver.Host) (_ *cluster, err error) {
 	c := &cluster{settings: settings, host: host}
 	if c.creator, err = identify(host.Home); err != nil {
 		return nil, err
@@ -47,7 +47,7 @@ func open(ctx context.Context, settings Adapter, host driver.Host) (_ driver.Dri
 	}
 	ctx, cancel := context.WithTimeoutCause(ctx, probeTimeout, fmt.Errorf("no answer within %s", probeTimeout))
 	defer cancel()
-	if err := do(ctx, c.own(pods).Param("limit", "1"), nil); err != nil {
+	if err := do(ctx, c.ownPods().Param("limit", "1"), nil); err != nil {
 		c.api.close()
 		return nil, fault.Unavailable.Errorf("cannot list pods at %s (try `kubectl get pods --namespace %s`): %w",
 			settings.Config.Host, settings.Namespace, err)
@@ -95,7 +95,7 @@ func (c *cluster) explain(ctx context.Context, id string, failure error) error {
 
 func (c *cluster) List(ctx context.Context) ([]driver.Status, error) {
 	var list corev1.PodList
-	if err := do(ctx, c.own(pods), &list); err != nil {
+	if err := do(ctx, c.ownPods(), &list); err != nil {
 		return nil, err
 	}
 	statuses := make([]driver.Status, 0, len(list.Items))
@@ -128,7 +128,7 @@ func (c *cluster) pod(ctx context.Context, id string) (*corev1.Pod, error) {
 	if err := do(ctx, c.api.request(http.MethodGet, pods).Name(podPrefix+id), pod); err != nil {
 		return nil, err
 	}
-	if !c.labels().AsSelector().Matches(labels.Set(pod.Labels)) {
+	if !c.podLabels().AsSelector().Matches(labels.Set(pod.Labels)) {
 		return nil, fault.NotFound.Errorf("pod %s is not of group %s", pod.Name, c.settings.Group)
 	}
 	return pod, nil
@@ -147,7 +147,16 @@ func (c *cluster) labels() labels.Set {
 	return labels.Set{managerLabel: manager, groupLabel: c.settings.Group}
 }
 
-// own starts a request for this group's objects of one kind.
-func (c *cluster) own(resource string) *rest.Request {
-	return c.api.request(http.MethodGet, resource).Param("labelSelector", c.labels().String())
+// podLabels are those of the group's pods. Replicas' pods are apart from the others, whose
+// clients would find no record on them and sweep them away.
+func (c *cluster) podLabels() labels.Set {
+	if c.settings.Registry == "" {
+		return c.labels()
+	}
+	return labels.Set{managerLabel: manager, replicasLabel: c.settings.Group}
+}
+
+// ownPods starts a request for this group's pods.
+func (c *cluster) ownPods() *rest.Request {
+	return c.api.request(http.MethodGet, pods).Param("labelSelector", c.podLabels().String())
 }

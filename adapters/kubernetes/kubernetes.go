@@ -43,6 +43,12 @@ type Adapter struct {
 	// 50, and a negative rate is no limit. $TIFFIN_KUBERNETES_QPS.
 	QPS float32
 
+	// Registry is a repository, such as "registry.example.com/team/tiffin". With one, the
+	// clients of a group are replicas: their layers are in that repository, and all else
+	// that they store is in the cluster. They trust each other, so it is for servers.
+	// $TIFFIN_KUBERNETES_REGISTRY.
+	Registry string
+
 	// InitImage receives the guest program. It needs a sh whose read takes -t, and
 	// BusyBox's basic tools. The default is "busybox:1.37".
 	// $TIFFIN_KUBERNETES_INIT_IMAGE.
@@ -85,5 +91,12 @@ func (a Adapter) Open(ctx context.Context, host driver.Host) (driver.Driver, err
 	if err := a.resolve(); err != nil {
 		return nil, err
 	}
-	return open(ctx, a, host)
+	c, err := open(ctx, a, host)
+	if err != nil {
+		return nil, err
+	}
+	if a.Registry == "" {
+		return c, nil
+	}
+	return openReplica(ctx, c)
 }

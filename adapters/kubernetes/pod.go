@@ -20,11 +20,20 @@ const (
 	manager      = "tiffin"
 	managerLabel = "app.kubernetes.io/managed-by"
 	groupLabel   = "tiffin.sandbox/group"
+	// replicasLabel takes the place of groupLabel on the pods and the state of replicas.
+	replicasLabel = "tiffin.sandbox/replicas"
 )
 
 // doNotDisruptAnnotation keeps Karpenter from evicting a pod in order to consolidate
 // or replace its node. A sandbox's files and processes would be lost with the pod.
 const doNotDisruptAnnotation = "karpenter.sh/do-not-disrupt"
+
+// The seconds that a pod has to end once it is deleted.
+const (
+	quickGrace = 2
+	// savingGrace is for the pod of a replica that is evicted.
+	savingGrace = 30 * 60
+)
 
 // A pod's containers, in the order in which they run.
 const (
@@ -57,13 +66,13 @@ func (c *cluster) newPod(spec driver.Spec, netAdmin bool) *corev1.Pod {
 	annotations := labels.Merge(labels.Set{doNotDisruptAnnotation: "true"}, template.Annotations)
 	pod := &corev1.Pod{Spec: template.Spec, ObjectMeta: metav1.ObjectMeta{
 		Name:        podPrefix + spec.ID,
-		Labels:      labels.Merge(template.Labels, c.labels()),
+		Labels:      labels.Merge(template.Labels, c.podLabels()),
 		Annotations: labels.Merge(annotations, labels.Set{recordAnnotation: "", creatorAnnotation: c.creator}),
 	}}
 	pod.Spec.RestartPolicy = corev1.RestartPolicyNever
 	pod.Spec.AutomountServiceAccountToken = new(false)
 	pod.Spec.EnableServiceLinks = new(false)
-	pod.Spec.TerminationGracePeriodSeconds = new(int64(2))
+	pod.Spec.TerminationGracePeriodSeconds = new(int64(quickGrace))
 	// The cluster's resolver is out of reach, and its search list would multiply lookups.
 	pod.Spec.DNSPolicy, pod.Spec.DNSConfig = corev1.DNSNone, &corev1.PodDNSConfig{Nameservers: []string{"127.0.0.1"}}
 	if c.settings.RuntimeClass != "" {
@@ -114,9 +123,14 @@ func (c *cluster) newPod(spec driver.Spec, netAdmin bool) *corev1.Pod {
 	// The workload could remove any other directory, and then no exec would start.
 	sandbox.WorkingDir = "/"
 	sandbox.VolumeMounts = slices.Concat(sandbox.VolumeMounts, base.VolumeMounts, mounts)
-	sandbox.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{
-		Exec: &corev1.ExecAction{Command: []string{guestPath, "pod-stop"}},
-	}}
+	if c.settings.Registry == "" {
+		sandbox.Lifecycle = &corev1.Lifecycle{PreStop: &corev1.LifecycleHandler{
+			Exec: &corev1.ExecAction{Command: []string{guestPath, "pod-stop"}},
+		}}
+	} else {
+		// The guest ignores SIGTERM, so with no hook it waits for a replica to save its files.
+		pod.Spec.TerminationGracePeriodSeconds = new(int64(savingGrace))
+	}
 	guestCaps := []corev1.Capability{"SETPCAP"}
 	if netAdmin {
 		guestCaps = append(guestCaps, "NET_ADMIN")

@@ -74,6 +74,9 @@ func (c *cluster) claimed(pod *corev1.Pod, now time.Time) bool {
 	if pod.DeletionTimestamp != nil {
 		return true
 	}
+	if c.settings.Registry != "" {
+		return false // Replicas share their locks.
+	}
 	return pod.Annotations[recordAnnotation] == "" && pod.Annotations[creatorAnnotation] != c.creator &&
 		now.Sub(pod.CreationTimestamp.Time) < claimTime
 }

@@ -23,14 +23,17 @@ func newGroup() kubernetes.Adapter {
 // group's sandboxes are killed.
 func machine(t *testing.T, adapter kubernetes.Adapter) *core.Client {
 	t.Helper()
-	client := must(core.Open(t.Context(), core.Options{Adapter: adapter, Home: t.TempDir()}))(t)
+	opts := core.Options{Adapter: adapter, Home: t.TempDir()}
+	client := must(core.Open(t.Context(), opts))(t)
 	t.Cleanup(func() {
 		ctx := context.Background()
-		infos, err := client.List(ctx, nil)
+		ok(t, client.Close()) // The test may have closed it already, so another does the rest.
+		last := must(core.Open(ctx, opts))(t)
+		infos, err := last.List(ctx, nil)
 		for _, info := range infos {
-			err = errors.Join(err, client.Kill(ctx, info.ID))
+			err = errors.Join(err, last.Kill(ctx, info.ID))
 		}
-		if err := errors.Join(err, client.Close()); err != nil {
+		if err := errors.Join(err, last.Close()); err != nil {
 			t.Errorf("clean up: %v", err)
 		}
 	})

@@ -27,6 +27,7 @@ func (a *Adapter) resolve() error {
 		setting(&a.Namespace, "NAMESPACE", parseText, ""),
 		setting(&a.Group, "GROUP", parseText, "default"),
 		setting(&a.QPS, "QPS", parseRate, 50),
+		setting(&a.Registry, "REGISTRY", parseText, ""),
 		setting(&a.InitImage, "INIT_IMAGE", parseText, "busybox:1.37"),
 		setting(&a.RuntimeClass, "RUNTIME_CLASS", parseText, ""),
 		setting(&a.Template, "POD_TEMPLATE", readTemplate, &corev1.PodTemplateSpec{}),

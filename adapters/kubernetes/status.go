@@ -23,15 +23,12 @@ func (c *cluster) awaitContainer(ctx context.Context, id, container string) erro
 		if err := ended(pod); err != nil {
 			return false, startFailure(err)
 		}
-		statuses := containerStatuses(pod)
-		for _, status := range statuses {
+		for _, status := range containerStatuses(pod) {
 			if err := stuck(status); err != nil {
 				return false, err
 			}
 		}
-		return slices.ContainsFunc(statuses, func(s corev1.ContainerStatus) bool {
-			return s.Name == container && s.State.Running != nil
-		}), nil
+		return runs(pod, container), nil
 	}
 	// Much that holds a pod up shows only in its events.
 	errSlow := errors.New("the pod is slow to start")
@@ -104,13 +101,8 @@ func ended(pod *corev1.Pod) error {
 	case pod.Status.Phase == corev1.PodFailed && pod.Status.Reason != "":
 		// The pod was evicted, for example.
 		return fault.Lost.Errorf("%s", joinReason(pod.Status.Reason, pod.Status.Message))
-	case pod.DeletionTimestamp != nil:
-		for _, condition := range pod.Status.Conditions {
-			if condition.Type == corev1.DisruptionTarget {
-				return fault.Lost.Errorf("%s", joinReason(condition.Reason, condition.Message))
-			}
-		}
-		return fault.Lost.Errorf("its pod was deleted")
+	case pod.DeletionTimestamp != nil && !awaitsSaving(pod):
+		return fault.Lost.Errorf("%s", deletionReason(pod))
 	}
 	for _, status := range containerStatuses(pod) {
 		if exit := status.State.Terminated; exit != nil && (status.Name == sandboxContainer || exit.ExitCode != 0) {
@@ -121,6 +113,30 @@ func ended(pod *corev1.Pod) error {
 		return fault.Lost.Errorf("its pod has stopped")
 	}
 	return nil
+}
+
+// awaitsSaving reports whether a replica's pod has been evicted or deleted by somebody else,
+// and its guest still runs so that its files can be saved.
+func awaitsSaving(pod *corev1.Pod) bool {
+	grace := pod.DeletionGracePeriodSeconds
+	return pod.Labels[replicasLabel] != "" && grace != nil && *grace > quickGrace && runs(pod, sandboxContainer)
+}
+
+// runs reports whether one of a pod's containers does.
+func runs(pod *corev1.Pod, container string) bool {
+	return slices.ContainsFunc(containerStatuses(pod), func(s corev1.ContainerStatus) bool {
+		return s.Name == container && s.State.Running != nil
+	})
+}
+
+// deletionReason says why a pod is being deleted.
+func deletionReason(pod *corev1.Pod) string {
+	for _, condition := range pod.Status.Conditions {
+		if condition.Type == corev1.DisruptionTarget {
+			return joinReason(condition.Reason, condition.Message)
+		}
+	}
+	return "its pod was deleted"
 }
 
 // exitError returns an error of class Lost that says why a container has stopped. It

@@ -51,7 +51,8 @@ func (c *cluster) CreateVolume(ctx context.Context, name string) error {
 
 func (c *cluster) Volumes(ctx context.Context) ([]driver.Volume, error) {
 	var list corev1.PersistentVolumeClaimList
-	if err := do(ctx, c.own(claims), &list); err != nil {
+	request := c.api.request(http.MethodGet, claims).Param("labelSelector", c.labels().String())
+	if err := do(ctx, request, &list); err != nil {
 		return nil, err
 	}
 	var volumes []driver.Volume
@@ -67,7 +68,7 @@ func (c *cluster) Volumes(ctx context.Context) ([]driver.Volume, error) {
 // no record yet, and Kubernetes would delete the claim as soon as that pod ends.
 func (c *cluster) RemoveVolume(ctx context.Context, name string) error {
 	var list corev1.PodList
-	if err := do(ctx, c.own(pods), &list); err != nil {
+	if err := do(ctx, c.ownPods(), &list); err != nil {
 		return err
 	}
 	isClaim := func(v corev1.Volume) bool {

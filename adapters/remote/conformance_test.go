@@ -3,67 +3,18 @@
 package remote_test
 
 import (
-	"cmp"
-	"context"
-	"log/slog"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/adapters/local"
-	"github.com/tiffin-sandbox/tiffin/adapters/remote"
-	"github.com/tiffin-sandbox/tiffin/bridges/server"
-	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/core/drivertest"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/serverrig"
 	"github.com/tiffin-sandbox/tiffin/internal/testing/testrig"
 )
 
-// throughServer starts a server with a check's options and no bounds, and returns a client of it.
-func throughServer(t *testing.T, opts core.Options) (*core.Client, error) {
-	cfg := server.PrivateConfig()
-	cfg.Keys = []server.Key{{Name: "suite", Value: serverrig.FirstKey}}
-	cfg.Limits.DefaultTTL.Duration = cmp.Or(opts.DefaultTTL, cfg.Limits.DefaultTTL.Duration)
-	cfg.Limits.Lifetime.Duration = opts.MaxLifetime
-	opts.Logger = slog.New(slog.DiscardHandler)
-	srv, err := server.New(t.Context(), cfg, opts)
-	if err != nil {
-		return nil, err
-	}
-	ctx, stop := context.WithCancel(context.Background())
-	served := make(chan error)
-	go func() { served <- srv.Serve(ctx) }()
-	t.Cleanup(func() {
-		stop()
-		if err := <-served; err != nil {
-			t.Error(err)
-		}
-	})
-	adapter := remote.Adapter{URL: srv.URL(), APIKey: serverrig.FirstKey}
-	return core.Open(t.Context(), core.Options{Adapter: adapter, ManualKeepAlive: opts.ManualKeepAlive})
-}
-
-const (
-	noMounts   = "a server cannot mount a client's files"
-	noSecrets  = "a server uses only its own secrets"
-	noSweeping = "a server sweeps by itself"
-)
-
-// The other tests of this package cover what a client has in place of these.
-var notThroughServer = map[string]string{
-	"access/read-only mount": noMounts, "access/writable mount": noMounts, "snapshots/mounts are left out": noMounts,
-
-	"audit/a typed secret": noSecrets, "network/node": noSecrets, "network/package tools": noSecrets,
-	"network/secrets": noSecrets, "network/secrets in forks and rollbacks": noSecrets,
-
-	"sweep/half made": noSweeping, "sweep/killed client": noSweeping, "sweep/killed owner": noSweeping,
-	"sweep/removed behind its back": noSweeping, "stop/retention": noSweeping,
-
-	"network/gateway changes hands":   "the server holds every gateway",
-	"snapshots/rollback by the owner": "the server's handle is the owner, whichever client calls",
-	"snapshots/setup":                 "a server does not list the results of set-up scripts",
-	"stop/names":                      "a client cannot name a tenant",
-}
-
+// The tests of adapters/kubernetes run the suite through a server on that backend.
 func TestConformance(t *testing.T) {
 	testrig.Client(t) // skips where there are no namespaces
-	drivertest.Run(t, local.Adapter{}, drivertest.Options{Image: "host", Open: throughServer, Skip: notThroughServer})
+	drivertest.Run(t, local.Adapter{}, drivertest.Options{
+		Image: "host", Open: serverrig.OpenRemote, Skip: serverrig.NotThroughServer,
+	})
 }

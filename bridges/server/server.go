@@ -94,6 +94,9 @@ func New(ctx context.Context, cfg Config, opts core.Options) (_ *Server, err err
 	if s.keys, usedKept, err = loadKeys(cfg.Keys, s.fleet, kept); err != nil {
 		return nil, err
 	}
+	if usedKept && s.fleet.IsReplica() {
+		return nil, fault.Invalid.Errorf("each replica would make a key of its own: set TIFFIN_API_KEY, or list keys")
+	}
 	if usedKept {
 		s.keyFile = kept
 	}

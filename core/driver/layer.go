@@ -20,11 +20,24 @@ type Layer struct {
 	Size   int64
 	// Path is its file, which nobody has checked against the digest.
 	Path string
+	// Source, if not nil, has the layer when there is no file at Path. That is so only
+	// for the replicas of the Kubernetes backend.
+	Source LayerSource
+}
+
+// A LayerSource reads layers that are not on this machine.
+type LayerSource interface {
+	// OpenLayer opens the layer with a digest. It need not check what is read.
+	OpenLayer(digest string) (io.ReadCloser, error)
 }
 
 // Open opens the layer. The last Read fails if it is damaged.
 func (l Layer) Open() (io.ReadCloser, error) {
+	var file io.ReadCloser
 	file, err := os.Open(l.Path)
+	if errors.Is(err, os.ErrNotExist) && l.Source != nil {
+		file, err = l.Source.OpenLayer(l.Digest)
+	}
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, fault.NotFound.Errorf(
 			"the layer %.19s is not in this state folder: it was removed, or is on the machine that made the sandbox",
@@ -63,7 +76,7 @@ func Stackable(layers []Layer) []Layer {
 }
 
 type verifier struct {
-	file *os.File
+	file io.ReadCloser
 	hash hash.Hash
 	want string
 }

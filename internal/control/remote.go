@@ -23,9 +23,10 @@ type RemoteOptions struct {
 // imports adapters/remote.
 var DefaultRemote Remote
 
-// HandleOf and FilesOf return what a *core.Sandbox and a *core.Files delegate to. Package
-// core sets them, so that a server can pass on the calls of a remote client.
+// Of, HandleOf and FilesOf return what a *core.Client, a *core.Sandbox and a *core.Files
+// delegate to. Package core sets them, so that a server can reach what users do not need.
 var (
+	Of       func(client any) Control
 	HandleOf func(sandbox any) Sandbox
 	FilesOf  func(files any) Files
 )

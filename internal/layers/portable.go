@@ -4,7 +4,6 @@ import (
 	"archive/tar"
 	"errors"
 	"io"
-	"os"
 
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
@@ -13,13 +12,8 @@ import (
 var ErrNotPortable = errors.New("the layer has a file with holes, or one that is named like a whiteout")
 
 // CheckPortable returns ErrNotPortable if another program would lose part of a layer.
-func CheckPortable(layer string) error {
-	file, err := os.Open(layer)
-	if err != nil {
-		return err
-	}
-	defer file.Close()
-	for entries := tar.NewReader(file); ; {
+func CheckPortable(layer io.Reader) error {
+	for entries := tar.NewReader(layer); ; {
 		header, err := entries.Next()
 		switch {
 		case errors.Is(err, io.EOF):

@@ -4,6 +4,7 @@ package portable
 import (
 	"cmp"
 	"errors"
+	"io"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/layers"
@@ -13,15 +14,30 @@ import (
 // must be given the others. It reads the layers, and fails if one is damaged.
 func Prefix(list []driver.Layer) ([]driver.Layer, error) {
 	for i, layer := range list {
-		err := layers.CheckPortable(layer.Path)
+		err := check(layer)
 		if errors.Is(err, layers.ErrNotPortable) {
 			return list[:i], nil
 		}
-		if err := cmp.Or(layer.Verify(), err); err != nil {
+		if err != nil {
 			return nil, err
 		}
 	}
 	return list, nil
+}
+
+// check is layers.CheckPortable, but also fails if a layer that may be portable is damaged.
+func check(layer driver.Layer) error {
+	content, err := layer.Open()
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	err = layers.CheckPortable(content)
+	if errors.Is(err, layers.ErrNotPortable) {
+		return err
+	}
+	_, damage := io.Copy(io.Discard, content) // The last read compares the digest.
+	return cmp.Or(damage, err)
 }
 
 // Digests returns the digests of layers.

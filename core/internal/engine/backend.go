@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"runtime"
 	"strings"
@@ -10,6 +11,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/shared"
 )
 
 const importHint = `add import _ "github.com/tiffin-sandbox/tiffin/adapters/all"`
@@ -108,9 +110,16 @@ func (e *Engine) backendNamed(ctx context.Context, name string) (*backend, error
 		return nil, control.ErrClientClosed
 	}
 
+	if e.store != nil {
+		return nil, fault.Unsupported.Errorf("a replica cannot use the %s backend", name)
+	}
 	b, err := e.openNamed(ctx, name)
 	if err != nil {
 		return nil, err
+	}
+	if _, ok := b.Driver.(shared.Provider); ok { // It would take this directory's sandboxes for lost.
+		notOurs := fault.Unsupported.Errorf("the %s backend is set up for replicas, which have none of these sandboxes", name)
+		return nil, errors.Join(fault.WithHint(notOurs, "unset its registry to reach them"), b.Close())
 	}
 	e.mu.Lock()
 	defer e.mu.Unlock()

@@ -22,6 +22,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/guestbin"
+	"github.com/tiffin-sandbox/tiffin/internal/shared"
 )
 
 const (
@@ -62,12 +63,14 @@ type Engine struct {
 	dir      *state.Dir
 	layers   state.Layers
 	auditLog state.AuditLog
+	store    shared.Store // nil unless the three above are those of replicas
 	reserve  state.Reserve
 	stopped  stoppedSizes
 
 	sweepCtx   context.Context // ends with Close
 	stopSweeps context.CancelFunc
 	sweeps     sync.WaitGroup
+	stopWatch  func() // ends the watch for evictions, and waits for it
 
 	mu       sync.Mutex // guards the fields below
 	backends map[string]*backend
@@ -99,8 +102,12 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e.primary = primary
+	if provider, ok := primary.Driver.(shared.Provider); ok {
+		e.useStore(provider.SharedStore())
+	}
 	e.backends = map[string]*backend{primary.name: primary}
 	e.sweepCtx, e.stopSweeps = context.WithCancel(context.Background())
+	e.stopWatch = e.watchEvictions()
 	return e, nil
 }
 
@@ -132,6 +139,7 @@ func (e *Engine) Close() error {
 		return nil
 	}
 
+	e.stopWatch()
 	var errs []error
 	for _, h := range handles {
 		errs = append(errs, h.Close())

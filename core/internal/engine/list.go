@@ -16,13 +16,13 @@ import (
 
 // List returns the sandboxes that have all the given labels, oldest first.
 func (e *Engine) List(ctx context.Context, labels map[string]string, withStopped bool) ([]control.Info, error) {
-	ids, err := e.dir.IDs()
+	dir, ids, err := e.listDir()
 	if err != nil {
 		return nil, fmt.Errorf("list sandboxes: %w", err)
 	}
 	byBackend := map[string][]*state.Record{e.primary.name: nil}
 	for _, id := range ids {
-		record, err := e.dir.Record(id)
+		record, err := dir.Record(id)
 		if errors.Is(err, state.ErrDamaged) {
 			err = errDamaged(id)
 		}
@@ -57,6 +57,17 @@ func (e *Engine) List(ctx context.Context, labels map[string]string, withStopped
 		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 	})
 	return infos, nil
+}
+
+// listDir returns the ids that the state directory has, and a form of it in which they are
+// quick to look up; see [state.Dir.Prefetch].
+func (e *Engine) listDir() (*state.Dir, []string, error) {
+	dir, err := e.dir.Prefetch()
+	if err != nil {
+		return nil, nil, err
+	}
+	ids, err := dir.IDs()
+	return dir, ids, err
 }
 
 // currentRecords returns the records of a backend's sandboxes, given those that the state

@@ -30,12 +30,13 @@ func (e *Engine) shorten(
 		return chain, nil
 	}
 	stack := layers.Stack{Partial: true}
-	for _, layer := range e.layers.Files(draft.Location(), chain[from:]...) {
+	for _, layer := range chain[from:] {
 		// Damage would otherwise get a digest that vouches for it.
-		if err := layer.Verify(); err != nil {
+		file, err := draft.VerifiedPath(layer)
+		if err != nil {
 			return nil, err
 		}
-		if err := stack.Apply(ctx, layer.Path); err != nil {
+		if err := stack.Apply(ctx, file); err != nil {
 			return nil, err
 		}
 	}

@@ -21,8 +21,9 @@ func (e *Engine) resolve(ctx context.Context, ref string) (string, error) {
 	if state.CheckName(ref) != nil {
 		return "", errNoSandbox(ref)
 	}
-	if id := e.dir.Named("", ref); id != "" && e.dir.HasRecord(id) {
-		return id, nil
+	named, err := e.dir.Named("", ref)
+	if err != nil || named != "" && e.dir.HasRecord(named) {
+		return named, err
 	}
 	if state.IsSandboxID(ref) {
 		return ref, nil
@@ -43,13 +44,13 @@ func (e *Engine) resolve(ctx context.Context, ref string) (string, error) {
 
 // idsMatching returns the ids that start with a prefix.
 func (e *Engine) idsMatching(ctx context.Context, prefix string) ([]string, error) {
-	ids, err := e.dir.IDs()
+	dir, ids, err := e.listDir()
 	if err != nil {
 		return nil, err
 	}
 	known := make(map[string]bool)
 	for _, id := range ids {
-		known[id] = e.dir.HasRecord(id)
+		known[id] = dir.HasRecord(id)
 	}
 	if e.primary.records.Shared() { // Other machines' sandboxes are only in the runtime.
 		statuses, err := e.primary.statuses(ctx)
@@ -95,9 +96,9 @@ func (e *Engine) checkNameIsFree(ctx context.Context, spec control.Spec) error {
 	if spec.Name == "" {
 		return nil
 	}
-	id := e.dir.Named(spec.Tenant, spec.Name)
+	id, err := e.dir.Named(spec.Tenant, spec.Name)
 	if id == "" || !e.dir.HasRecord(id) || e.hasEnded(ctx, id) {
-		return nil
+		return err
 	}
 	return &fault.Error{
 		Class:  fault.Exists,

@@ -56,6 +56,7 @@ type inventory struct {
 type sweeper struct {
 	*Engine
 	live    map[string]bool // the sandboxes that were found to be running, or stopped
+	settled *state.Dir      // the state directory as it was once they had all been looked into
 	removed []string
 	errs    []error
 }
@@ -78,6 +79,9 @@ func (e *Engine) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 		_, err := e.reap(ctx, e.primary, id, false)
 		s.errs = append(s.errs, err)
 	}
+	if s.settled, err = e.dir.Prefetch(); err != nil {
+		return s.removed, errors.Join(append(s.errs, err)...)
+	}
 	s.errs = append(s.errs, s.sweepLayers())
 	if pruner, ok := e.primary.Driver.(driver.Pruner); ok {
 		s.errs = append(s.errs, pruner.Prune(ctx))
@@ -97,23 +101,23 @@ func (e *Engine) sweep(ctx context.Context, keepTrails int) ([]string, error) {
 // takeInventory reads the state directory, by backend. The sandboxes whose backend is
 // not known are under the empty name.
 func (e *Engine) takeInventory(ctx context.Context) (map[string]inventory, error) {
-	ids, err := e.dir.IDs()
+	dir, ids, err := e.listDir()
 	if err != nil {
 		return nil, err
 	}
 	byBackend := map[string]inventory{e.primary.name: {}}
 	for _, id := range ids {
-		if e.dir.HasRollback(id) {
+		if dir.HasRollback(id) {
 			e.sweepRollback(ctx, id)
 		}
-		record, err := e.dir.Record(id)
+		record, err := dir.Record(id)
 		if err == nil && !record.IsNew() {
 			known := byBackend[record.Backend]
 			known.records = append(known.records, record)
 			byBackend[record.Backend] = known
 			continue
 		}
-		name := e.dir.BackendOf(id)
+		name := dir.BackendOf(id)
 		known := byBackend[name]
 		known.others = append(known.others, id)
 		byBackend[name] = known
@@ -186,6 +190,9 @@ func (s *sweeper) isInOrder(b *backend, record *state.Record, statuses map[strin
 func (s *sweeper) inUse(id string) bool {
 	if s.live[id] {
 		return true
+	}
+	if _, ended := s.settled.EndReason(id); ended && !s.settled.IsKnown(id) {
+		return false // An id is never used again, so this needs no second look.
 	}
 	_, err := s.dir.Record(id)
 	return !errors.Is(err, fault.NotFound)

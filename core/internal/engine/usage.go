@@ -56,10 +56,10 @@ func (e *Engine) DiskUsage(ctx context.Context) ([]control.Usage, error) {
 
 // storedRecords returns the state directory's readable records, by id.
 func (e *Engine) storedRecords() ([]*state.Record, error) {
-	ids, err := e.dir.IDs()
+	dir, ids, err := e.listDir()
 	var records []*state.Record
 	for _, id := range ids {
-		if record, err := e.dir.Record(id); err == nil && !record.IsNew() {
+		if record, err := dir.Record(id); err == nil && !record.IsNew() {
 			records = append(records, record)
 		}
 	}
@@ -198,6 +198,13 @@ func (e *Engine) volumeUsage(ctx context.Context) ([]control.Usage, error) {
 // trailUsage describes the audit trails. That of a sandbox that has ended is unused.
 func (e *Engine) trailUsage(records []*state.Record) ([]control.Usage, error) {
 	sizes, err := e.auditLog.Sizes()
+	if err != nil {
+		return nil, err
+	}
+	dir, err := e.dir.Prefetch()
+	if err != nil {
+		return nil, err
+	}
 	byID := make(map[string]*state.Record)
 	for _, record := range records {
 		byID[record.ID] = record
@@ -209,11 +216,11 @@ func (e *Engine) trailUsage(records []*state.Record) ([]control.Usage, error) {
 			item.Labels = record.Labels
 			_, item.Unused = record.HasEnded(time.Now())
 		} else {
-			item.Labels, item.Unused = e.dir.EndedLabels(id), !e.dir.IsKnown(id)
+			item.Labels, item.Unused = dir.EndedLabels(id), !dir.IsKnown(id)
 		}
 		usage = append(usage, item)
 	}
-	return usage, err
+	return usage, nil
 }
 
 // removeUnusedSetups removes the results of set-up scripts that no sandbox has started from.

@@ -163,6 +163,9 @@ func (s *Service) Serve(ctx context.Context, r *state.Record, ready func()) erro
 	}
 }
 
+// OffersGateway reports whether the handle has a gateway of its own that runs.
+func (s *Service) OffersGateway() bool { return s.gateways.Load() > 0 }
+
 // HasGateway reports whether any process holds the gateway, or does within wait.
 func (s *Service) HasGateway(ctx context.Context, wait time.Duration) bool {
 	attached, _ := link.Do(ctx, s.cfg.Link, wire.AwaitGateway, wire.AwaitGatewayRequest{Timeout: wait})

@@ -1,6 +1,8 @@
 package state
 
 import (
+	"bytes"
+	"encoding/json"
 	"iter"
 	"time"
 
@@ -37,4 +39,21 @@ type TrailWriter interface {
 	Append(events ...control.Event) error
 	// Close releases what the writer keeps open between calls.
 	Close() error
+}
+
+// encodeEvents returns events as a trail stores them, each on a line that ends in a newline.
+func encodeEvents(events []control.Event) ([]byte, error) {
+	var lines bytes.Buffer
+	encoder := json.NewEncoder(&lines)
+	for _, event := range events {
+		if err := encoder.Encode(trailLine{Version: trailVersion, Event: event}); err != nil {
+			return nil, err
+		}
+	}
+	return lines.Bytes(), nil
+}
+
+// gapEvent returns the event that stands for those that a trail dropped at a time.
+func gapEvent(at time.Time) control.Event {
+	return control.Event{Time: at, Kind: control.EventGap, Detail: "earlier events were dropped"}
 }

@@ -16,6 +16,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 // A trail is one or two files, its segments. Events go to ID.jsonl. When that is full it
@@ -111,8 +112,16 @@ func (l dirAuditLog) Tail(id string) int64 {
 }
 
 func (l dirAuditLog) Refusals(id string, cursor int64) (refusals []control.Refusal, next int64, err error) {
+	return refusalsIn(l.eachLine, id, cursor)
+}
+
+// A lineReader calls fn with each line of a trail from a cursor on, and the cursor after it.
+type lineReader func(id string, cursor int64, fn func(text []byte, next int64) error) error
+
+// refusalsIn is AuditLog.Refusals for any store of lines.
+func refusalsIn(eachLine lineReader, id string, cursor int64) (refusals []control.Refusal, next int64, err error) {
 	next = cursor
-	err = l.eachLine(id, cursor, func(text []byte, after int64) error {
+	err = eachLine(id, cursor, func(text []byte, after int64) error {
 		next = after
 		if !bytes.Contains(text, []byte(`"refusal":`)) {
 			return nil // Most lines need no parsing.
@@ -129,7 +138,7 @@ func (l dirAuditLog) Refusals(id string, cursor int64) (refusals []control.Refus
 	return refusals, next, err
 }
 
-// eachLine calls fn with each line from a cursor on, and the cursor after it.
+// eachLine is a lineReader.
 func (l dirAuditLog) eachLine(id string, cursor int64, fn func(text []byte, next int64) error) error {
 	// The current segment is opened first. If it then becomes the older one, it is read once.
 	current, err := openSegment(l.path(id))
@@ -181,9 +190,10 @@ func (l dirAuditLog) Delete(id string) error {
 }
 
 func (l dirAuditLog) Trim(inUse func(id string) bool, keep int, maxAge time.Duration) error {
-	err := trimFiles(l.dir, trailExt, inUse, keep, maxAge)
+	files := folder.OnDisk(l.dir)
+	err := trimFiles(files, ".", trailExt, inUse, keep, maxAge)
 	hasCurrent := func(id string) bool { return exists(l.path(id)) }
-	return errors.Join(err, trimFiles(l.dir, olderExt, hasCurrent, 0, 0))
+	return errors.Join(err, trimFiles(files, ".", olderExt, hasCurrent, 0, 0))
 }
 
 func (l dirAuditLog) path(id string) string      { return filepath.Join(l.dir, id+trailExt) }

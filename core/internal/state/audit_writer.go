@@ -32,18 +32,16 @@ type fileTrailWriter struct {
 }
 
 func (w *fileTrailWriter) Append(events ...control.Event) error {
-	// Each write starts with a newline, which fences off a line that a crash cut short.
-	lines := bytes.NewBufferString("\n")
-	encoder := json.NewEncoder(lines)
-	for _, event := range events {
-		if err := encoder.Encode(trailLine{Version: trailVersion, Event: event}); err != nil {
-			return err
-		}
+	lines, err := encodeEvents(events)
+	if err != nil {
+		return err
 	}
+	// Each write starts with a newline, which fences off a line that a crash cut short.
+	data := append([]byte("\n"), bytes.TrimSuffix(lines, []byte("\n"))...)
 
 	w.mu.Lock()
 	defer w.mu.Unlock()
-	write := func() error { return w.write(bytes.TrimSuffix(lines.Bytes(), []byte("\n"))) }
+	write := func() error { return w.write(data) }
 	// The workload decides how many events its network has, so those get no reserve.
 	if len(events) > 0 && events[0].Host != "" {
 		return fault.DiskFull(write())
@@ -87,8 +85,7 @@ func (w *fileTrailWriter) startSegment() error {
 		return err
 	}
 
-	gap := control.Event{Time: time.Now(), Kind: control.EventGap, Detail: "earlier events were dropped"}
-	head, err := json.Marshal(trailLine{Version: trailVersion, Segment: full.number + 1, Event: gap})
+	head, err := json.Marshal(trailLine{Version: trailVersion, Segment: full.number + 1, Event: gapEvent(time.Now())})
 	if err != nil {
 		return err
 	}

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"io/fs"
 	"os"
+	"path"
 	"path/filepath"
 	"slices"
 	"strings"
@@ -13,7 +14,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/atomicfile"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 // The extensions of a sandbox's files, which the package's comment describes.
@@ -28,32 +29,46 @@ const (
 	ownerExt    = ".owner"
 )
 
+// The subfolders of a Dir.
+const (
+	sandboxesDir = "sandboxes"
+	endedDir     = "ended"
+	namesDir     = "names"
+)
+
 // A Dir is the part of the state directory that every backend uses, wherever its
-// [Records] are: the locks, and what this machine knows of each sandbox.
+// [Records] are: the locks, and what this machine knows of each sandbox. Replicas have
+// one Dir between them, in their store.
 type Dir struct {
-	sandboxes string
-	ended     string
-	names     string
+	files     folder.Folder
 	reserve   Reserve
-	sweptFile string // Its modification time is that of the last sweep.
+	sweptFile string // Its modification time is that of this machine's last sweep.
 }
 
 // OpenDir returns the state directory at home, and makes it if need be.
 func OpenDir(home string) (*Dir, error) {
-	d := &Dir{
-		sandboxes: filepath.Join(home, "sandboxes"),
-		ended:     filepath.Join(home, "ended"),
-		names:     filepath.Join(home, "names"),
-		reserve:   ReserveOf(home),
-		sweptFile: filepath.Join(home, "swept"),
+	return NewDir(home, folder.OnDisk(home)), os.MkdirAll(filepath.Join(home, sandboxesDir), 0o700)
+}
+
+// NewDir returns a Dir that has its files in a folder.
+func NewDir(home string, files folder.Folder) *Dir {
+	return &Dir{files: files, reserve: ReserveOf(home), sweptFile: filepath.Join(home, "swept")}
+}
+
+// Prefetch returns a Dir in which it is quick to read the records of all the sandboxes.
+// They may be as old as this call, so nothing may be removed on their word alone.
+func (d *Dir) Prefetch() (*Dir, error) {
+	files, err := d.files.Prefetch(sandboxesDir, endedDir)
+	if err != nil {
+		return nil, err
 	}
-	return d, os.MkdirAll(d.sandboxes, 0o700)
+	return &Dir{files: files, reserve: d.reserve, sweptFile: d.sweptFile}, nil
 }
 
 // Lock waits for the lock of a sandbox. The system releases it if the process dies,
 // which is how a sweep tells an abandoned create from a slow one.
 func (d *Dir) Lock(ctx context.Context, id string) (unlock func(), err error) {
-	lock, err := filelock.LockTransient(ctx, d.path(id, lockExt))
+	lock, err := d.files.Lock(ctx, d.path(id, lockExt))
 	if err != nil {
 		return nil, err
 	}
@@ -62,7 +77,7 @@ func (d *Dir) Lock(ctx context.Context, id string) (unlock func(), err error) {
 
 // TryLock is Lock, but fails with filelock.ErrBusy instead of waiting.
 func (d *Dir) TryLock(id string) (unlock func(), err error) {
-	lock, err := filelock.TryLockTransient(d.path(id, lockExt))
+	lock, err := d.files.TryLock(d.path(id, lockExt))
 	if err != nil {
 		return nil, err
 	}
@@ -70,7 +85,7 @@ func (d *Dir) TryLock(id string) (unlock func(), err error) {
 }
 
 // unlock releases a sandbox's lock, and removes its file if there is no record.
-func (d *Dir) unlock(id string, lock *filelock.Transient) {
+func (d *Dir) unlock(id string, lock folder.Lock) {
 	if d.HasRecord(id) {
 		lock.Unlock()
 	} else {
@@ -80,13 +95,13 @@ func (d *Dir) unlock(id string, lock *filelock.Transient) {
 
 // IDs returns, sorted, the id of every sandbox of which the directory has anything.
 func (d *Dir) IDs() ([]string, error) {
-	entries, err := os.ReadDir(d.sandboxes)
+	entries, err := d.files.List(sandboxesDir)
 	if err != nil {
 		return nil, err
 	}
 	var ids []string
 	for _, entry := range entries {
-		id, ext, _ := strings.Cut(entry.Name(), ".")
+		id, ext, _ := strings.Cut(entry.Name, ".")
 		if id != "" && slices.Contains([]string{recordExt, lockExt, backendExt, ownerExt}, "."+ext) {
 			ids = append(ids, id)
 		}
@@ -96,16 +111,18 @@ func (d *Dir) IDs() ([]string, error) {
 
 // HasRecord reports whether a sandbox that is past being new has a record here,
 // whether or not it can be read.
-func (d *Dir) HasRecord(id string) bool { return exists(d.path(id, recordExt)) }
+func (d *Dir) HasRecord(id string) bool { return d.files.Exists(d.path(id, recordExt)) }
 
-// IsKnown reports whether a sandbox has a record here, or someone holds its lock.
-func (d *Dir) IsKnown(id string) bool { return d.HasRecord(id) || exists(d.path(id, lockExt)) }
+// IsKnown reports whether a sandbox has a record here, or is being created.
+func (d *Dir) IsKnown(id string) bool {
+	return d.HasRecord(id) || d.files.Exists(d.path(id, lockExt)) || d.files.Exists(d.path(id, backendExt))
+}
 
 // Record returns the directory's record of a sandbox, or an error of class NotFound.
 // It may be that of a new sandbox, or a copy of one that a runtime keeps: see
 // [Records] for the current one.
 func (d *Dir) Record(id string) (*Record, error) {
-	data, err := os.ReadFile(d.path(id, recordExt))
+	data, err := d.files.Read(d.path(id, recordExt))
 	if errors.Is(err, fs.ErrNotExist) {
 		backend := d.BackendOf(id)
 		if backend == "" {
@@ -128,7 +145,7 @@ func (d *Dir) Record(id string) (*Record, error) {
 // BackendOf returns the backend on which this directory's clients created a sandbox,
 // or "" if that is not known. It works even if the record is damaged.
 func (d *Dir) BackendOf(id string) string {
-	name, _ := os.ReadFile(d.path(id, backendExt))
+	name, _ := d.files.Read(d.path(id, backendExt))
 	return string(name)
 }
 
@@ -150,7 +167,7 @@ func (d *Dir) BeginBoot(r *Record) error {
 	if r.IsNew() {
 		// The rest is not known yet. A file of its own also spares the whole record a
 		// rename over an existing file, which makes ext4 write it to the disk at once.
-		return os.WriteFile(d.path(r.ID, backendExt), []byte(r.Backend), 0o600)
+		return d.files.Write(d.path(r.ID, backendExt), []byte(r.Backend), folder.Plain)
 	}
 	return d.writeRecord(r)
 }
@@ -160,33 +177,32 @@ func (d *Dir) writeRecord(r *Record) error {
 	if err != nil {
 		return err
 	}
-	write := atomicfile.Write
+	mode := folder.Atomic
 	if !r.LastStop.At.IsZero() {
 		// A stop has promised that the sandbox survives a power cut, whatever follows it.
-		write = atomicfile.WriteDurably
+		mode = folder.Durable
 	}
-	return d.reserve.Spend(func() error { return write(d.path(r.ID, recordExt), data, 0o600) })
+	return d.reserve.Spend(func() error { return d.files.Write(d.path(r.ID, recordExt), data, mode) })
 }
 
 // Persist writes the record of a stopped sandbox, and the files beside it, to the disk.
 // The caller holds the lock.
 func (d *Dir) Persist(r *Record) error {
-	errs := []error{d.writeRecord(r)}
+	var names []string
 	for _, ext := range []string{backendExt, settingsExt, sourcesExt, grantExt} {
-		errs = append(errs, syncIfExists(d.path(r.ID, ext)))
+		names = append(names, d.path(r.ID, ext))
 	}
-	syncDir(d.sandboxes)
+	names = append(names, sandboxesDir)
 	if r.Name != "" {
-		errs = append(errs, syncIfExists(d.namePath(r.Tenant, r.Name)))
-		syncDir(d.names)
+		names = append(names, d.namePath(r.Tenant, r.Name), namesDir)
 	}
-	return errors.Join(errs...)
+	return errors.Join(d.writeRecord(r), d.files.Sync(names...))
 }
 
 // HoldOwnership shows other processes that the owner of an ephemeral sandbox lives,
 // until release is called or this process dies. The caller holds the sandbox's lock.
 func (d *Dir) HoldOwnership(id string) (release func(), err error) {
-	lock, err := filelock.TryLockTransient(d.path(id, ownerExt))
+	lock, err := d.files.TryLock(d.path(id, ownerExt))
 	if err != nil {
 		return nil, err
 	}
@@ -196,9 +212,6 @@ func (d *Dir) HoldOwnership(id string) (release func(), err error) {
 // HasOwner reports whether a process holds the ownership of a sandbox, or may. The
 // caller holds the sandbox's lock.
 func (d *Dir) HasOwner(id string) bool {
-	if !exists(d.path(id, ownerExt)) {
-		return false
-	}
 	release, err := d.HoldOwnership(id)
 	if err == nil {
 		release()
@@ -209,24 +222,31 @@ func (d *Dir) HasOwner(id string) bool {
 // Delete removes a sandbox's record and the files beside it, but not the reason for
 // its end. The caller holds the lock.
 func (d *Dir) Delete(id string) error {
-	_ = os.Remove(d.path(id, ownerExt)) // On Windows, only an owner that lives can.
+	_ = d.files.Remove(d.path(id, ownerExt)) // On Windows, only an owner that lives can.
 	var errs []error
 	for _, ext := range []string{rollbackExt, settingsExt, sourcesExt, grantExt, backendExt, recordExt} {
-		errs = append(errs, removeIfExists(d.path(id, ext)))
+		errs = append(errs, d.files.Remove(d.path(id, ext)))
 	}
 	return errors.Join(errs...)
 }
 
 // RemoveTempFiles removes what interrupted writes left, once it is older than age.
 func (d *Dir) RemoveTempFiles(age time.Duration) {
-	names, _ := fs.Glob(os.DirFS(d.sandboxes), atomicfile.TempPattern)
-	for _, name := range names {
-		path := filepath.Join(d.sandboxes, name)
-		info, err := os.Stat(path)
-		if err == nil && time.Since(info.ModTime()) > age {
-			_ = os.Remove(path) // The next sweep tries again.
+	entries, _ := d.files.List(sandboxesDir)
+	for _, entry := range entries {
+		if !isTempFile(entry.Name) {
+			continue
+		}
+		written, err := entry.ModTime()
+		if err == nil && time.Since(written) > age {
+			_ = d.files.Remove(path.Join(sandboxesDir, entry.Name)) // The next sweep tries again.
 		}
 	}
+}
+
+func isTempFile(name string) bool {
+	isTemp, _ := path.Match(atomicfile.TempPattern, name)
+	return isTemp
 }
 
 // SweepDue reports that it is the caller's turn to sweep. That is true about once in
@@ -240,4 +260,4 @@ func (d *Dir) SweepDue(interval time.Duration) bool {
 	return true
 }
 
-func (d *Dir) path(id, ext string) string { return filepath.Join(d.sandboxes, id+ext) }
+func (d *Dir) path(id, ext string) string { return path.Join(sandboxesDir, id+ext) }

@@ -4,13 +4,13 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
-	"path/filepath"
+	"path"
 	"strings"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 // endFile is the stored reason for a sandbox's end.
@@ -27,7 +27,7 @@ type endFile struct {
 // on the guest. A holder that writes the record afterwards does not undo it.
 func (d *Dir) End(id string, reason Reason) error {
 	ended := endFile{Version: sideFileVersion, Reason: reason}
-	stored, _ := os.ReadFile(d.path(id, recordExt))
+	stored, _ := d.files.Read(d.path(id, recordExt))
 	var record struct{ Labels map[string]string }
 	if json.Unmarshal(stored, &record) == nil {
 		ended.Labels = record.Labels
@@ -36,28 +36,21 @@ func (d *Dir) End(id string, reason Reason) error {
 	if err != nil {
 		return err
 	}
-	if err := os.MkdirAll(d.ended, 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(d.endPath(id), os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
+	err = d.files.Write(d.endPath(id), data, folder.Exclusive)
 	if errors.Is(err, fs.ErrExist) {
 		return nil
 	}
-	if err != nil {
-		return err
-	}
-	_, err = file.Write(data)
-	return errors.Join(err, file.Close())
+	return err
 }
 
 // UndoEnd takes back End, for a sandbox whose machine could not be destroyed.
-func (d *Dir) UndoEnd(id string) error { return removeIfExists(d.endPath(id)) }
+func (d *Dir) UndoEnd(id string) error { return d.files.Remove(d.endPath(id)) }
 
 // EndReason reports whether a sandbox has ended, and why. It works after the record
 // has been deleted, until [Dir.TrimEnded] forgets the sandbox.
 func (d *Dir) EndReason(id string) (Reason, bool) {
 	var file endFile
-	err := readVersioned(d.endPath(id), "the reason for its end", &file)
+	err := d.readVersioned(d.endPath(id), "the reason for its end", &file)
 	if errors.Is(err, fault.Invalid) {
 		// It is being written, or the disk had no room for its contents.
 		return Reason{Code: ReasonRemoved, Message: "it was removed"}, true
@@ -68,21 +61,26 @@ func (d *Dir) EndReason(id string) (Reason, bool) {
 // EndedLabels returns the labels that a sandbox had when it ended, if they are known.
 func (d *Dir) EndedLabels(id string) map[string]string {
 	var file endFile
-	_ = readVersioned(d.endPath(id), "the reason for its end", &file)
+	_ = d.readVersioned(d.endPath(id), "the reason for its end", &file)
 	return file.Labels
 }
 
 // Ends describes every sandbox whose end is known.
 func (d *Dir) Ends() ([]control.End, error) {
-	entries, err := readDirIfExists(d.ended)
+	files, err := d.files.Prefetch(endedDir)
+	if err != nil {
+		return nil, err
+	}
+	prefetched := &Dir{files: files}
+	entries, err := files.List(endedDir)
 	var ends []control.End
 	for _, entry := range entries {
-		id := strings.TrimSuffix(entry.Name(), recordExt)
+		id := strings.TrimSuffix(entry.Name, recordExt)
 		var file endFile
-		info, statErr := entry.Info()
-		if statErr == nil && readVersioned(d.endPath(id), "the reason for its end", &file) == nil {
+		at, statErr := entry.ModTime()
+		if statErr == nil && prefetched.readVersioned(d.endPath(id), "the reason for its end", &file) == nil {
 			ends = append(ends, control.End{
-				ID: id, Labels: file.Labels, At: info.ModTime(),
+				ID: id, Labels: file.Labels, At: at,
 				Reason: file.Message, Killed: file.Code == ReasonKilled,
 			})
 		}
@@ -92,7 +90,7 @@ func (d *Dir) Ends() ([]control.End, error) {
 
 // TrimEnded forgets why sandboxes ended, as [AuditLog.Trim] does their trails.
 func (d *Dir) TrimEnded(inUse func(id string) bool, keep int, maxAge time.Duration) error {
-	return trimFiles(d.ended, recordExt, inUse, keep, maxAge)
+	return trimFiles(d.files, endedDir, recordExt, inUse, keep, maxAge)
 }
 
-func (d *Dir) endPath(id string) string { return filepath.Join(d.ended, id+recordExt) }
+func (d *Dir) endPath(id string) string { return path.Join(endedDir, id+recordExt) }

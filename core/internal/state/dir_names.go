@@ -5,12 +5,10 @@ import (
 	"crypto/sha256"
 	"errors"
 	"fmt"
-	"os"
-	"path/filepath"
+	"path"
 	"strings"
 
-	"github.com/tiffin-sandbox/tiffin/internal/atomicfile"
-	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 // A name's file only says where to look. The name is taken if the record that it
@@ -23,10 +21,7 @@ type nameFile struct {
 
 // LockName waits until no other caller is giving a tenant's name to a sandbox.
 func (d *Dir) LockName(ctx context.Context, tenant, name string) (unlock func(), err error) {
-	if err := os.MkdirAll(d.names, 0o700); err != nil {
-		return nil, err
-	}
-	lock, err := filelock.LockTransient(ctx, d.namePath(tenant, name)+lockExt)
+	lock, err := d.files.Lock(ctx, d.namePath(tenant, name)+lockExt)
 	if err != nil {
 		return nil, err
 	}
@@ -35,43 +30,58 @@ func (d *Dir) LockName(ctx context.Context, tenant, name string) (unlock func(),
 
 // SetName points a name at a sandbox. The caller holds the name's lock.
 func (d *Dir) SetName(tenant, name, id string) error {
-	return writeJSON(d.namePath(tenant, name), nameFile{Version: sideFileVersion, ID: id})
+	return d.writeJSON(d.namePath(tenant, name), nameFile{Version: sideFileVersion, ID: id})
 }
 
 // Named returns the id that a name was last given to, or "".
-func (d *Dir) Named(tenant, name string) string { return readName(d.namePath(tenant, name)) }
+func (d *Dir) Named(tenant, name string) (string, error) { return d.readName(d.namePath(tenant, name)) }
 
 // TrimNames removes the names of the sandboxes that are gone.
 func (d *Dir) TrimNames() error {
-	entries, err := readDirIfExists(d.names)
+	files, err := d.files.Prefetch(namesDir, sandboxesDir)
+	if err != nil {
+		return err
+	}
+	prefetched := &Dir{files: files}
+	entries, err := files.List(namesDir)
 	errs := []error{err}
 	for _, entry := range entries {
-		path := filepath.Join(d.names, strings.TrimSuffix(entry.Name(), lockExt))
-		isTemp, _ := filepath.Match(atomicfile.TempPattern, entry.Name())
-		if isTemp || d.HasRecord(readName(path)) {
+		file := path.Join(namesDir, strings.TrimSuffix(entry.Name, lockExt))
+		if isTempFile(entry.Name) || prefetched.mayBeTaken(file) {
 			continue
 		}
-		lock, err := filelock.TryLockTransient(path + lockExt)
+		lock, err := d.files.TryLock(file + lockExt)
 		if err != nil {
 			continue // A sandbox of that name is being created.
 		}
-		if !d.HasRecord(readName(path)) {
-			errs = append(errs, removeIfExists(path))
+		if !d.mayBeTaken(file) {
+			errs = append(errs, d.files.Remove(file))
 		}
 		lock.Remove()
 	}
 	return errors.Join(errs...)
 }
 
-func readName(path string) string {
-	var file nameFile
-	if readVersioned(path, "a name", &file) != nil || !IsSandboxID(file.ID) {
-		return ""
+// mayBeTaken reports whether a name's file points at a record, or cannot be read now.
+func (d *Dir) mayBeTaken(file string) bool {
+	id, err := d.readName(file)
+	return err != nil || id != "" && d.HasRecord(id)
+}
+
+// readName returns the id in a name's file, or "" if that is missing or damaged.
+func (d *Dir) readName(file string) (string, error) {
+	var stored nameFile
+	err := d.readVersioned(file, "a name", &stored)
+	if err == nil && IsSandboxID(stored.ID) {
+		return stored.ID, nil
 	}
-	return file.ID
+	if errors.Is(err, fault.NotFound) || errors.Is(err, fault.Invalid) {
+		return "", nil
+	}
+	return "", err
 }
 
 func (d *Dir) namePath(tenant, name string) string {
 	sum := sha256.Sum256([]byte(tenant + ";" + name))
-	return filepath.Join(d.names, fmt.Sprintf("%x", sum[:16]))
+	return path.Join(namesDir, fmt.Sprintf("%x", sum[:16]))
 }

@@ -4,13 +4,12 @@ import (
 	"encoding/json"
 	"errors"
 	"io/fs"
-	"os"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
-	"github.com/tiffin-sandbox/tiffin/internal/atomicfile"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 
@@ -67,84 +66,81 @@ func (d *Dir) SetSettings(r *Record, settings Settings) error {
 		return err
 	}
 	file := settingsFile{Version: sideFileVersion, Settings: settings, Spare: spare}
-	return writeJSON(d.path(r.ID, settingsExt), file)
+	return d.writeJSON(d.path(r.ID, settingsExt), file)
 }
 
 // Settings returns what SetSettings stored, or an error of class NotFound.
 func (d *Dir) Settings(id string) (Settings, error) {
 	var file settingsFile
-	err := readVersioned(d.path(id, settingsExt), "the file of its variables", &file)
+	err := d.readVersioned(d.path(id, settingsExt), "the file of its variables", &file)
 	return file.Settings, err
 }
 
 // SpareRecord returns the copy that SetSettings stored. It misses all later changes.
 func (d *Dir) SpareRecord(id string) (*Record, error) {
 	var file settingsFile
-	if err := readVersioned(d.path(id, settingsExt), "the spare copy of its record", &file); err != nil {
+	if err := d.readVersioned(d.path(id, settingsExt), "the spare copy of its record", &file); err != nil {
 		return nil, err
 	}
 	return DecodeRecord(file.Spare)
 }
 
-// HasRollback reports whether a rollback is under way, or was interrupted.
-func (d *Dir) HasRollback(id string) bool {
-	_, err := os.Stat(d.path(id, rollbackExt))
-	return err == nil
-}
+// HasRollback reports whether a rollback is under way or was interrupted, or might be.
+func (d *Dir) HasRollback(id string) bool { return d.files.Exists(d.path(id, rollbackExt)) }
 
 // Rollback returns what [Records.BeginRollback] stored, or an error of class NotFound.
 func (d *Dir) Rollback(id string) (Rollback, error) {
 	var file rollbackFile
-	err := readVersioned(d.path(id, rollbackExt), "the note of its rollback", &file)
+	err := d.readVersioned(d.path(id, rollbackExt), "the note of its rollback", &file)
 	return file.Rollback, err
 }
 
 func (d *Dir) writeRollback(id string, rollback Rollback) error {
-	return writeJSON(d.path(id, rollbackExt), rollbackFile{Version: sideFileVersion, Rollback: rollback})
+	return d.writeJSON(d.path(id, rollbackExt), rollbackFile{Version: sideFileVersion, Rollback: rollback})
 }
 
 // EndRollback stores that a rollback is over.
-func (d *Dir) EndRollback(id string) error { return removeIfExists(d.path(id, rollbackExt)) }
+func (d *Dir) EndRollback(id string) error { return d.files.Remove(d.path(id, rollbackExt)) }
 
 // SetSecretSources stores where this machine finds a sandbox's secrets. Even with no
 // secrets, it marks the sandbox as one whose network this machine may serve.
 func (d *Dir) SetSecretSources(id string, secrets []control.Secret) error {
-	return writeJSON(d.path(id, sourcesExt), sourcesFile{Version: sideFileVersion, Secrets: secrets})
+	return d.writeJSON(d.path(id, sourcesExt), sourcesFile{Version: sideFileVersion, Secrets: secrets})
 }
 
 // SecretSources returns what SetSecretSources stored, or an error of class NotFound.
 func (d *Dir) SecretSources(id string) ([]control.Secret, error) {
 	var file sourcesFile
-	err := readVersioned(d.path(id, sourcesExt), "the list of its secrets", &file)
+	err := d.readVersioned(d.path(id, sourcesExt), "the list of its secrets", &file)
 	return file.Secrets, err
 }
 
 func (d *Dir) writeGrant(id string, rules control.Network) error {
-	return writeJSON(d.path(id, grantExt), grantFile{Version: sideFileVersion, Network: rules})
+	return d.writeJSON(d.path(id, grantExt), grantFile{Version: sideFileVersion, Network: rules})
 }
 
 // readGrant returns what writeGrant stored, or no rules.
 func (d *Dir) readGrant(id string) (control.Network, error) {
 	var file grantFile
-	err := readVersioned(d.path(id, grantExt), "this machine's copy of its network policy", &file)
+	err := d.readVersioned(d.path(id, grantExt), "this machine's copy of its network policy", &file)
 	if errors.Is(err, fault.NotFound) {
 		return control.Network{}, nil
 	}
 	return file.Network, err
 }
 
-func writeJSON(path string, value any) error {
+func (d *Dir) writeJSON(name string, value any) error {
 	data, err := json.Marshal(value)
 	if err != nil {
 		return err
 	}
-	return atomicfile.Write(path, data, 0o600)
+	return d.files.Write(name, data, folder.Atomic)
 }
 
 // readVersioned parses a JSON file of format sideFileVersion into value. Its errors
 // call the file what.
-func readVersioned(path, what string, value any) error {
-	data, err := os.ReadFile(path)
+func (d *Dir) readVersioned(name, what string, value any) error {
+	data, err := d.files.Read(name)
 	if errors.Is(err, fs.ErrNotExist) {
 		return fault.NotFound
 	}

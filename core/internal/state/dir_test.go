@@ -191,12 +191,13 @@ func TestLockExcludes(t *testing.T) {
 
 func TestRemoveTempFiles(t *testing.T) {
 	s := open(t)
+	sandboxes := filepath.Join(filepath.Dir(s.sweptFile), sandboxesDir)
 	for name, by := range map[string]time.Duration{".tmp-old": time.Hour, ".tmp-new": 0, "a.json": time.Hour} {
-		must(t, os.WriteFile(filepath.Join(s.sandboxes, name), nil, 0o600))
-		age(t, filepath.Join(s.sandboxes, name), by)
+		must(t, os.WriteFile(filepath.Join(sandboxes, name), nil, 0o600))
+		age(t, filepath.Join(sandboxes, name), by)
 	}
 	s.RemoveTempFiles(time.Minute)
-	if left, _ := os.ReadDir(s.sandboxes); len(left) != 2 || left[0].Name() != ".tmp-new" {
+	if left, _ := os.ReadDir(sandboxes); len(left) != 2 || left[0].Name() != ".tmp-new" {
 		t.Errorf("left %v", left)
 	}
 }

@@ -1,7 +1,8 @@
 // Package state stores what the host knows of its sandboxes, behind three interfaces:
 // [Records], [Layers] and [AuditLog]. Each has an implementation in the state
 // directory, which any number of processes may share. Records has a second one, for a
-// runtime that keeps them itself.
+// runtime that keeps them itself. Replicas have their [Dir], their layers and their
+// audit log in a store of package shared instead, under keys like the paths below.
 //
 // The state directory is laid out like this:
 //

@@ -5,7 +5,6 @@ import (
 	"cmp"
 	"context"
 	"crypto/rand"
-	"encoding/json"
 	"errors"
 	"io"
 	"os"
@@ -14,6 +13,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 	"github.com/tiffin-sandbox/tiffin/internal/sparse"
 )
 
@@ -106,19 +106,23 @@ func (d *dirDraft) Receive(r io.Reader, limit int64) (control.Layer, error) {
 	return layer, os.Rename(file.Name(), stored)
 }
 
+func (d *dirDraft) VerifiedPath(layer control.Layer) (string, error) {
+	file := d.layers.Files(d.location, layer)[0]
+	return file.Path, file.Verify()
+}
+
 func (d *dirDraft) Publish(m *Manifest, in Location) error {
 	if err := d.writeManifest(m); err != nil {
 		return err
 	}
-	manifest := filepath.Join(d.layers.path(d.location), manifestFile)
-	if err := errors.Join(syncFile(manifest), d.layers.Sync(d.location, m.HeldLayers())); err != nil {
+	manifestErr := folder.OnDisk(d.layers.path(d.location)).Sync(manifestFile)
+	if err := errors.Join(manifestErr, d.layers.Sync(d.location, m.HeldLayers())); err != nil {
 		return err
 	}
 	if err := d.moveTo(in, m); err != nil {
 		return err
 	}
-	syncDir(d.layers.path(in))
-	return nil
+	return folder.OnDisk(d.layers.root).Sync(string(in))
 }
 
 func (d *dirDraft) Cache(m *Manifest, in Location) error {
@@ -145,8 +149,7 @@ func (d *dirDraft) moveTo(in Location, m *Manifest) error {
 }
 
 func (d *dirDraft) writeManifest(m *Manifest) error {
-	m.Version = manifestVersion
-	data, err := json.Marshal(m)
+	data, err := encodeManifest(m)
 	if err != nil {
 		return err
 	}

@@ -3,11 +3,15 @@ package state
 import (
 	"errors"
 	"io/fs"
+	"maps"
+	"math"
 	"os"
-	"path/filepath"
+	"path"
 	"slices"
 	"strings"
 	"time"
+
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 // exists reports whether there is a file at path, or might be.
@@ -35,57 +39,39 @@ func readDirIfExists(dir string) ([]fs.DirEntry, error) {
 
 // trimFiles removes the files in dir that are named by a sandbox's id and ext. It
 // spares those in use, and the newest keep of the others if they are within maxAge.
-func trimFiles(dir, ext string, inUse func(id string) bool, keep int, maxAge time.Duration) error {
-	entries, err := readDirIfExists(dir)
+func trimFiles(files folder.Folder, dir, ext string, inUse func(id string) bool, keep int, maxAge time.Duration) error {
+	entries, err := files.List(dir)
 	if err != nil {
 		return err
 	}
-	var unused []fs.FileInfo
+	unused := make(map[string]time.Time)
 	for _, entry := range entries {
-		id, ok := strings.CutSuffix(entry.Name(), ext)
+		id, ok := strings.CutSuffix(entry.Name, ext)
 		if !ok || inUse(id) {
 			continue
 		}
-		if info, err := entry.Info(); err == nil {
-			unused = append(unused, info)
+		if written, err := entry.ModTime(); err == nil {
+			unused[entry.Name] = written
 		}
 	}
-	slices.SortFunc(unused, newestFirst)
-
 	var errs []error
-	for i, info := range unused {
-		if i >= keep || time.Since(info.ModTime()) >= maxAge {
-			errs = append(errs, removeIfExists(filepath.Join(dir, info.Name())))
-		}
+	for _, name := range surplus(unused, keep, maxAge) {
+		errs = append(errs, files.Remove(path.Join(dir, name)))
 	}
 	return errors.Join(errs...)
 }
 
-func newestFirst(a, b fs.FileInfo) int { return b.ModTime().Compare(a.ModTime()) }
+// forever is an age that nothing reaches.
+const forever time.Duration = math.MaxInt64
 
-// syncFile writes a file's contents to the disk.
-func syncFile(path string) error {
-	file, err := os.OpenFile(path, os.O_RDWR, 0) // Windows syncs only what is writable.
-	if err != nil {
-		return err
+// surplus takes when each of some things was last used. It returns all of them but the
+// newest keep of those that were used within maxAge.
+func surplus[T comparable](lastUse map[T]time.Time, keep int, maxAge time.Duration) []T {
+	newestFirst := slices.SortedFunc(maps.Keys(lastUse), func(a, b T) int { return lastUse[b].Compare(lastUse[a]) })
+	for i, thing := range newestFirst {
+		if i >= keep || time.Since(lastUse[thing]) >= maxAge {
+			return newestFirst[i:]
+		}
 	}
-	return errors.Join(file.Sync(), file.Close())
-}
-
-func syncIfExists(path string) error {
-	err := syncFile(path)
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil
-	}
-	return err
-}
-
-// syncDir writes a directory's entries to the disk, on the systems that can.
-func syncDir(path string) {
-	dir, err := os.Open(path)
-	if err != nil {
-		return
-	}
-	_ = dir.Sync()
-	_ = dir.Close()
+	return nil
 }

@@ -71,6 +71,8 @@ type Draft interface {
 	// Receive stores a guest's layer of at most limit bytes. It refuses what Tiffin's
 	// guest never sends, since other programs may unpack the layer.
 	Receive(r io.Reader, limit int64) (control.Layer, error)
+	// VerifiedPath returns the file of a layer that the draft holds, unless it is damaged.
+	VerifiedPath(layer control.Layer) (string, error)
 	// Publish makes the draft, which holds m's layers, a snapshot in a location, and
 	// updates m.Location. A name that is taken is of class Exists. Once it returns,
 	// the snapshot survives a power cut.

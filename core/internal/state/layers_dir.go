@@ -16,6 +16,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 const (
@@ -35,24 +36,34 @@ type dirLayers struct {
 }
 
 // NewDirLayers returns the layers in the state directory at home.
-func NewDirLayers(home string) Layers { return dirLayers{root: filepath.Join(home, "snapshots")} }
+func NewDirLayers(home string) Layers { return newDirLayers(home) }
+
+func newDirLayers(home string) dirLayers { return dirLayers{root: filepath.Join(home, locationsDir)} }
 
 func (d dirLayers) Find(in Location, ref string) (*Manifest, error) {
+	return findSnapshot(d, in, ref, d.readManifest)
+}
+
+// findSnapshot is Layers.Find, given a way to read the manifest of a snapshot's location.
+func findSnapshot(layers Layers, in Location, ref string, read func(Location) (*Manifest, error)) (*Manifest, error) {
 	if strings.ContainsAny(ref, `/\:@`) || !filepath.IsLocal(ref) || ref == "." {
 		return nil, fault.NotFound
 	}
-	m, err := d.readManifest(in.Join(ref))
+	m, err := read(in.Join(ref))
 	if !errors.Is(err, fault.NotFound) || !IsSnapshotID(ref) {
 		return m, err
 	}
 	// A snapshot that has a name is stored under that, and not under its id.
-	all, _ := d.List(in) // Damage to another snapshot is no concern here.
+	all, err := layers.List(in)
 	for _, m := range all {
 		if m.ID == ref {
 			return m, nil
 		}
 	}
-	return nil, fault.NotFound
+	if errors.Is(err, fault.Unavailable) {
+		return nil, err
+	}
+	return nil, fault.NotFound // Damage to another snapshot is no concern here.
 }
 
 func (d dirLayers) List(in Location) ([]*Manifest, error) {
@@ -70,10 +81,12 @@ func (d dirLayers) List(in Location) ([]*Manifest, error) {
 			errs = append(errs, err)
 		}
 	}
-	slices.SortFunc(all, func(a, b *Manifest) int {
-		return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
-	})
+	slices.SortFunc(all, oldestFirst)
 	return all, errors.Join(errs...)
+}
+
+func oldestFirst(a, b *Manifest) int {
+	return cmp.Or(a.CreatedAt.Compare(b.CreatedAt), cmp.Compare(a.ID, b.ID))
 }
 
 func (d dirLayers) readManifest(snapshot Location) (*Manifest, error) {
@@ -84,6 +97,11 @@ func (d dirLayers) readManifest(snapshot Location) (*Manifest, error) {
 	if err != nil {
 		return nil, err
 	}
+	return parseManifest(snapshot, data)
+}
+
+// parseManifest parses and checks the stored manifest of the snapshot at a location.
+func parseManifest(snapshot Location, data []byte) (*Manifest, error) {
 	name := path.Base(string(snapshot))
 	if err := checkVersion("snapshot "+name, data, manifestVersion); err != nil {
 		return nil, err
@@ -98,6 +116,11 @@ func (d dirLayers) readManifest(snapshot Location) (*Manifest, error) {
 	}
 	m.Location = snapshot
 	return m, nil
+}
+
+func encodeManifest(m *Manifest) ([]byte, error) {
+	m.Version = manifestVersion
+	return json.Marshal(m)
 }
 
 func decodeManifest(data []byte) (*Manifest, error) {
@@ -179,14 +202,14 @@ func (d dirLayers) Remove(snapshot Location) error {
 func (d dirLayers) Clear(in Location) error { return os.RemoveAll(d.path(in)) }
 
 func (d dirLayers) Sync(at Location, layers []control.Layer) error {
-	var errs []error
+	if len(layers) == 0 {
+		return nil
+	}
+	var names []string
 	for _, layer := range layers {
-		errs = append(errs, syncIfExists(d.layerPath(at, layer)))
+		names = append(names, filepath.Base(d.layerPath(at, layer)))
 	}
-	if len(layers) > 0 {
-		syncDir(d.path(at))
-	}
-	return errors.Join(errs...)
+	return folder.OnDisk(d.path(at)).Sync(append(names, ".")...)
 }
 
 func (d dirLayers) Sandboxes() []string {

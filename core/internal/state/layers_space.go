@@ -24,18 +24,20 @@ func (d dirLayers) TrimSaved(glob string, keep int) error {
 	if err != nil {
 		return err
 	}
-	var found []fs.FileInfo
+	lastUse := make(map[Location]time.Time)
 	for _, name := range names {
 		if info, err := os.Stat(d.path(Saved.Join(name))); err == nil {
-			found = append(found, info)
+			lastUse[Saved.Join(name)] = info.ModTime()
 		}
 	}
-	slices.SortFunc(found, newestFirst)
+	return removeSnapshots(d, surplus(lastUse, keep, forever))
+}
 
+// removeSnapshots removes those of the snapshots that nobody else has just removed.
+func removeSnapshots(layers Layers, snapshots []Location) error {
 	var errs []error
-	for _, info := range found[min(keep, len(found)):] {
-		err := d.Remove(Saved.Join(info.Name()))
-		if !errors.Is(err, fault.NotFound) {
+	for _, snapshot := range snapshots {
+		if err := layers.Remove(snapshot); !errors.Is(err, fault.NotFound) {
 			errs = append(errs, err)
 		}
 	}

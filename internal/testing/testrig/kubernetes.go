@@ -1,7 +1,9 @@
 package testrig
 
 import (
+	"crypto/rand"
 	"os"
+	"strings"
 	"testing"
 
 	"github.com/google/go-containerregistry/pkg/name"
@@ -43,4 +45,10 @@ func KubernetesSetting(tb testing.TB, variable string) string {
 		Missing(tb, "%s is not set: .ci/rigs/30-kubernetes.sh shows how to start a cluster", variable)
 	}
 	return value
+}
+
+// KubernetesRepository returns a repository in the rig's registry that no other test has.
+func KubernetesRepository(tb testing.TB) string {
+	tb.Helper()
+	return KubernetesSetting(tb, "TIFFIN_TEST_KUBERNETES_REGISTRY") + "/layers-" + strings.ToLower(rand.Text())
 }

@@ -6,12 +6,13 @@ import (
 	"context"
 	"errors"
 	"log/slog"
-	"path/filepath"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 const (
@@ -31,23 +32,27 @@ type Fleet struct {
 	slots  *slots
 	meter  meter
 
+	// files are shared with every server that has the same sandboxes. With isReplica, those
+	// are on other machines and behind the same address.
+	files     folder.Folder
+	isReplica bool
+
 	// tasks are the builds that outlive their requests, whose context Close cancels.
 	tasks       sync.WaitGroup
 	taskCtx     context.Context
 	cancelTasks context.CancelFunc
 
-	volumes sync.Mutex  // held while one is made
+	lookups lookups
 	counted atomic.Bool // whether members has had an earlier server's sandboxes
 
 	mu      sync.Mutex // guards the fields below, and each member's ended
 	members map[string]*member
-	retired []*member      // the members that have ended, in that order
-	saving  map[string]int // snapshots being taken, by tenant
+	retired []*member // the members that have ended, in that order
 }
 
 // Open opens a client, and returns its fleet. The caller must close that.
 func Open(ctx context.Context, opts core.Options, bounds Bounds) (*Fleet, error) {
-	f := &Fleet{bounds: bounds, logger: opts.Logger, members: make(map[string]*member), saving: make(map[string]int)}
+	f := &Fleet{bounds: bounds, logger: opts.Logger, members: make(map[string]*member)}
 	opts.ManualKeepAlive = true
 	opts.MaxLifetime = bounds.Lifetime
 	opts.Admit = f.admitWake
@@ -58,7 +63,11 @@ func Open(ctx context.Context, opts core.Options, bounds Bounds) (*Fleet, error)
 	}
 	f.client = client
 	f.taskCtx, f.cancelTasks = context.WithCancel(context.WithoutCancel(ctx))
-	f.slots = &slots{dir: filepath.Join(client.Home(), "server", "running"), client: client, bounds: &f.bounds}
+	f.files = folder.OnDisk(client.Home())
+	if replica, ok := control.Of(client).(control.Replica); ok && replica.SharedStore() != nil {
+		f.files, f.isReplica = folder.InStore(replica.SharedStore()), true
+	}
+	f.slots = &slots{files: f.files, client: client, bounds: &f.bounds}
 	return f, nil
 }
 
@@ -138,7 +147,13 @@ func (f *Fleet) sweep(ctx context.Context) error {
 }
 
 // Count returns how many sandboxes run, are paused or are being made.
-func (f *Fleet) Count() int { return len(f.slots.list()) }
+func (f *Fleet) Count() int {
+	names, _ := f.slots.list() // Run logs the same failure.
+	return len(names)
+}
+
+// IsReplica reports whether servers on other machines share the fleet's sandboxes.
+func (f *Fleet) IsReplica() bool { return f.isReplica }
 
 // reconcile brings the members into line with the sandboxes that there are.
 func (f *Fleet) reconcile(ctx context.Context) error {
@@ -161,7 +176,7 @@ func (f *Fleet) reconcile(ctx context.Context) error {
 		case info.State == core.Stopped && !f.bounds.Private: // There, a handle may own its sandbox.
 			m.closeIfUnused(began)
 		case needsHandle(info):
-			_, _ = m.handle(ctx, f.client) // Its next use reports a failure.
+			m.offerGateway(ctx, f.client)
 		}
 	}
 	f.counted.Store(true)

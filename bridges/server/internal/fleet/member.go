@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
@@ -74,6 +75,22 @@ func (m *member) handle(ctx context.Context, client *core.Client) (*core.Sandbox
 	}
 	m.sb = sb
 	return sb, err
+}
+
+// offerGateway has this server serve the sandbox's network, or stand by for the one that does.
+// If it fails, the next reconcile tries again.
+func (m *member) offerGateway(ctx context.Context, client *core.Client) {
+	const patience = 5 * time.Second // A sandbox that is being saved must not hold up the others.
+	ctx, cancel := context.WithTimeout(ctx, patience)
+	defer cancel()
+	sb, err := m.handle(ctx, client)
+	if err != nil {
+		return
+	}
+	// The handle may be older than the sandbox's present run, or than its network.
+	if standby, ok := control.HandleOf(sb).(control.StandbyGateway); ok {
+		_ = standby.OfferGateway(ctx)
+	}
 }
 
 // keepAlive renews the sandbox if that is due, and returns when it next is, or zero.

@@ -3,29 +3,32 @@ package fleet
 import (
 	"context"
 	"errors"
-	"os"
-	"path/filepath"
+	"path"
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
-	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
-// slots count the sandboxes that run, for all the servers that share a state folder.
+const slotsDir = "server/running"
+
+// slots count the sandboxes that run, for all the servers that share their state.
 // A slot is an empty file, named with the tenant's prefix and the sandbox's id. It is
 // locked while its sandbox starts. Sandboxes stop and end without a word, so there may be
 // too many slots, and they are checked against the sandboxes before anything is refused.
 // Nothing is lost if the folder is.
 type slots struct {
-	dir    string
+	files  folder.Folder
 	client *core.Client
 	bounds *Bounds
 }
 
 // A claim is the slot of a sandbox that is starting.
 type claim struct {
-	lock *filelock.Transient // nil if the disk had no room for the slot
+	files folder.Folder
+	path  string
+	lock  folder.Lock // nil if the disk had no room for the slot
 }
 
 // keep leaves the slot to its sandbox.
@@ -38,6 +41,7 @@ func (c claim) keep() {
 // cancel frees the slot.
 func (c claim) cancel() {
 	if c.lock != nil {
+		_ = c.files.Remove(c.path) // If it stays, the next recount removes it.
 		c.lock.Remove()
 	}
 }
@@ -51,25 +55,25 @@ func (all claims) cancel() {
 	}
 }
 
-func (s *slots) path(tenant, id string) string { return filepath.Join(s.dir, prefixOf(tenant)+id) }
+func slotName(tenant, id string) string { return prefixOf(tenant) + id }
 
 // list returns the names of the slots.
-func (s *slots) list() []string {
-	entries, _ := os.ReadDir(s.dir) // The folder is made with the first slot.
+func (s *slots) list() ([]string, error) {
+	entries, err := s.files.List(slotsDir)
 	names := make([]string, len(entries))
 	for i, entry := range entries {
-		names[i] = entry.Name()
+		names[i] = entry.Name
 	}
-	return names
+	return names, err
 }
 
-// lock keeps every other process from adding a slot.
+// lock keeps every other server from adding a slot.
 func (s *slots) lock(ctx context.Context) (unlock func(), err error) {
-	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+	lock, err := s.files.Lock(ctx, slotsDir+".lock")
+	if err != nil {
 		return nil, fault.DiskFull(err)
 	}
-	unlock, err = filelock.Exclusive(ctx, s.dir+".lock")
-	return unlock, fault.DiskFull(err)
+	return lock.Unlock, nil
 }
 
 // claim takes a slot for a sandbox that is about to run, if the bounds leave one.
@@ -88,11 +92,15 @@ func (s *slots) claim(ctx context.Context, tenant, id string) (claim, error) {
 			return claim{}, err
 		}
 	}
-	lock, err := filelock.LockTransient(ctx, s.path(tenant, id))
+	c := claim{files: s.files, path: path.Join(slotsDir, slotName(tenant, id))}
+	err = s.files.Write(c.path, nil, folder.Plain)
+	if err == nil {
+		c.lock, err = s.files.Lock(ctx, c.path)
+	}
 	if errors.Is(fault.DiskFull(err), fault.Limit) {
 		return claim{}, nil // A sandbox must be able to wake and delete something.
 	}
-	return claim{lock}, err
+	return c, err
 }
 
 // transfer gives a claim's slot to a sandbox whose id was not known when it was made.
@@ -104,17 +112,24 @@ func (s *slots) transfer(ctx context.Context, c claim, tenant, id string) error 
 	}
 	defer unlock()
 	c.cancel()
-	return os.WriteFile(s.path(tenant, id), nil, 0o600)
+	return s.add(slotName(tenant, id))
+}
+
+func (s *slots) add(name string) error {
+	return s.files.Write(path.Join(slotsDir, name), nil, folder.Plain)
 }
 
 // free frees the slot of a sandbox that has ended or is known not to run.
 func (s *slots) free(tenant, id string) {
-	_ = os.Remove(s.path(tenant, id)) // If one stays, the next recount removes it.
+	_ = s.files.Remove(path.Join(slotsDir, slotName(tenant, id))) // If one stays, the next recount removes it.
 }
 
 func (s *slots) checkRoom(tenant string) error {
-	names, prefix := s.list(), prefixOf(tenant)
-	theirs := 0
+	names, err := s.list()
+	if err != nil {
+		return err
+	}
+	prefix, theirs := prefixOf(tenant), 0
 	for _, name := range names {
 		if strings.HasPrefix(name, prefix) {
 			theirs++
@@ -142,33 +157,63 @@ func (s *slots) recount(ctx context.Context) error {
 }
 
 func (s *slots) recountLocked(ctx context.Context) error {
-	// The locks are tried before the list is made, so that a sandbox that finishes
-	// starting in between is in one or both.
-	stale := make(map[string]bool)
-	for _, name := range s.list() {
-		path := filepath.Join(s.dir, name)
-		lock, err := filelock.TryLockTransient(path)
-		if err == nil {
-			lock.Unlock()
-		}
-		stale[path] = err == nil
+	names, err := s.list()
+	if err != nil {
+		return err
 	}
+	uncounted, err := s.running(ctx)
+	if err != nil {
+		return err
+	}
+	var unused []string
+	for _, name := range names {
+		if !uncounted[name] && !s.isClaimed(name) {
+			unused = append(unused, name)
+		}
+		delete(uncounted, name)
+	}
+	var errs []error
+	for name := range uncounted {
+		errs = append(errs, s.add(name))
+	}
+	return errors.Join(append(errs, s.freeUnused(ctx, unused))...)
+}
+
+// running returns the names of the slots that the tenants' running sandboxes should have.
+func (s *slots) running(ctx context.Context) (map[string]bool, error) {
 	infos, err := s.client.List(ctx, nil)
+	names := make(map[string]bool)
+	for _, info := range infos {
+		if tenant := info.Labels[tenantLabel]; tenant != "" {
+			names[slotName(tenant, info.ID)] = true
+		}
+	}
+	return names, err
+}
+
+// isClaimed reports whether a slot's sandbox is starting, or may be.
+func (s *slots) isClaimed(name string) bool {
+	lock, err := s.files.TryLock(path.Join(slotsDir, name))
+	if err == nil {
+		lock.Unlock()
+	}
+	return err != nil
+}
+
+// freeUnused removes slots whose sandboxes were neither listed nor starting. It lists them
+// again first, since one may have finished starting between those two looks.
+func (s *slots) freeUnused(ctx context.Context, names []string) error {
+	if len(names) == 0 {
+		return nil
+	}
+	running, err := s.running(ctx)
 	if err != nil {
 		return err
 	}
 	var errs []error
-	for _, info := range infos {
-		tenant := info.Labels[tenantLabel]
-		path := s.path(tenant, info.ID)
-		if _, hasSlot := stale[path]; !hasSlot && tenant != "" {
-			errs = append(errs, os.WriteFile(path, nil, 0o600))
-		}
-		delete(stale, path)
-	}
-	for path, isStale := range stale {
-		if isStale {
-			_ = os.Remove(path) // A kill may just have removed it.
+	for _, name := range names {
+		if !running[name] {
+			errs = append(errs, s.files.Remove(path.Join(slotsDir, name)))
 		}
 	}
 	return errors.Join(errs...)

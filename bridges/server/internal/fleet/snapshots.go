@@ -5,11 +5,14 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"path"
 	"slices"
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/filelock"
+	"github.com/tiffin-sandbox/tiffin/internal/folder"
 )
 
 // A tenant's snapshot always has a real name, which says whose it is. One of these
@@ -37,8 +40,11 @@ func (t *Tenant) save(
 	ctx context.Context, name string, replace bool, take func(stored string) (core.Snapshot, error),
 ) (core.Snapshot, error) {
 	// Counted before the list is read, so that each other call is in one or both.
-	pending := t.saving(+1)
-	defer t.saving(-1)
+	pending, done, err := t.beginSave()
+	if err != nil {
+		return core.Snapshot{}, fault.DiskFull(err)
+	}
+	defer done()
 	have, err := t.Snapshots(ctx)
 	if err != nil {
 		return core.Snapshot{}, err
@@ -63,12 +69,38 @@ func (t *Tenant) storedName(name string) string {
 	return t.prefix + named + name
 }
 
-// saving changes the count of the tenant's snapshots being taken, and returns it.
-func (t *Tenant) saving(change int) int {
-	t.fleet.mu.Lock()
-	defer t.fleet.mu.Unlock()
-	t.fleet.saving[t.name] += change
-	return t.fleet.saving[t.name]
+// beginSave counts a snapshot as being taken until done is called. It returns how many of the
+// tenant's are, on every server. Each has a file that its server keeps locked.
+func (t *Tenant) beginSave() (pending int, done func(), err error) {
+	const savingDir = "server/saving"
+	if t.fleet.bounds.MaxSnapshots == 0 {
+		return 0, func() {}, nil
+	}
+	files := t.fleet.files
+	own := claim{files: files, path: path.Join(savingDir, t.prefix+rand.Text())}
+	if own.lock, err = files.TryLock(own.path); errors.Is(err, filelock.ErrBusy) {
+		return t.beginSave() // Another call took the new file for an abandoned one.
+	}
+	if err == nil {
+		err = files.Write(own.path, nil, folder.Plain)
+	}
+	entries, listErr := files.List(savingDir)
+	if err := cmp.Or(err, listErr); err != nil {
+		own.cancel()
+		return 0, nil, err
+	}
+	for _, entry := range entries {
+		if !strings.HasPrefix(entry.Name, t.prefix) {
+			continue
+		}
+		other := claim{files: files, path: path.Join(savingDir, entry.Name)}
+		if other.lock, err = files.TryLock(other.path); err != nil {
+			pending++
+			continue
+		}
+		other.cancel() // Its server has died.
+	}
+	return pending, own.cancel, nil
 }
 
 // Snapshots lists the tenant's snapshots, oldest first.

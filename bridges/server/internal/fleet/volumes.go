@@ -20,8 +20,12 @@ func (t *Tenant) CreateVolume(ctx context.Context, name string) error {
 			"%.80q is not a volume's name: use up to %d lower-case letters, digits and inner hyphens",
 			name, maxVolumeName)
 	}
-	t.fleet.volumes.Lock() // No other volume may be made between the count and this one.
-	defer t.fleet.volumes.Unlock()
+	// No other volume of the tenant's may be made between the count and this one.
+	lock, err := t.fleet.files.Lock(ctx, "server/"+t.prefix+"volumes.lock")
+	if err != nil {
+		return fault.DiskFull(err)
+	}
+	defer lock.Remove()
 	have, err := t.Volumes(ctx)
 	switch limit := t.fleet.bounds.MaxVolumes; {
 	case err != nil:
