@@ -3,13 +3,13 @@ package kubernetes_test
 import (
 	"context"
 	"crypto/rand"
+	"fmt"
 	"io"
 	"net"
 	"net/url"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -36,7 +36,7 @@ type deployment struct {
 
 type replicaPod struct{ name, address string }
 
-func deploy(t *testing.T) *deployment {
+func deploy(t *testing.T, image string) *deployment {
 	d := &deployment{t: t, namespace: "deploy-" + strings.ToLower(rand.Text()[:8])}
 	d.admin("create", "namespace", d.namespace)
 	t.Cleanup(d.remove)
@@ -44,7 +44,7 @@ func deploy(t *testing.T) *deployment {
 	d.admin("create", "secret", "docker-registry", "tiffin-registry",
 		"--docker-server=registry.example", "--docker-username=user", "--docker-password=password")
 	manifest := filepath.Join(t.TempDir(), "kubernetes.yaml")
-	ok(t, os.WriteFile(manifest, []byte(manifestForRig(t)), 0o600))
+	ok(t, os.WriteFile(manifest, []byte(manifestForRig(t, image)), 0o600))
 	d.admin("apply", "--filename=rbac.yaml", "--filename=rbac-replicas.yaml", "--filename="+manifest)
 	d.awaitReplicas()
 	d.serve()
@@ -53,12 +53,14 @@ func deploy(t *testing.T) *deployment {
 
 // manifestForRig returns the manifest with the changes that an operator would make, and
 // those that the rig needs. Sandboxes prefer the node that is to be drained.
-func manifestForRig(t *testing.T) string {
+func manifestForRig(t *testing.T, image string) string {
 	cluster := must(clientcmd.BuildConfigFromFlags("", testrig.KubernetesSetting(t, "TIFFIN_TEST_KUBECONFIG")))(t)
 	api := must(url.Parse(cluster.Host))(t)
 	const tolerate = "      tolerations: [{key: rig.test/spare, operator: Exists}]\n"
 	const prefer = "      affinity: {nodeAffinity: {preferredDuringSchedulingIgnoredDuringExecution: [{weight: 100,\n" +
 		"        preference: {matchExpressions: [{key: kubernetes.io/hostname, operator: In, values: [spare]}]}}]}}\n"
+	bounds := fmt.Sprintf("    [allow]\n    images = [%q]\n    hosts = [%q]\n", image, ownPort) +
+		fmt.Sprintf("    [limits]\n    sandboxes_per_key = %d\n    snapshots_per_key = 10000\n", *clients+2)
 	variable := func(name, value string) string {
 		return "            - {name: " + name + `, value: "` + value + "\"}\n"
 	}
@@ -67,11 +69,9 @@ func manifestForRig(t *testing.T) string {
 	for old, changed := range map[string]string{
 		"image: registry.example/tiffin\n": "image: " + serverImage(t) + "\n",
 		"registry.example/tiffin-layers":   testrig.KubernetesRepository(t),
-		"    [log]\n": "    [allow]\n    hosts = [\"" + ownPort + "\"]\n" +
-			"    [limits]\n    sandboxes_per_key = " + strconv.Itoa(*clients+2) +
-			"\n    snapshots_per_key = 10000\n    [log]\n",
-		"      imagePullSecrets:":   tolerate + prefer + "      imagePullSecrets:",
-		"      serviceAccountName:": tolerate + "      shareProcessNamespace: true\n      serviceAccountName:",
+		"    [log]\n":                      bounds + "    [log]\n",
+		"      imagePullSecrets:":          tolerate + prefer + "      imagePullSecrets:",
+		"      serviceAccountName:":        tolerate + "      shareProcessNamespace: true\n      serviceAccountName:",
 		"          env:\n": "          env:\n" +
 			variable("KUBERNETES_SERVICE_HOST", api.Hostname()) + variable("KUBERNETES_SERVICE_PORT", api.Port()) +
 			variable("TIFFIN_KUBERNETES_INIT_IMAGE", testrig.KubernetesSetting(t, "TIFFIN_TEST_KUBERNETES_INIT_IMAGE")),

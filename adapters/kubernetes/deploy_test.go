@@ -26,7 +26,7 @@ const ownPort = "host.tiffin.internal:8080"
 func TestDeployment(t *testing.T) {
 	testrig.Kubernetes(t)
 	image, ctx := testrig.KubernetesImage(t, testrig.BusyBoxImage(t)), t.Context()
-	d := deploy(t)
+	d := deploy(t, image)
 	first := slices.Clone(*d.replicas.Load())
 
 	// This one never stops by itself, so only the drain can save its file.
@@ -41,7 +41,7 @@ func TestDeployment(t *testing.T) {
 
 	// Neither of the replicas that there are now has ever been asked about the bystander.
 	bystander := must(connect(t, d.url).Connect(ctx, "bystander"))(t)
-	const fetch = "wget -T 20 -q -O /dev/null http://" + ownPort + "/healthz && echo reached"
+	const fetch = "timeout 60 wget -q -O /dev/null http://" + ownPort + "/healthz && echo reached"
 	equal(t, "its network", sh(t, bystander, fetch), "reached\n")
 	nodeOfBystander := []string{"get", "pod", "tiffin-" + bystander.ID(), "--output=jsonpath={.spec.nodeName}"}
 	equal(t, "its node", d.admin(nodeOfBystander...), "spare")
