@@ -9,6 +9,7 @@ import (
 	"encoding/json"
 	"errors"
 	"io"
+	"math/rand/v2"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -203,6 +204,32 @@ func TestACheckoutIsSentOnceAndCounts(t *testing.T) {
 	check(t, err)
 	if !sends() {
 		t.Error("the checkout is still cached after a prune")
+	}
+}
+
+func TestAChangedCheckoutSendsOnlyWhatIsNew(t *testing.T) {
+	t.Parallel()
+	r, ctx, dir := serverrig.New(t), t.Context(), t.TempDir()
+	data := make([]byte, 8<<20)
+	_, _ = rand.NewChaCha8([32]byte{}).Read(data)
+	check(t, os.WriteFile(filepath.Join(dir, "data"), data, 0o644))
+	proxy := newCountingProxy(r)
+	client, err := core.Open(ctx, core.Options{Adapter: remote.Adapter{URL: proxy.url, APIKey: serverrig.FirstKey}})
+	check(t, err)
+	defer client.Close()
+	time.Sleep(50 * time.Millisecond) // A file that has only just changed is never cached.
+	create(t, client, core.Spec{Repo: dir})
+	whole := proxy.sent.Load()
+
+	check(t, os.WriteFile(filepath.Join(dir, "added"), []byte("new\n"), 0o644))
+	sb := create(t, client, core.Spec{Repo: dir})
+	if again := proxy.sent.Load() - whole; again > whole/10 {
+		t.Errorf("sent %d bytes, and then %d more for one small file", whole, again)
+	}
+	for name, want := range map[string][]byte{"data": data, "added": []byte("new\n")} {
+		if got, err := sb.Files.Read(ctx, name); err != nil || !bytes.Equal(got, want) {
+			t.Errorf("%s has %d other bytes (%v)", name, len(got), err)
+		}
 	}
 }
 

@@ -49,10 +49,15 @@ func (c *client) Create(ctx context.Context, spec control.Spec) (control.Sandbox
 func (c *client) meet(call *call[relay.Handle], spec control.Spec, demand relay.Demand) (answer string, err error) {
 	switch files := spec.HostFiles; {
 	case demand.Checkout != nil && files.Checkout != nil:
-		err = call.SendBody(func(w io.Writer) (err error) {
+		writeLayer := func(w io.Writer) (err error) {
 			answer, err = files.Checkout.WriteLayer(call.ctx, w, *demand.Checkout)
 			return err
-		})
+		}
+		if len(demand.Earlier) == 0 {
+			err = call.SendBody(writeLayer)
+		} else {
+			err = call.SendBody(func(w io.Writer) error { return relay.WriteDelta(w, demand.Earlier, writeLayer) })
+		}
 		return answer, fault.InField("Spec.Repo", err)
 	case demand.SetupFiles && files.Setup != nil:
 		err = call.SendBody(func(w io.Writer) (err error) {

@@ -34,6 +34,11 @@ type Checkout struct {
 	// WriteLayer writes the layer that puts the checkout at a site, and returns the
 	// commit that is checked out there.
 	WriteLayer func(ctx context.Context, w io.Writer, site wire.Site) (commit string, err error) `json:"-"`
+	// UpdateLayer, if not nil, is a quicker WriteLayer for a caller that has an earlier layer
+	// of the same folder.
+	UpdateLayer func(
+		ctx context.Context, w io.Writer, site wire.Site, earlier *io.SectionReader,
+	) (commit string, err error) `json:"-"`
 }
 
 // A SetupArchive holds the files that a set-up script sees.

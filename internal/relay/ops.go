@@ -114,6 +114,8 @@ type CreateRequest struct {
 type Demand struct {
 	// Checkout asks for the checkout's layer, and its commit.
 	Checkout *wire.Site
+	// Earlier, if not empty, has the hashes of an [Earlier]. The layer is then sent as a delta.
+	Earlier []byte `json:",omitempty"`
 	// SetupFiles asks for their archive, and its hash.
 	SetupFiles bool
 	// Prepare asks for Spec.Prepare to be run. Meanwhile, calls on files take it for a sandbox.

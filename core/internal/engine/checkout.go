@@ -128,7 +128,7 @@ func (e *Engine) checkoutLayer(
 	defer draft.Close()
 	// The layer has each file twice: in the work tree, and in git's pack.
 	layer, err = writeLayer(draft, 2*layerLimit(record.Limits.Disk), func(w io.Writer) (err error) {
-		commit, err = checkout.WriteLayer(ctx, w, site)
+		commit, err = e.writeCheckout(ctx, w, checkout, site, cache)
 		return err
 	})
 	if err != nil {
@@ -145,6 +145,23 @@ func (e *Engine) checkoutLayer(
 		_ = draft.Cache(m, cache) // If this fails, the next create reads the files again.
 	}
 	return layer, commit, nil
+}
+
+// writeCheckout writes a checkout's layer, with the help of the one in its cache if it can.
+func (e *Engine) writeCheckout(
+	ctx context.Context, w io.Writer, checkout *control.Checkout, site wire.Site, cache state.Location,
+) (commit string, err error) {
+	if checkout.UpdateLayer == nil {
+		return checkout.WriteLayer(ctx, w, site)
+	}
+	cached, _ := e.layers.List(cache) // One that is damaged is of no help.
+	for _, m := range cached {
+		if earlier, err := e.layers.Open(m.Location, m.Changes[0]); err == nil {
+			defer earlier.Close()
+			return checkout.UpdateLayer(ctx, w, site, io.NewSectionReader(earlier, 0, m.Changes[0].Size))
+		}
+	}
+	return checkout.WriteLayer(ctx, w, site)
 }
 
 // tenantOfCheckout returns whose a cached checkout is, by the name of its location.

@@ -30,8 +30,11 @@ func (s *sharedLayers) OpenLayer(digest string) (io.ReadCloser, error) {
 	return blob, err
 }
 
-// Open downloads the layer to a draft, which goes when the reader is closed.
+// Open downloads a layer that has no file to a draft, which goes when the reader is closed.
 func (s *sharedLayers) Open(at Location, layer control.Layer) (LayerReader, error) {
+	if exists(s.layerPath(at, layer)) {
+		return s.dirLayers.Open(at, layer)
+	}
 	draft, err := s.dirLayers.NewDraft()
 	if err != nil {
 		return nil, err

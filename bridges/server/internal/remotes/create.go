@@ -95,7 +95,7 @@ func specOf(req relay.CreateRequest) core.Spec {
 // connectHostFiles has the files of a create come from the client, if they are needed.
 func (c *call) connectHostFiles(files control.HostFiles) error {
 	if setup := files.Setup; setup != nil {
-		setup.Pack = func(w io.Writer) (string, error) { return c.fetch(relay.Demand{SetupFiles: true}, w) }
+		setup.Pack = func(w io.Writer) (string, error) { return c.fetch(relay.Demand{SetupFiles: true}, w, nil) }
 	}
 	checkout := files.Checkout
 	if checkout == nil {
@@ -109,13 +109,25 @@ func (c *call) connectHostFiles(files control.HostFiles) error {
 		checkout.Fingerprint = fmt.Sprintf("%x", sha256.Sum256([]byte(checkout.Fingerprint)))
 	}
 	checkout.WriteLayer = func(_ context.Context, w io.Writer, site wire.Site) (string, error) {
-		commit, err := c.fetch(relay.Demand{Checkout: &site}, w)
+		return c.fetchCheckout(w, site, new(relay.Earlier))
+	}
+	checkout.UpdateLayer = func(_ context.Context, w io.Writer, site wire.Site, old *io.SectionReader) (string, error) {
+		earlier, err := relay.IndexEarlier(old)
 		if err != nil {
 			return "", err
 		}
-		return commit, checkCommit(commit)
+		return c.fetchCheckout(w, site, earlier)
 	}
 	return nil
+}
+
+// fetchCheckout writes the layer of the client's checkout to w, and returns its commit.
+func (c *call) fetchCheckout(w io.Writer, site wire.Site, earlier *relay.Earlier) (commit string, err error) {
+	commit, err = c.fetch(relay.Demand{Checkout: &site, Earlier: earlier.Hashes}, w, earlier)
+	if err != nil {
+		return "", err
+	}
+	return commit, checkCommit(commit)
 }
 
 func checkCommit(id string) error {
@@ -125,12 +137,19 @@ func checkCommit(id string) error {
 	return nil
 }
 
-// fetch makes a demand, copies the client's body to w, and returns the answer that follows it.
-func (c *call) fetch(demand relay.Demand, w io.Writer) (answer string, err error) {
+// fetch makes a demand, copies the client's file to w, and returns the answer that follows it.
+// If the demand has the hashes of an earlier version, the client sends a delta against that.
+func (c *call) fetch(demand relay.Demand, w io.Writer, earlier *relay.Earlier) (answer string, err error) {
 	if err := c.SendMessage(demand); err != nil {
 		return "", err
 	}
-	if _, err := io.Copy(c.tenant.WithinQuota(c.ctx, w), relay.NewBody(c.Next)); err != nil {
+	file, body := c.tenant.WithinQuota(c.ctx, w), relay.NewBody(c.Next)
+	if len(demand.Earlier) > 0 {
+		err = earlier.Apply(file, body)
+	} else {
+		_, err = io.Copy(file, body)
+	}
+	if err != nil {
 		return "", err
 	}
 	err = c.ReceiveMessage(&answer)
