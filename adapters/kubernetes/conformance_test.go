@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
+	"maps"
 	"testing"
 
 	"go.uber.org/goleak"
@@ -44,8 +45,13 @@ func TestConformance(t *testing.T) {
 	t.Run("debian", func(t *testing.T) {
 		run(t, kubernetes.Adapter{}, drivertest.Options{Image: testrig.KubernetesImage(t, testrig.DebianImage(t))})
 	})
-	t.Run("replica", func(t *testing.T) { run(t, replica, drivertest.Options{Image: busybox}) })
+	const notOnDisk = "it reads the state directory, and TestReplicas reads the cluster instead"
+	skip := map[string]string{"audit/no secrets": notOnDisk, "audit/a typed secret": notOnDisk}
+	t.Run("replica", func(t *testing.T) { run(t, replica, drivertest.Options{Image: busybox, Skip: skip}) })
 	t.Run("through a server", func(t *testing.T) {
-		run(t, replica, drivertest.Options{Image: busybox, Open: serverrig.OpenRemote, Skip: serverrig.NotThroughServer})
+		skip := maps.Clone(skip)
+		maps.Copy(skip, serverrig.NotThroughServer)
+		skip["stop/idle"] = "it waits for the sweep that saves a pod, which a server starts by itself"
+		run(t, replica, drivertest.Options{Image: busybox, Open: serverrig.OpenRemote, Skip: skip})
 	})
 }

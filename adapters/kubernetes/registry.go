@@ -21,6 +21,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/shared"
@@ -41,6 +42,7 @@ type registry struct {
 	ctx         context.Context // ends when the driver closes
 	repository  imagename.Repository
 	connections *http.Transport
+	uploads     singleflight.Group // by digest
 	logger      *slog.Logger
 }
 
@@ -82,8 +84,16 @@ func (r *registry) Pin(blobs []shared.Blob) (pin string, err error) {
 	}
 	ctx, cancel := context.WithTimeout(r.ctx, transferTimeout)
 	defer cancel()
-	pin, err = r.pushPin(ctx, blobs)
-	return pin, r.explain(err)
+	// While another replica uploads the same blob, the `distribution` registry on a file system
+	// can take it for missing, and refuse the manifest.
+	const attempts, pause = 4, 250 * time.Millisecond
+	for attempt := 1; ; attempt++ {
+		pin, err = r.pushPin(ctx, blobs)
+		if statusOf(err) != http.StatusBadRequest || attempt == attempts {
+			return pin, r.explain(err)
+		}
+		time.Sleep(pause)
+	}
 }
 
 func (r *registry) pushPin(ctx context.Context, blobs []shared.Blob) (digest string, err error) {
@@ -128,7 +138,11 @@ func (r *registry) upload(
 	if !mayLack {
 		return *described, nil
 	}
-	return *described, pusher.Upload(ctx, r.repository, blob)
+	// Forks that start together all want the same blobs there.
+	_, err, _ = r.uploads.Do(described.Digest.String(), func() (any, error) {
+		return nil, pusher.Upload(ctx, r.repository, blob)
+	})
+	return *described, err
 }
 
 func (r *registry) Unpin(pin string) {

@@ -12,6 +12,7 @@ import (
 	"k8s.io/apimachinery/pkg/runtime"
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
+	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/shared"
 )
@@ -22,7 +23,7 @@ type replica struct {
 	*cluster
 	store store
 	// cancel ends the calls of the store.
-	cancel context.CancelFunc
+	cancel context.CancelCauseFunc
 }
 
 // A store keeps documents as Secrets, locks as Leases and blobs in a registry.
@@ -33,14 +34,13 @@ type store struct {
 }
 
 var (
-	_ shared.Provider  = (*replica)(nil)
-	_ shared.Evictable = (*replica)(nil)
-	_ driver.Pruner    = (*replica)(nil)
+	_ shared.Replica = (*replica)(nil)
+	_ driver.Pruner  = (*replica)(nil)
 )
 
 // openReplica takes over a cluster, and checks that this client may store what it must.
 func openReplica(ctx context.Context, c *cluster) (driver.Driver, error) {
-	life, cancel := context.WithCancel(context.Background())
+	life, cancel := context.WithCancelCause(context.Background())
 	r := &replica{cluster: c, cancel: cancel}
 	objects := objects{ctx: life, api: c.api, group: c.settings.Group}
 	r.store.locks = newLocks(objects, c.host.Logger)
@@ -53,6 +53,9 @@ func openReplica(ctx context.Context, c *cluster) (driver.Driver, error) {
 	}
 	if err != nil {
 		return nil, errors.Join(err, r.Close())
+	}
+	if c.host.Replicate != nil {
+		c.host.Replicate(r)
 	}
 	return r, nil
 }
@@ -69,7 +72,7 @@ func (r *replica) probe(ctx context.Context) error {
 func (r *replica) SharedStore() shared.Store { return r.store }
 
 func (r *replica) Close() error {
-	r.cancel()
+	r.cancel(control.ErrClientClosed)
 	r.store.locks.close()
 	if r.store.registry != nil {
 		r.store.registry.close()

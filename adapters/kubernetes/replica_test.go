@@ -27,6 +27,7 @@ func TestReplicas(t *testing.T) {
 		"one trail":            testOneTrail,
 		"long trail":           testLongTrail,
 		"beside other clients": testBesideOtherClients,
+		"no secrets":           testNoSecretsInTheCluster,
 		"bad registry":         testBadRegistry,
 	} {
 		group := newGroup()
@@ -175,6 +176,26 @@ func testBesideOtherClients(t *testing.T, group kubernetes.Adapter, image string
 		equal(t, "listed", len(must(client.List(ctx, nil))(t)), 1)
 	}
 	equal(t, "both run", sh(t, ours, "echo a")+sh(t, theirs, "echo b"), "a\nb\n")
+}
+
+func testNoSecretsInTheCluster(t *testing.T, group kubernetes.Adapter, image string) {
+	const token, input, setting = "value-of-a-secret", "input-of-a-command", "value-of-a-variable"
+	stored := func() string {
+		const template = `--template={{range .items}}{{with .data.data}}{{base64decode .}}{{end}}{{end}}`
+		return kubectl(t, "get", "secrets", template, "--selector=tiffin.sandbox/replicas="+group.Group)
+	}
+	secret := core.Secret{Name: "TOKEN", Hosts: []string{"api.example"}, Value: token}
+	spec := core.Spec{Image: image, Env: map[string]string{"MODE": setting}, Secrets: []core.Secret{secret}}
+	sb := must(machine(t, group).Create(t.Context(), spec))(t)
+	command := core.Command{Script: "cat; echo " + token, Env: map[string]string{"A": input}, Stdin: strings.NewReader(input)}
+	must(sb.Commands.Run(t.Context(), command))(t)
+
+	all := stored()
+	for text, want := range map[string]int{token: 0, input: 0, setting: 1, "cat; echo ********": 1} {
+		equal(t, "places with "+text, strings.Count(all, text), want)
+	}
+	ok(t, sb.Kill(t.Context()))
+	equal(t, "the variable outlives the sandbox", strings.Contains(stored(), setting), false)
 }
 
 func testBadRegistry(t *testing.T, group kubernetes.Adapter, _ string) {

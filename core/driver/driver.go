@@ -12,6 +12,8 @@ import (
 	"io"
 	"log/slog"
 	"time"
+
+	"github.com/tiffin-sandbox/tiffin/internal/shared"
 )
 
 // An Adapter is the settings of one kind of runtime.
@@ -49,6 +51,11 @@ type Host struct {
 	// Layers returns the digests of the layers that this Home still has. A driver asks
 	// before it prunes its own form of one.
 	Layers func() (map[string]bool, error)
+
+	// Replicate, if not nil, is how the Kubernetes adapter has core keep its state in the
+	// cluster. It is no method of the driver, because a wrapper would hide that, and core
+	// would then sweep away the other replicas' sandboxes.
+	Replicate func(shared.Replica)
 
 	// Logger is never nil.
 	Logger *slog.Logger

@@ -17,10 +17,17 @@ import (
 // ErrConflict reports that a document is no longer as it was read.
 var ErrConflict = errors.New("another replica changed it at the same moment")
 
-// A Provider is a driver that has a Store.
-type Provider interface {
+// A Replica is what a driver offers if its clients on several machines are to act as one.
+type Replica interface {
 	// SharedStore returns the store, which closes with the driver.
 	SharedStore() Store
+
+	// WatchEvictions calls notify with the id of each sandbox whose machine the runtime may
+	// want back, as when a node is drained, until ctx ends or the watch fails. It may name
+	// one several times. The runtime waits a while for the files to be saved.
+	WatchEvictions(ctx context.Context, notify func(id string)) error
+	// Eviction returns why a sandbox's present machine is wanted back, or "" if it is not.
+	Eviction(ctx context.Context, id string) (reason string, err error)
 }
 
 // A Store holds small documents, locks and large blobs. It stands in for a disk, so its
@@ -95,14 +102,4 @@ func Lock(ctx context.Context, store Store, name string) (unlock func(), err err
 			return nil, context.Cause(ctx)
 		}
 	}
-}
-
-// An Evictable is a driver whose runtime may want a machine back, as when a node is drained,
-// and waits a while for its files to be saved.
-type Evictable interface {
-	// WatchEvictions calls notify with the id of each sandbox whose machine may be wanted
-	// back, perhaps several times, until ctx ends or the watch fails.
-	WatchEvictions(ctx context.Context, notify func(id string)) error
-	// Eviction returns why a sandbox's present machine is wanted back, or "" if it is not.
-	Eviction(ctx context.Context, id string) (reason string, err error)
 }

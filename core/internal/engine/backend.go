@@ -21,6 +21,7 @@ type backend struct {
 	driver.Driver
 	name    string
 	records state.Records
+	replica shared.Replica // nil unless the driver shares its state with other machines
 }
 
 // restarter returns the driver as one that can boot a machine again. A shared record can
@@ -110,15 +111,15 @@ func (e *Engine) backendNamed(ctx context.Context, name string) (*backend, error
 		return nil, control.ErrClientClosed
 	}
 
-	if e.store != nil {
+	if e.primary.replica != nil {
 		return nil, fault.Unsupported.Errorf("a replica cannot use the %s backend", name)
 	}
 	b, err := e.openNamed(ctx, name)
 	if err != nil {
 		return nil, err
 	}
-	if _, ok := b.Driver.(shared.Provider); ok { // It would take this directory's sandboxes for lost.
-		notOurs := fault.Unsupported.Errorf("the %s backend is set up for replicas, which have none of these sandboxes", name)
+	if b.replica != nil { // It would take this directory's sandboxes for lost.
+		notOurs := fault.Unsupported.Errorf("the %s backend is set up for replicas, which lack these sandboxes", name)
 		return nil, errors.Join(fault.WithHint(notOurs, "unset its registry to reach them"), b.Close())
 	}
 	e.mu.Lock()
@@ -142,11 +143,14 @@ func (e *Engine) openNamed(ctx context.Context, name string) (*backend, error) {
 }
 
 func (e *Engine) openAdapter(ctx context.Context, adapter driver.Adapter) (*backend, error) {
-	d, err := adapter.Open(ctx, e.host)
+	b := &backend{name: adapter.Name(), records: state.NewDirRecords(e.dir)}
+	host := e.host
+	host.Replicate = func(replica shared.Replica) { b.replica = replica }
+	d, err := adapter.Open(ctx, host)
 	if err != nil {
 		return nil, fmt.Errorf("backend %s: %w", adapter.Name(), err)
 	}
-	b := &backend{Driver: d, name: adapter.Name(), records: state.NewDirRecords(e.dir)}
+	b.Driver = d
 	if keeper, ok := d.(driver.RecordKeeper); ok {
 		b.records = state.NewRuntimeRecords(b.name, keeper, e.dir, e.opts.Logger)
 	}

@@ -38,12 +38,19 @@ func (e *Engine) Kill(ctx context.Context, ref string) error {
 }
 
 func (h *handle) Kill(ctx context.Context) error {
+	if h.hasKilled.Load() {
+		return nil // Its engine may have been closed since.
+	}
 	ctx, cancel := cleanupContext(ctx)
 	defer cancel()
 	h.markKilled()
 	h.release(fault.Lost.Errorf("sandbox %s was killed", h.id))
 	_, err := h.backend.records.Get(ctx, h.id)
-	return h.engine.kill(ctx, h.backend, h.id, !errors.Is(err, fault.NotFound))
+	err = h.engine.kill(ctx, h.backend, h.id, !errors.Is(err, fault.NotFound))
+	if err == nil {
+		h.hasKilled.Store(true)
+	}
+	return err
 }
 
 // kill ends a sandbox. If the sandbox has no record, it only removes whatever is left.

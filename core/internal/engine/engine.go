@@ -22,7 +22,6 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/guestbin"
-	"github.com/tiffin-sandbox/tiffin/internal/shared"
 )
 
 const (
@@ -63,7 +62,6 @@ type Engine struct {
 	dir      *state.Dir
 	layers   state.Layers
 	auditLog state.AuditLog
-	store    shared.Store // nil unless the three above are those of replicas
 	reserve  state.Reserve
 	stopped  stoppedSizes
 
@@ -102,8 +100,8 @@ func Open(ctx context.Context, opts Options) (*Engine, error) {
 		return nil, err
 	}
 	e.primary = primary
-	if provider, ok := primary.Driver.(shared.Provider); ok {
-		e.useStore(provider.SharedStore())
+	if primary.replica != nil {
+		e.useStore(primary.replica.SharedStore())
 	}
 	e.backends = map[string]*backend{primary.name: primary}
 	e.sweepCtx, e.stopSweeps = context.WithCancel(context.Background())

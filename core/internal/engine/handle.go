@@ -50,6 +50,7 @@ type handle struct {
 
 	killed     context.Context // ends as soon as Kill is called
 	markKilled context.CancelFunc
+	hasKilled  atomic.Bool // whether a Kill has worked
 }
 
 // noRun is the joinedRun of a handle that has not yet used its sandbox.

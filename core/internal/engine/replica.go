@@ -29,7 +29,6 @@ var (
 
 // useStore has a new engine keep its state in a store, in place of the state directory.
 func (e *Engine) useStore(store shared.Store) {
-	e.store = store
 	e.dir = state.NewDir(e.opts.Home, folder.InStore(store))
 	e.layers = state.NewSharedLayers(e.opts.Home, store)
 	e.auditLog = state.NewSharedAuditLog(store)
@@ -37,7 +36,12 @@ func (e *Engine) useStore(store shared.Store) {
 }
 
 // SharedStore implements control.Replica.
-func (e *Engine) SharedStore() shared.Store { return e.store }
+func (e *Engine) SharedStore() shared.Store {
+	if e.primary.replica == nil {
+		return nil
+	}
+	return e.primary.replica.SharedStore()
+}
 
 // OfferGateway implements control.StandbyGateway.
 func (h *handle) OfferGateway(ctx context.Context) error {
@@ -60,8 +64,8 @@ func (h *handle) OfferGateway(ctx context.Context) error {
 // watchEvictions stops each sandbox whose machine the runtime wants back, which saves its
 // files, until stop is called. Every replica tries, and the sandbox's lock picks one.
 func (e *Engine) watchEvictions() (stop func()) {
-	runtime, ok := e.primary.Driver.(shared.Evictable)
-	if !ok {
+	runtime := e.primary.replica
+	if runtime == nil {
 		return func() {}
 	}
 	ctx, cancel := context.WithCancel(context.Background())
@@ -107,7 +111,7 @@ func (e *Engine) retry(ctx context.Context, failure string, attempt func() error
 }
 
 // stopIfEvicted stops a sandbox, if the runtime still wants its present machine back.
-func (e *Engine) stopIfEvicted(ctx context.Context, runtime shared.Evictable, id string) error {
+func (e *Engine) stopIfEvicted(ctx context.Context, runtime shared.Replica, id string) error {
 	unlock, err := e.dir.Lock(ctx, id)
 	if err != nil {
 		return err
