@@ -21,6 +21,7 @@ import (
 	"k8s.io/apimachinery/pkg/watch"
 	"k8s.io/client-go/rest"
 	"k8s.io/client-go/util/flowcontrol"
+	"k8s.io/klog/v2"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
@@ -107,7 +108,8 @@ func (a *api) request(method, resource string) *rest.Request {
 
 // do sends a request, and decodes the reply into result unless that is nil.
 func do(ctx context.Context, request *rest.Request, result runtime.Object) error {
-	reply := request.Timeout(requestTimeout).Do(ctx)
+	// With no logger of its own, client-go also reports a cancelled request on stderr.
+	reply := request.Timeout(requestTimeout).Do(klog.NewContext(ctx, klog.Logger{}))
 	if result == nil {
 		return classify(ctx, reply.Error())
 	}

@@ -51,7 +51,8 @@ func TestConformance(t *testing.T) {
 	t.Run("through a server", func(t *testing.T) {
 		skip := maps.Clone(skip)
 		maps.Copy(skip, serverrig.NotThroughServer)
-		skip["stop/idle"] = "it waits for the sweep that saves a pod, which a server starts by itself"
+		const noSweeping = "a pod needs a sweep for this, and a server sweeps by itself"
+		skip["stop/idle"], skip["stop/killed guest"] = noSweeping, noSweeping
 		run(t, replica, drivertest.Options{Image: busybox, Open: serverrig.OpenRemote, Skip: skip})
 	})
 }

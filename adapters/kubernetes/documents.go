@@ -1,6 +1,7 @@
 package kubernetes
 
 import (
+	"bytes"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -104,8 +105,15 @@ func (d *documents) Get(key string) (shared.Document, error) {
 	if errors.Is(err, fault.NotFound) {
 		return shared.Document{}, fault.NotFound
 	}
-	return documentOf(secret), err
+	if err != nil {
+		return shared.Document{}, errUnreadable(err)
+	}
+	return documentOf(secret), nil
 }
+
+// errUnreadable gives a failed read the one class that callers never take for a missing or
+// damaged document.
+func errUnreadable(err error) error { return fault.Mark(fault.Unavailable, err) }
 
 func (d *documents) List(dir string) ([]shared.Document, error) {
 	var docs []shared.Document
@@ -113,7 +121,7 @@ func (d *documents) List(dir string) ([]shared.Document, error) {
 		var page corev1.SecretList
 		request := d.list(secrets, directoryLabel(dir)).Param("limit", pageSize).Param("continue", next)
 		if err := do(d.ctx, request, &page); err != nil {
-			return nil, err
+			return nil, errUnreadable(err)
 		}
 		for i := range page.Items {
 			docs = append(docs, documentOf(&page.Items[i]))
@@ -124,14 +132,15 @@ func (d *documents) List(dir string) ([]shared.Document, error) {
 	}
 }
 
+// Put reads the version first, as Delete does. A request that is held up for so long that
+// another replica has taken the lock and written then changes nothing.
 func (d *documents) Put(key string, data []byte) error {
-	doc := shared.Document{Key: key, Data: data}
 	for {
-		// With no version, the cluster replaces whatever is there.
-		_, err := d.write(http.MethodPut, doc)
-		if errors.Is(err, shared.ErrConflict) {
-			_, err = d.write(http.MethodPost, doc)
+		doc, err := d.Get(key)
+		if err != nil && !errors.Is(err, fault.NotFound) {
+			return err
 		}
+		_, err = d.Swap(shared.Document{Key: key, Data: data, Version: doc.Version})
 		if !errors.Is(err, shared.ErrConflict) {
 			return err
 		}
@@ -139,38 +148,45 @@ func (d *documents) Put(key string, data []byte) error {
 }
 
 func (d *documents) Swap(doc shared.Document) (shared.Document, error) {
-	if doc.Version == "" {
-		return d.write(http.MethodPost, doc)
-	}
-	return d.write(http.MethodPut, doc)
-}
-
-// write creates a document with POST, or replaces one with PUT.
-func (d *documents) write(method string, doc shared.Document) (shared.Document, error) {
 	if err := d.locks.checkGuard(doc.Key); err != nil {
 		return doc, err
 	}
-	secret := d.secretOf(doc)
-	request := d.api.request(method, secrets).Body(secret)
-	if method == http.MethodPut {
-		request.Name(secret.Name)
+	secret, isNew := d.secretOf(doc), doc.Version == ""
+	request := d.api.request(http.MethodPut, secrets).Name(secret.Name)
+	if isNew {
+		request = d.api.request(http.MethodPost, secrets)
 	}
 	written := new(corev1.Secret)
-	err := do(d.ctx, request, written)
-	isGone := method == http.MethodPut && errors.Is(err, fault.NotFound)
-	if isGone || errors.Is(err, fault.Exists) || apierrors.IsConflict(err) {
-		return doc, shared.ErrConflict
+	err := do(d.ctx, request.Body(secret), written)
+	isGone := !isNew && errors.Is(err, fault.NotFound)
+	if !isGone && !errors.Is(err, fault.Exists) && !apierrors.IsConflict(err) {
+		return documentOf(written), err
 	}
-	return documentOf(written), err
+
+	// client-go repeats a request after some errors, so it may have lost to its own first try.
+	current, err := d.Get(doc.Key)
+	if err == nil && current.Written.Equal(documentOf(secret).Written) && bytes.Equal(current.Data, doc.Data) {
+		return current, nil
+	}
+	if err != nil && !errors.Is(err, fault.NotFound) {
+		return doc, err
+	}
+	return doc, shared.ErrConflict
 }
 
 func (d *documents) Delete(key string) error {
-	if err := d.locks.checkGuard(key); err != nil {
-		return err
+	for {
+		doc, err := d.Get(key)
+		if err == nil {
+			err = d.locks.checkGuard(key)
+		}
+		if err != nil {
+			return err
+		}
+		request := d.api.request(http.MethodDelete, secrets).Name(d.name(documentKind, key))
+		err = do(d.ctx, request.Body(metav1.NewRVDeletionPrecondition(doc.Version)), nil)
+		if !apierrors.IsConflict(err) {
+			return err
+		}
 	}
-	err := do(d.ctx, d.api.request(http.MethodDelete, secrets).Name(d.name(documentKind, key)), nil)
-	if errors.Is(err, fault.NotFound) {
-		return fault.NotFound
-	}
-	return err
 }

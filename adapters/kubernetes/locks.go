@@ -95,6 +95,9 @@ func (l *locks) acquire(name string, holder *session) (*coordinationv1.Lease, er
 			return acquired, err
 		}
 		taken, err := l.lease(lease.Name)
+		if err == nil && holderOf(taken) == holder.name {
+			return taken, nil // An earlier request took effect after all. No caller here has it.
+		}
 		if err == nil {
 			err = l.deleteIfAbandoned(taken)
 		}
@@ -194,6 +197,7 @@ func (l *locks) prune() error {
 			lives[holder] = found
 		}
 		if lives[holder] {
+			l.releaseIfForgotten(lease)
 			continue
 		}
 		if err := l.deleteUnchanged(lease); err != nil {
@@ -201,4 +205,19 @@ func (l *locks) prune() error {
 		}
 	}
 	return nil
+}
+
+// releaseIfForgotten releases a lock that this replica's session holds and no caller has, as
+// after a request that took effect long after it was given up.
+func (l *locks) releaseIfForgotten(lease *coordinationv1.Lease) {
+	l.starting.Lock()
+	own := l.current
+	l.starting.Unlock()
+	if own == nil || holderOf(lease) != own.name || lease.Name == own.name {
+		return
+	}
+	if name := lease.Annotations[keyAnnotation]; l.reserve(name, own) {
+		defer l.forget(name)
+		_ = l.deleteUnchanged(lease) // The next sweep tries again.
+	}
 }

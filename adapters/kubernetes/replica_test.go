@@ -28,6 +28,7 @@ func TestReplicas(t *testing.T) {
 		"long trail":           testLongTrail,
 		"beside other clients": testBesideOtherClients,
 		"no secrets":           testNoSecretsInTheCluster,
+		"failed requests":      testFailedRequests,
 		"bad registry":         testBadRegistry,
 	} {
 		group := newGroup()

@@ -68,7 +68,9 @@ func (c *cluster) Volumes(ctx context.Context) ([]driver.Volume, error) {
 // no record yet, and Kubernetes would delete the claim as soon as that pod ends.
 func (c *cluster) RemoveVolume(ctx context.Context, name string) error {
 	var list corev1.PodList
-	if err := do(ctx, c.ownPods(), &list); err != nil {
+	// A group's replicas and its other clients have pods apart, and volumes in common.
+	request := c.api.request(http.MethodGet, pods).Param("labelSelector", managerLabel+"="+manager)
+	if err := do(ctx, request, &list); err != nil {
 		return err
 	}
 	isClaim := func(v corev1.Volume) bool {

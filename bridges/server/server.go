@@ -26,6 +26,9 @@ import (
 // shutdownGrace is how long calls in flight may go on after Serve's context ends.
 const shutdownGrace = 10 * time.Second
 
+// cleanupGrace is how long the calls that are then cut off have to undo what they began.
+const cleanupGrace = time.Minute
+
 const (
 	// A connection that is quiet for pingInterval, and then leaves a ping unanswered for as
 	// long, is taken for dead.
@@ -129,8 +132,9 @@ func (s *Server) Serve(ctx context.Context) error {
 	protocols.SetHTTP1(true)
 	protocols.SetHTTP2(true)
 	protocols.SetUnencryptedHTTP2(true) // Clients of gRPC need this.
+	handlers := &handlerGroup{Handler: s.routes()}
 	web := &http.Server{
-		Handler: s.routes(), Protocols: &protocols,
+		Handler: handlers, Protocols: &protocols,
 		HTTP2: &http.HTTP2Config{
 			SendPingTimeout: pingInterval, PingTimeout: pingInterval,
 			// A command that does not read its input must not hold up the connection's other calls.
@@ -162,6 +166,7 @@ func (s *Server) Serve(ctx context.Context) error {
 	}
 	endCalls(errShutdown)
 	_ = web.Close()
+	handlers.wait(cleanupGrace)
 	background.Wait()
 	return errors.Join(err, s.close())
 }

@@ -32,6 +32,7 @@ type Replica interface {
 
 // A Store holds small documents, locks and large blobs. It stands in for a disk, so its
 // calls take no context: each has a timeout of its own, and ends when the driver closes.
+// A document that cannot be read for now gives an error of class Unavailable.
 type Store interface {
 	// Get returns the document with a key, or an error of class NotFound.
 	Get(key string) (Document, error)

@@ -33,12 +33,14 @@ func (e *Engine) connect(ctx context.Context, ref string) (*handle, error) {
 	if err == nil && record.HasFirstGuest {
 		err = h.saveFirstSettings(ctx)
 	}
+	if err == nil {
+		err = h.network.Connect()
+	}
 	if err != nil {
 		h.release(control.ErrHandleClosed)
 		return nil, fmt.Errorf("connect: %w", err)
 	}
 
-	h.network.Connect()
 	if record.Phase != state.Stopped {
 		h.joinRun(ctx, record)
 	}

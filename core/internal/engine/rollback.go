@@ -57,7 +57,10 @@ func (h *handle) rollback(ctx context.Context, ref string) error {
 	if settings.Ephemeral && h.owner != endsWithHandle {
 		return fault.Unsupported.Errorf("it is ephemeral, so only the process that made it can roll it back")
 	}
-	spec := h.specForNextMachine(record, settings.Env)
+	spec, err := h.specForNextMachine(record, settings.Env)
+	if err != nil {
+		return err
+	}
 	if err := validate.Spec(spec); err != nil { // A mount's source may have gone.
 		return err
 	}
@@ -105,13 +108,16 @@ func (h *handle) failRollback(ctx context.Context, snapshot *state.Manifest, cau
 }
 
 // specForNextMachine returns the Spec with which this handle boots the sandbox again.
-func (h *handle) specForNextMachine(record *state.Record, env []wire.Text) control.Spec {
+func (h *handle) specForNextMachine(record *state.Record, env []wire.Text) (control.Spec, error) {
 	spec := specOf(record, env)
 	spec.Ephemeral = h.owner == endsWithHandle
 	spec.StopOnClose = h.owner == stopsWithHandle
-	settings, _ := h.engine.dir.Settings(h.id) // Another state directory has no entrypoint to keep.
+	settings, err := h.engine.dir.Settings(h.id)
+	if errors.Is(err, fault.Unavailable) { // Another state directory simply has no entrypoint to keep.
+		return control.Spec{}, err
+	}
 	spec.Entrypoint = wire.Convert[string](settings.Entrypoint)
-	return spec
+	return spec, nil
 }
 
 // findRollbackTarget returns the checkpoint or the snapshot with an id or a name, if

@@ -58,7 +58,11 @@ func (h *handle) finishRollback(ctx context.Context, record *state.Record) error
 	if err != nil {
 		return err
 	}
-	err = h.redoRollback(ctx, record, h.specForNextMachine(record, rollback.Env), snapshot)
+	spec, err := h.specForNextMachine(record, rollback.Env)
+	if err != nil {
+		return err
+	}
+	err = h.redoRollback(ctx, record, spec, snapshot)
 	if errors.Is(err, fault.Invalid) || errors.Is(err, fault.NotFound) {
 		// Its image or a mount has changed, so another attempt may fare no better.
 		return fmt.Errorf("%w%s", err, h.rescueCheckpoint(snapshot))

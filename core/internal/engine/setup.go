@@ -75,6 +75,9 @@ func (e *Engine) setupResult(
 	if err == nil && cached.ID != staleID {
 		return cached, nil
 	}
+	if errors.Is(err, fault.Unavailable) {
+		return nil, err
+	}
 	if !errors.Is(err, fault.NotFound) { // It is stale or damaged.
 		if err := e.RemoveSnapshot(ctx, name); err != nil {
 			return nil, err
@@ -100,7 +103,11 @@ func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, erro
 	}
 	beneath := driver.Spec{Image: image.String(), Toolchains: spec.Toolchains}
 	if image.Kind == driver.NamedImage {
-		if snapshot, err := e.layers.Find(state.Saved, image.Name); err == nil {
+		snapshot, err := e.layers.Find(state.Saved, image.Name)
+		if errors.Is(err, fault.Unavailable) {
+			return "", err
+		}
+		if err == nil {
 			image.Name = snapshot.ID // A name may come to mean another snapshot.
 			beneath.Image = snapshot.Image.String()
 			beneath.Toolchains = spec.Toolchains || snapshot.Toolchains

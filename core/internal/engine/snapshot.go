@@ -19,10 +19,14 @@ import (
 const maxCheckpoints = 16
 
 func (h *handle) Snapshot(ctx context.Context, opts control.SnapshotOptions) (control.Snapshot, error) {
-	if name := opts.Name; name != "" {
+	if opts.Name != "" && !opts.Replace {
 		// Publishing would find this out too, but only after all the copying.
-		if _, err := h.engine.layers.Find(state.Saved, name); !errors.Is(err, fault.NotFound) && !opts.Replace {
-			return control.Snapshot{}, state.ErrNameTaken(name)
+		_, err := h.engine.layers.Find(state.Saved, opts.Name)
+		if errors.Is(err, fault.Unavailable) {
+			return control.Snapshot{}, err
+		}
+		if !errors.Is(err, fault.NotFound) {
+			return control.Snapshot{}, state.ErrNameTaken(opts.Name)
 		}
 	}
 	record, err := h.record(ctx)
@@ -108,28 +112,23 @@ func (h *handle) saveSnapshot(
 			return nil, fault.DiskFull(err)
 		}
 	}
-	err = draft.Publish(m, in)
-	if errors.Is(err, fault.Exists) && opts.Replace {
-		err = h.engine.replaceSnapshot(draft, m)
+	publish := draft.Publish
+	if opts.Replace {
+		publish = draft.Replace
 	}
-	if err != nil {
+	if err := publish(m, in); err != nil {
 		return nil, fault.DiskFull(err)
 	}
 	h.trail.RecordOutcome(nil, control.Event{Kind: control.EventSnapshot, Detail: m.ID})
 	return m, nil
 }
 
-// replaceSnapshot publishes a draft in place of the saved snapshot that has its name.
-func (e *Engine) replaceSnapshot(draft state.Draft, m *state.Manifest) error {
-	if err := e.layers.Remove(state.Saved.Join(m.Name)); err != nil && !errors.Is(err, fault.NotFound) {
-		return err
-	}
-	return draft.Publish(m, state.Saved)
-}
-
 // Snapshots lists the saved snapshots, oldest first.
 func (e *Engine) Snapshots(ctx context.Context) ([]control.Snapshot, error) {
 	all, err := e.layers.List(state.Saved)
+	if errors.Is(err, fault.Unavailable) {
+		return nil, err
+	}
 	if err != nil {
 		e.opts.Logger.Warn("skipping snapshots", "error", err)
 	}

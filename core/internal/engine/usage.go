@@ -14,6 +14,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
 
 // DiskUsage returns what each stored thing takes of the disk. It wakes nothing.
@@ -38,7 +39,11 @@ func (e *Engine) DiskUsage(ctx context.Context) ([]control.Usage, error) {
 	if err != nil {
 		return nil, err
 	}
-	usage := slices.Concat(sandboxes, e.snapshotUsage(records, layerSizes), volumes, trails)
+	snapshots, err := e.snapshotUsage(records, layerSizes)
+	if err != nil {
+		return nil, err
+	}
+	usage := slices.Concat(sandboxes, snapshots, volumes, trails)
 	for location, size := range layerSizes {
 		if name, isCheckout := strings.CutPrefix(string(location), string(state.Checkouts)+"/"); isCheckout {
 			usage = append(usage, control.Usage{
@@ -148,7 +153,7 @@ func (e *Engine) measureOn(ctx context.Context, backend string, ids []string) (m
 
 // snapshotUsage describes the saved snapshots. The result of a set-up script is unused if
 // no sandbox has started from it, and is still there.
-func (e *Engine) snapshotUsage(records []*state.Record, layerSizes map[state.Location]int64) []control.Usage {
+func (e *Engine) snapshotUsage(records []*state.Record, layerSizes map[state.Location]int64) ([]control.Usage, error) {
 	inUse := make(map[control.Layer]bool)
 	for _, record := range records {
 		_, ended := record.HasEnded(time.Now())
@@ -156,7 +161,10 @@ func (e *Engine) snapshotUsage(records []*state.Record, layerSizes map[state.Loc
 			inUse[layer] = inUse[layer] || !ended
 		}
 	}
-	snapshots, _ := e.layers.List(state.Saved) // Listing them names those that are damaged.
+	snapshots, err := e.layers.List(state.Saved)
+	if errors.Is(err, fault.Unavailable) { // Listing the snapshots names any that are damaged.
+		return nil, err
+	}
 	var usage []control.Usage
 	for _, m := range snapshots {
 		item := control.Usage{Kind: control.UsageSnapshot, ID: m.ID, Name: m.Name, Bytes: layerSizes[m.Location]}
@@ -165,7 +173,7 @@ func (e *Engine) snapshotUsage(records []*state.Record, layerSizes map[state.Loc
 		}
 		usage = append(usage, item)
 	}
-	return usage
+	return usage, nil
 }
 
 // volumeUsage describes the volumes of the primary backend.
@@ -226,9 +234,13 @@ func (e *Engine) trailUsage(records []*state.Record) ([]control.Usage, error) {
 // removeUnusedSetups removes the results of set-up scripts that no sandbox has started from.
 func (e *Engine) removeUnusedSetups(ctx context.Context) error {
 	records, err := e.storedRecords()
+	if err != nil {
+		return err
+	}
+	snapshots, err := e.snapshotUsage(records, nil)
 	errs := []error{err}
-	for _, item := range e.snapshotUsage(records, nil) {
-		if item.Unused && err == nil {
+	for _, item := range snapshots {
+		if item.Unused {
 			errs = append(errs, e.RemoveSnapshot(ctx, item.Name))
 		}
 	}

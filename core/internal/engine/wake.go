@@ -89,7 +89,10 @@ func (h *handle) startRun(ctx context.Context, record *state.Record) error {
 	if err != nil && !errors.Is(err, fault.NotFound) { // A guest that still runs has them.
 		return err
 	}
-	spec := h.specForNextMachine(record, settings.Env)
+	spec, err := h.specForNextMachine(record, settings.Env)
+	if err != nil {
+		return err
+	}
 	if err := validate.Spec(spec); err != nil { // A mount's source may have gone.
 		return err
 	}

@@ -92,10 +92,14 @@ func (s *Service) Start(ctx context.Context, r *state.Record, secrets []control.
 }
 
 // Connect readies the Service of a new handle on a sandbox that already exists.
-func (s *Service) Connect() {
+func (s *Service) Connect() error {
 	s.refusalsCursor = s.cfg.AuditLog.Tail(s.cfg.SandboxID)
-	sources, _ := s.cfg.Dir.SecretSources(s.cfg.SandboxID) // Most sandboxes have none.
+	sources, err := s.cfg.Dir.SecretSources(s.cfg.SandboxID)
+	if errors.Is(err, fault.Unavailable) { // Most sandboxes simply have none.
+		return err
+	}
 	s.cfg.Trail.Mask(SecretValues(sources))
+	return nil
 }
 
 // Rejoin offers a gateway to a run of the sandbox that the handle did not create, in

@@ -223,11 +223,12 @@ func (d *Dir) HasOwner(id string) bool {
 // its end. The caller holds the lock.
 func (d *Dir) Delete(id string) error {
 	_ = d.files.Remove(d.path(id, ownerExt)) // On Windows, only an owner that lives can.
-	var errs []error
 	for _, ext := range []string{rollbackExt, settingsExt, sourcesExt, grantExt, backendExt, recordExt} {
-		errs = append(errs, d.files.Remove(d.path(id, ext)))
+		if err := d.files.Remove(d.path(id, ext)); err != nil {
+			return err // The record goes last, so a sweep finds what is left.
+		}
 	}
-	return errors.Join(errs...)
+	return nil
 }
 
 // RemoveTempFiles removes what interrupted writes left, once it is older than age.

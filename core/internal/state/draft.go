@@ -12,6 +12,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
 	"github.com/tiffin-sandbox/tiffin/internal/folder"
 	"github.com/tiffin-sandbox/tiffin/internal/sparse"
@@ -123,6 +124,18 @@ func (d *dirDraft) Publish(m *Manifest, in Location) error {
 		return err
 	}
 	return folder.OnDisk(d.layers.root).Sync(string(in))
+}
+
+func (d *dirDraft) Replace(m *Manifest, in Location) error {
+	// Trying first writes the layers to the disk, so that the name is free only for a moment.
+	err := d.Publish(m, in)
+	if !errors.Is(err, fault.Exists) {
+		return err
+	}
+	if err := removeSnapshots(d.layers, []Location{in.Join(m.Name)}); err != nil {
+		return err
+	}
+	return d.Publish(m, in)
 }
 
 func (d *dirDraft) Cache(m *Manifest, in Location) error {

@@ -77,6 +77,8 @@ type Draft interface {
 	// updates m.Location. A name that is taken is of class Exists. Once it returns,
 	// the snapshot survives a power cut.
 	Publish(m *Manifest, in Location) error
+	// Replace is Publish in place of the snapshot that has m's name, if there is one.
+	Replace(m *Manifest, in Location) error
 	// Cache is Publish for what is of no use after a power cut, and so need not wait for
 	// the disk. The snapshot takes the place of all others in the location.
 	Cache(m *Manifest, in Location) error

@@ -184,10 +184,14 @@ func (s *sharedLayers) write(held holding, from Location) (err error) {
 	return err
 }
 
-// publish makes a snapshot in a location, from the layers that another holds.
-func (s *sharedLayers) publish(m *Manifest, from, in Location) (err error) {
-	published := in.Join(cmp.Or(m.Name, m.ID))
-	held := holding{Layers: distinct(m.HeldLayers()), doc: shared.Document{Key: published.key()}}
+// newHolding returns the holding, which does not exist yet, of a snapshot in a location.
+func newHolding(m *Manifest, in Location) holding {
+	return parseHolding(shared.Document{Key: in.Join(cmp.Or(m.Name, m.ID)).key()})
+}
+
+// publish makes a holding that of a snapshot, whose layers a location holds.
+func (s *sharedLayers) publish(m *Manifest, from Location, held holding) (err error) {
+	held.Layers = distinct(m.HeldLayers())
 	if held.Manifest, err = encodeManifest(m); err != nil {
 		return err
 	}
@@ -196,7 +200,7 @@ func (s *sharedLayers) publish(m *Manifest, from, in Location) (err error) {
 		return ErrNameTaken(m.Name)
 	}
 	if err == nil {
-		m.Location = published
+		m.Location = held.location
 	}
 	return err
 }
@@ -214,7 +218,7 @@ func distinct(layers []control.Layer) []control.Layer {
 
 func (s *sharedLayers) Save(m *Manifest) error {
 	saved := *m
-	if err := s.publish(&saved, m.Location, Saved); err != nil {
+	if err := s.publish(&saved, m.Location, newHolding(m, Saved)); err != nil {
 		return err
 	}
 	return s.Remove(m.Location)

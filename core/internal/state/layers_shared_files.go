@@ -9,6 +9,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/shared"
 )
 
 // This file moves the contents of shared layers to and from the store.
@@ -94,5 +95,14 @@ func (d sharedDraft) VerifiedPath(layer control.Layer) (string, error) {
 }
 
 func (d sharedDraft) Publish(m *Manifest, in Location) error {
-	return d.layers.publish(m, d.Location(), in)
+	return d.layers.publish(m, d.Location(), newHolding(m, in))
+}
+
+// Replace takes one step, so a failure leaves the old snapshot as it was.
+func (d sharedDraft) Replace(m *Manifest, in Location) error {
+	old, err := shared.GetOrNew(d.layers.store, newHolding(m, in).doc.Key)
+	if err != nil {
+		return err
+	}
+	return d.layers.publish(m, d.Location(), parseHolding(old))
 }

@@ -3,6 +3,7 @@ package fleet
 import (
 	"cmp"
 	"context"
+	"errors"
 	"path/filepath"
 	"regexp"
 	"slices"
@@ -134,7 +135,11 @@ func (t *Tenant) image(ctx context.Context, ref string) (string, error) {
 	if ref == "" {
 		return "", nil
 	}
-	if own, err := t.Snapshot(ctx, ref); err == nil {
+	own, err := t.Snapshot(ctx, ref)
+	if err != nil && !errors.Is(err, core.ErrNotFound) {
+		return "", err
+	}
+	if err == nil {
 		if own.Image == hostImage && !b.names(hostImage) { // The snapshot was taken under other bounds.
 			return "", fault.Permission.Errorf(
 				"snapshot %.80q is of the image %q, which the server does not allow (allow.images)", ref, hostImage)
@@ -145,7 +150,11 @@ func (t *Tenant) image(ctx context.Context, ref string) (string, error) {
 		return ref, nil
 	}
 	// No pattern may reach another tenant's snapshot, and no answer may tell of one.
-	if _, err := client.Snapshot(ctx, ref); err == nil || storedNames.MatchString(ref) {
+	_, err = client.Snapshot(ctx, ref)
+	if errors.Is(err, core.ErrUnavailable) || ctx.Err() != nil {
+		return "", cmp.Or(ctx.Err(), err)
+	}
+	if err == nil || storedNames.MatchString(ref) {
 		return "", errNoSnapshot(ref)
 	}
 	if !slices.ContainsFunc(b.Images, func(pattern string) bool { return matchImage(pattern, ref) }) {

@@ -147,10 +147,12 @@ func (t *Tenant) Rollback(ctx context.Context, id, ref string) error {
 // Snapshot finds one of the tenant's snapshots by its id or name.
 func (t *Tenant) Snapshot(ctx context.Context, ref string) (core.Snapshot, error) {
 	for _, stored := range []string{t.prefix + named + ref, ref} {
-		if found, err := t.fleet.client.Snapshot(ctx, stored); err == nil {
-			if found, ok := t.ownSnapshot(found); ok {
-				return found, nil
-			}
+		found, err := t.fleet.client.Snapshot(ctx, stored)
+		if errors.Is(err, core.ErrUnavailable) {
+			return core.Snapshot{}, err
+		}
+		if found, isOwn := t.ownSnapshot(found); err == nil && isOwn {
+			return found, nil
 		}
 	}
 	return core.Snapshot{}, cmp.Or(ctx.Err(), errNoSnapshot(ref))
