@@ -35,7 +35,8 @@ const podFeatures = drivertest.AllFeatures &^
 func TestConformance(t *testing.T) {
 	testrig.Kubernetes(t)
 	run := func(t *testing.T, adapter kubernetes.Adapter, opts drivertest.Options) {
-		defer leaks.Check(t, goleak.IgnoreCurrent(), heartbeat)
+		earlier := goleak.IgnoreCurrent()
+		t.Cleanup(func() { leaks.Check(t, earlier, heartbeat) }) // It runs after any server has ended.
 		opts.ImageEnv, opts.Require = testrig.ImageEnv, podFeatures
 		drivertest.Run(t, perHome{adapter}, opts)
 	}

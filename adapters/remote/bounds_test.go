@@ -233,6 +233,25 @@ func TestAChangedCheckoutSendsOnlyWhatIsNew(t *testing.T) {
 	}
 }
 
+func TestBuildStepsMakeWayForSnapshots(t *testing.T) {
+	t.Parallel()
+	r, ctx := serverrig.New(t, func(cfg *server.Config) { cfg.Limits.SnapshotsPerKey = 2 }), t.Context()
+	client := open(r, serverrig.FirstKey)
+	sb := create(t, client, core.Spec{})
+	save := func(name string) error {
+		_, err := sb.Snapshot(ctx, core.SnapshotOptions{Name: name})
+		return err
+	}
+	for _, name := range []string{"mine", "setup-0000000000000001", "setup-0000000000000002", "also-mine"} {
+		check(t, save(name))
+	}
+	wantError(t, "a third of the key's own", save("third"), core.ErrLimit, "snapshots_per_key")
+	kept, err := client.Snapshots(ctx)
+	if err != nil || len(kept) != 2 || kept[0].Name != "mine" || kept[1].Name != "also-mine" {
+		t.Errorf("got %+v, %v; want only the key's own two", kept, err)
+	}
+}
+
 func TestAnOwnerComesBackAfterADrop(t *testing.T) {
 	t.Parallel()
 	r, ctx := serverrig.New(t), t.Context()

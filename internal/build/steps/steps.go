@@ -132,6 +132,12 @@ func (b *Builder) Do(ctx context.Context, state *State, step Step) error {
 	return nil
 }
 
+// IsCacheName reports whether a snapshot's name is of the kind that Do gives.
+func IsCacheName(name string) bool {
+	matches, _ := path.Match("setup-"+strings.Repeat("[0-9a-f]", 16), name)
+	return matches
+}
+
 // errDoneMeanwhile says that another build has cached the same step first.
 var errDoneMeanwhile = errors.New("the step is already cached")
 

@@ -10,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
 	"github.com/tiffin-sandbox/tiffin/internal/folder"
@@ -52,13 +53,31 @@ func (t *Tenant) save(
 	if replace && name != "" {
 		have = slices.DeleteFunc(have, func(s core.Snapshot) bool { return s.Name == name })
 	}
-	if limit := t.fleet.bounds.MaxSnapshots; over(len(have)+pending, limit) {
-		return core.Snapshot{}, fault.Limit.Errorf(
-			"this key has its limit of %d snapshots (limits.snapshots_per_key): remove one", limit)
+	if err := t.makeRoom(ctx, have, pending); err != nil {
+		return core.Snapshot{}, err
 	}
 	snapshot, err := take(t.storedName(name))
 	snapshot.Name = name
 	return snapshot, t.reword(err)
+}
+
+// makeRoom fails unless the tenant may have its snapshots and the pending ones. The steps that
+// a client has built are only a cache, so the oldest of those go first.
+func (t *Tenant) makeRoom(ctx context.Context, have []core.Snapshot, pending int) error {
+	limit, count := t.fleet.bounds.MaxSnapshots, len(have)+pending
+	for _, snapshot := range have {
+		if !over(count, limit) || !steps.IsCacheName(snapshot.Name) {
+			continue
+		}
+		if err := t.fleet.client.RemoveSnapshot(ctx, snapshot.ID); err != nil && !isGone(err) {
+			return err
+		}
+		count--
+	}
+	if over(count, limit) {
+		return fault.Limit.Errorf("this key has its limit of %d snapshots (limits.snapshots_per_key): remove one", limit)
+	}
+	return nil
 }
 
 // storedName returns the real name of a new snapshot, whose own name may be empty.
