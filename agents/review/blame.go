@@ -80,7 +80,8 @@ func (c comparison) tests(ctx context.Context, run *run) error {
 	case run.TimedOut || run.OutOfMemory:
 		c.into.doubt(run.Output, "%s did not finish: %s%s", step, run.Outcome, run.advice())
 	case run.Passed == 0 && (run.failed() || before != nil && before.Passed > 0):
-		c.into.doubt(excerpt(results.Readable(run.output)), "%s passed no test on the %s: %s%s", step, c.after.name, run.Outcome, run.advice())
+		c.into.doubt(excerpt(results.Readable(run.output)),
+			"%s passed no test on the %s: %s%s", step, c.after.name, run.Outcome, run.advice())
 	default:
 		c.aborted(run, blames)
 		if before != nil {
@@ -194,7 +195,8 @@ func (c comparison) missing(before, after *run) {
 	var stopped, unplaced []string
 	for _, t := range before.tests {
 		status, ran := now[idOf(t)]
-		if t.Status != results.Passed || ran && status != results.Skipped || !ran && functions[testID{suite: t.Suite, name: t.Func}] {
+		stillRuns := ran && status != results.Skipped || !ran && functions[testID{suite: t.Suite, name: t.Func}]
+		if t.Status != results.Passed || stillRuns {
 			continue
 		}
 		switch at := c.base.definition(before.step.Dir, t); {
@@ -218,7 +220,8 @@ func (c comparison) missing(before, after *run) {
 		})
 	}
 	if len(stopped) > 0 {
-		c.into.doubt(excerpt(strings.Join(stopped, "\n")), "%s passed on the base and did not run on the %s, with no change to their files",
+		c.into.doubt(excerpt(strings.Join(stopped, "\n")),
+			"%s passed on the base and did not run on the %s, with no change to their files",
 			count(len(stopped), "test"), c.after.name)
 	}
 }

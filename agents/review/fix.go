@@ -21,14 +21,17 @@ const (
 	// maxPatch bounds the files that a fix changes, together.
 	maxPatch = 16 << 20
 
-	fixer = "You mend a code change. " + setting + " Edit the files so that the faults that you are given go away, with the " +
+	fixer = "You mend a code change. " + setting +
+		" Edit the files so that the faults that you are given go away, with the " +
 		"smallest patch that keeps what the change is for. Do not undo the change, and do not delete, skip or weaken " +
 		"tests. Remove any scratch files. " +
 		"When you are done, say so in a sentence: your edits are then checked in a clean sandbox."
 )
 
 // litter is what tools leave behind, in repositories that do not ignore it.
-var litter = []string{".git", "node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".coverage"}
+var litter = []string{
+	".git", "node_modules", "__pycache__", ".pytest_cache", ".ruff_cache", ".mypy_cache", ".coverage",
+}
 
 // fix has the model edit the head until its patch passes or the budget ends.
 func (r *reviewer) fix(ctx context.Context) error {
@@ -108,7 +111,8 @@ func (r *reviewer) undoing(ctx context.Context, patched *source.Tree, edits []Te
 		return "", err
 	}
 	for _, written := range testEdits(r.head.tree, r.base.tree, backwards) {
-		if slices.ContainsFunc(edits, func(e TestEdit) bool { return e.File == written.File && e.Name == written.Name }) {
+		isSame := func(e TestEdit) bool { return e.File == written.File && e.Name == written.Name }
+		if slices.ContainsFunc(edits, isSame) {
 			return "the patch alters " + cmp.Or(written.Name, written.File) + ", a test that the change wrote", nil
 		}
 	}
@@ -159,8 +163,8 @@ func (r *reviewer) checkFix(ctx context.Context, tree *source.Tree, fix *Fix) er
 	}
 	for _, run := range r.head.runs {
 		for _, t := range run.failing() {
-			blocked := slices.ContainsFunc(r.report.failures(BlameNew), func(f Failure) bool { return f.Name == t.String() })
-			still := slices.ContainsFunc(report.failures(BlameNew), func(f Failure) bool { return f.Name == t.String() })
+			isNew := func(f Failure) bool { return f.Blame == BlameNew && f.Name == t.String() }
+			blocked, still := slices.ContainsFunc(r.report.Failures, isNew), slices.ContainsFunc(report.Failures, isNew)
 			if blocked && !still && !passes[t.String()] && r.head.definition(run.step.Dir, t).Line > 0 {
 				fix.Remaining = append(fix.Remaining, Note{Text: t.String() + " must run and pass, and does not"})
 			}
@@ -188,7 +192,9 @@ func (r *reviewer) patchOf(ctx context.Context, sb *core.Sandbox) (string, error
 	var added []string
 	for _, c := range changes {
 		name, inside := strings.CutPrefix(c.Path, workdir+"/")
-		isLitter := slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool { return slices.Contains(litter, part) })
+		isLitter := slices.ContainsFunc(strings.Split(name, "/"), func(part string) bool {
+			return slices.Contains(litter, part)
+		})
 		switch {
 		case !inside:
 		case c.Kind == core.Deleted:

@@ -24,7 +24,9 @@ type conversation struct {
 }
 
 // converse prepares a model to work in sb, with the standard tools and more.
-func (r *reviewer) converse(ctx context.Context, sb *core.Sandbox, system string, more ...tools.Tool) (*conversation, error) {
+func (r *reviewer) converse(
+	ctx context.Context, sb *core.Sandbox, system string, more ...tools.Tool,
+) (*conversation, error) {
 	set, err := tools.For(ctx, sb, tools.Options{MaxTimeout: r.CommandTimeout})
 	if r.report.Usage == nil {
 		r.report.Usage = &Usage{}

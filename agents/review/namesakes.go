@@ -33,7 +33,8 @@ func (c comparison) alsoFailing(before, after *run) map[testID]bool {
 		for _, t := range after.failing() {
 			name := idOf(t).first()
 			i := slices.IndexFunc(excuses[name], func(old results.Test) bool {
-				return (old.Output == t.Output || !alike) && (old.Nth == t.Nth || growth[name] != 0) && !c.apart(after.step.Dir, old, t)
+				return (old.Output == t.Output || !alike) && (old.Nth == t.Nth || growth[name] != 0) &&
+					!c.apart(after.step.Dir, old, t)
 			})
 			if i >= 0 && !also[idOf(t)] {
 				also[idOf(t)], excuses[name] = true, slices.Delete(excuses[name], i, i+1)

@@ -32,7 +32,8 @@ func (r *reviewer) tryOldTests(ctx context.Context) error {
 		}
 		for _, t := range failing {
 			r.report.OldTests = append(r.report.OldTests, OldTest{
-				Name: t.String(), Location: r.base.locate(before.step.Dir, t), Output: excerpt(t.Output), Causes: causes,
+				Name: t.String(), Location: r.base.locate(before.step.Dir, t),
+				Output: excerpt(t.Output), Causes: causes,
 			})
 		}
 	}

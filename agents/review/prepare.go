@@ -102,23 +102,25 @@ func (r *reviewer) handOver(ctx context.Context, sb *core.Sandbox) (string, erro
 	if r.Sandbox.User != "" {
 		return "", nil
 	}
-	_, err := sb.Commands.Run(ctx, core.Command{Script: "true", User: ordinaryUser, Dir: "/"})
+	id, err := sb.Commands.Run(ctx, core.Shell("id -u"))
+	if err != nil || strings.TrimSpace(string(id.Stdout)) != "0" {
+		return "", err
+	}
+	_, err = sb.Commands.Run(ctx, core.Command{Script: "true", User: ordinaryUser, Dir: "/"})
 	if errors.Is(err, core.ErrUnsupported) || errors.Is(err, core.ErrPermission) {
-		if r.head.sb == nil && r.base.sb == nil { // Once is enough.
-			r.report.note("the tests ran as the sandbox's only user: %v", err)
+		if r.base.sb == nil { // This is the first side, and once is enough.
+			r.report.note("the tests ran as root, which may change what they show: %v", err)
 		}
 		return "", nil
 	}
 	if err != nil {
 		return "", err
 	}
-	const notRoot = 99
-	script := fmt.Sprintf(`[ "$(id -u)" = 0 ] || exit %d; %s`, notRoot, r.handOverScript())
-	result, err := sb.Commands.Run(ctx, core.Command{Script: script, CombineOutput: true})
-	switch {
-	case err != nil || result.ExitCode == notRoot:
+	result, err := sb.Commands.Run(ctx, core.Command{Script: r.handOverScript(), CombineOutput: true})
+	if err != nil {
 		return "", err
-	case result.ExitCode != 0:
+	}
+	if result.ExitCode != 0 {
 		return "", fmt.Errorf("give the files to an ordinary user (see --user): %s", excerpt(string(result.Stdout)))
 	}
 	return ordinaryUser, nil

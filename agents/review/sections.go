@@ -36,7 +36,7 @@ func (r *Report) sections() []section {
 		list("Tests that the change deletes, edits or skips", r.TestEdits, TestEdit.item),
 		list("Flaky", grouped(r.failures(BlameFlaky)), failureGroup.item),
 		list("Already failing on the base", grouped(r.failures(BlameOld)), failureGroup.item),
-		list("New complaints of a linter that fails on the base", grouped(r.failures(BlameTolerated)), failureGroup.item),
+		list("New lint, where the base fails the linter too", grouped(r.failures(BlameTolerated)), failureGroup.item),
 		list("Advice", r.findings(Advice), Finding.item),
 		list("Dismissed", r.findings(Dismissed), Finding.item),
 	}

@@ -31,7 +31,9 @@ func (r *reviewer) undone(hunks []hunk) variant {
 
 // inVariant calls fn with a fork of the head that has been made a variant and built again.
 // If the build fails, it returns that run instead.
-func (r *reviewer) inVariant(ctx context.Context, v variant, fn func(*core.Sandbox) error) (failedBuild *run, err error) {
+func (r *reviewer) inVariant(
+	ctx context.Context, v variant, fn func(*core.Sandbox) error,
+) (failedBuild *run, err error) {
 	err = inFork(ctx, r.head, func(fork *core.Sandbox) error {
 		if err := v.writeTo(ctx, fork); err != nil {
 			return err

@@ -32,7 +32,7 @@ func (r *reviewer) admit(c claim) (Finding, error) {
 	case f.Title == "":
 		return f, errors.New("the title is empty")
 	case f.File == "":
-		return f, fmt.Errorf("the repository has no file %q: for one that is deleted, name a file that needs it", c.File)
+		return f, fmt.Errorf("there is no file %q: for one that is deleted, name a file that needs it", c.File)
 	case f.Line < 1 || f.Line > lines:
 		return f, fmt.Errorf("%s has no line %d", f.File, f.Line)
 	case test == "" && c.TestContent != "":
@@ -76,7 +76,9 @@ func (r *reviewer) reproduceIn(
 }
 
 // reproduce is reproduceIn for a fresh fork.
-func (r *reviewer) reproduce(ctx context.Context, s *side, f *Finding, profile *coverage.Profile) (run *run, err error) {
+func (r *reviewer) reproduce(
+	ctx context.Context, s *side, f *Finding, profile *coverage.Profile,
+) (run *run, err error) {
 	err = inFork(ctx, s, func(fork *core.Sandbox) error {
 		run, err = r.reproduceIn(ctx, fork, s, f, profile)
 		return err

@@ -86,7 +86,8 @@ func makeRepo(ctx context.Context, dir string) (err error) {
 		cmd := exec.CommandContext(ctx, "git", args...)
 		cmd.Dir, cmd.Env = dir, []string{"GIT_CONFIG_NOSYSTEM=1"}
 		for _, role := range []string{"AUTHOR", "COMMITTER"} {
-			cmd.Env = append(cmd.Env, "GIT_"+role+"_NAME=demo", "GIT_"+role+"_EMAIL=demo@example.com", "GIT_"+role+"_DATE=2026-01-01T00:00:00Z")
+			cmd.Env = append(cmd.Env, "GIT_"+role+"_NAME=demo",
+				"GIT_"+role+"_EMAIL=demo@example.com", "GIT_"+role+"_DATE=2026-01-01T00:00:00Z")
 		}
 		if output, gitErr := cmd.CombinedOutput(); gitErr != nil && err == nil {
 			err = fmt.Errorf("git %s: %w: %s", args[0], gitErr, output)

@@ -30,13 +30,16 @@ var replies = []*llms.ContentChoice{
 
 func call(tool string, arguments args) *llms.ContentChoice {
 	data, _ := json.Marshal(arguments) // they are strings and numbers
-	return &llms.ContentChoice{ToolCalls: []llms.ToolCall{{FunctionCall: &llms.FunctionCall{Name: tool, Arguments: string(data)}}}}
+	function := &llms.FunctionCall{Name: tool, Arguments: string(data)}
+	return &llms.ContentChoice{ToolCalls: []llms.ToolCall{{FunctionCall: function}}}
 }
 
 // A script stands in for a model. It gives its replies in order, whatever it is asked.
 type script struct{ replies []*llms.ContentChoice }
 
-func (s *script) GenerateContent(context.Context, []llms.MessageContent, ...llms.CallOption) (*llms.ContentResponse, error) {
+func (s *script) GenerateContent(
+	context.Context, []llms.MessageContent, ...llms.CallOption,
+) (*llms.ContentResponse, error) {
 	if len(s.replies) == 0 {
 		return nil, errors.New("the script has no more replies")
 	}

@@ -52,20 +52,24 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.Func("base", "compare with `REV`, from where the head left it (default main or master)", named(&s.Base))
 	f.Func("head", "review `REV` (default HEAD)", named(&s.Head))
 	f.BoolVar(&s.Uncommitted, "uncommitted", false, "review the files as they are on the disk, by default against HEAD")
-	f.Func("patch", "review `FILE` (- for standard input) applied to the head, by default against that", named(&s.patchFile))
+	f.Func("patch", "review `FILE` (- for standard input) applied to the head, by default against that",
+		named(&s.patchFile))
 
-	f.StringArrayVar(&s.Commands.Setup, "setup", nil, "install dependencies with `SCRIPT`, in place of what is detected (repeatable; '' for none)")
+	f.StringArrayVar(&s.Commands.Setup, "setup", nil,
+		"install dependencies with `SCRIPT`, in place of what is detected (repeatable; '' for none)")
 	f.StringArrayVar(&s.Commands.Build, "build", nil, "likewise, build with `SCRIPT`")
 	f.StringArrayVar(&s.Commands.Lint, "lint", nil, "likewise, lint with `SCRIPT`")
 	f.StringArrayVar(&s.Commands.Test, "test", nil, "likewise, test with `SCRIPT`")
 	f.Func("reruns", "run newly failing tests up to `N` more times, to find flaky ones (default 2)", orNone(&s.Reruns))
-	f.Func("mutations", "put `N` faults in the changed lines, to see if the tests notice (default 5)", orNone(&s.Mutations))
+	f.Func("mutations", "put `N` faults in the changed lines, to see if the tests notice (default 5)",
+		orNone(&s.Mutations))
 	f.Func("mutation-time", "stop the mutations after `DURATION` (default 2m)", duration(&s.MutationTime))
 	f.Func("timeout", "end the review after `DURATION` (default 1h)", duration(&s.Timeout))
 	f.Func("command-timeout", "end each command after `DURATION` (default 15m)", duration(&s.CommandTimeout))
 
 	f.StringVar(&s.backend, "backend", "", "`NAME` of the backend (default $TIFFIN_BACKEND, then the first that works)")
-	f.StringVar(&s.Sandbox.Image, "image", "", "run in `IMAGE` (default: the host's toolchains, or the language's official image)")
+	f.StringVar(&s.Sandbox.Image, "image", "",
+		"run in `IMAGE` (default: the host's toolchains, or the language's official image)")
 	f.Func("user", "run every command as `USER` (default: root sets up, and an ordinary user does the rest)",
 		named(&s.Sandbox.User))
 	f.FuncP("env", "e", "set a variable as `NAME=VALUE`, or pass the host's NAME on (repeatable)", s.addEnv)
@@ -74,7 +78,8 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.BoolVar(&s.NoRegistries, "no-registries", false, "keep set-up from the public package registries")
 	f.Func("secret", "let set-up use, and not see, the variable in `NAME@HOST` (repeatable)", s.addSecret)
 
-	f.StringVar(&s.model.name, "model", "", "investigate with the model `PROVIDER:NAME`, such as anthropic:claude-opus-5-5")
+	f.StringVar(&s.model.name, "model", "",
+		"investigate with the model `PROVIDER:NAME`, such as anthropic:claude-opus-5-5")
 	f.StringVar(&s.model.provider, "provider", "", "the model's `PROVIDER`, if --model has none (default openai)")
 	f.StringVar(&s.model.url, "model-url", "", "the API's `URL`, such as http://localhost:8080/v1")
 	f.StringVar(&s.Description, "description", "", "tell the model what the change is for, in `TEXT`")
@@ -85,10 +90,7 @@ func (s *settings) flags() *pflag.FlagSet {
 	f.Func("fix-output", "save the patch as `FILE` (default: a temporary file)", named(&s.fixOutput))
 
 	s.format = review.Text
-	f.Func("format", "print the report as `FORMAT`: text, markdown, json, sarif or rdjson (default text)", func(text string) error {
-		s.format = review.Format(text)
-		return checkFormat(s.format)
-	})
+	f.Func("format", "print the report as `FORMAT`: text, markdown, json, sarif or rdjson (default text)", s.setFormat)
 	f.Func("output", "also save the report, as `FORMAT=FILE` (repeatable)", s.addOutput)
 	f.BoolVarP(&s.verbose, "verbose", "v", false, "log each step, even with no terminal")
 	return f
@@ -162,6 +164,11 @@ func duration(target *time.Duration) func(string) error {
 		}
 		return nil
 	}
+}
+
+func (s *settings) setFormat(text string) error {
+	s.format = review.Format(text)
+	return checkFormat(s.format)
 }
 
 func (s *settings) setMemory(text string) (err error) {

@@ -105,7 +105,8 @@ func (s *settings) writePatch(patch string, stderr io.Writer) error {
 	}
 	_, err = file.WriteString(patch)
 	if err = errors.Join(err, file.Close()); err == nil {
-		fmt.Fprintf(stderr, "tiffin-review: the patch is in %s: read it, and then `git apply` it at the top of the checkout\n", file.Name())
+		fmt.Fprintf(stderr, "tiffin-review: the patch is in %s: "+
+			"read it, and then `git apply` it at the top of the checkout\n", file.Name())
 	}
 	return err
 }

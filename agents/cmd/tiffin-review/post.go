@@ -45,7 +45,8 @@ func runPost(ctx context.Context, args []string, stdout, stderr io.Writer) int {
 	flags.SortFlags, flags.Usage = false, func() {}
 	flags.SetOutput(io.Discard)
 	flags.Func("pr", "post on the pull request `NUMBER`", positive(&s.number))
-	flags.Func("commit", "refuse a report of any commit but `SHA`; with no --pr, post on its pull request", named(&s.commit))
+	flags.Func("commit", "refuse a report of any commit but `SHA`; with no --pr, post on its pull request",
+		named(&s.commit))
 	flags.Func("repository", "the repository's `OWNER/NAME` (default $GITHUB_REPOSITORY)", named(&s.repository))
 	flags.Func("api-url", "the API's `URL` (default $GITHUB_API_URL, then GitHub's own)", named(&s.apiURL))
 

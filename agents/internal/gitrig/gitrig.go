@@ -37,7 +37,8 @@ func New(tb testing.TB, files Files) Repo {
 // Git runs git with nobody's settings, and returns what it prints.
 func (r Repo) Git(args ...string) string {
 	r.tb.Helper()
-	cmd := exec.Command("git", append([]string{"-c", "user.name=test", "-c", "user.email=test@example.com"}, args...)...)
+	identity := []string{"-c", "user.name=test", "-c", "user.email=test@example.com"}
+	cmd := exec.Command("git", append(identity, args...)...)
 	cmd.Dir, cmd.Env, cmd.Stderr = r.Dir, []string{"GIT_CONFIG_NOSYSTEM=1", "PATH=" + os.Getenv("PATH")}, r.tb.Output()
 	out, err := cmd.Output()
 	if err != nil {

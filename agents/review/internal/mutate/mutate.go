@@ -56,7 +56,8 @@ func Line(line, masked string) []string {
 	for _, rule := range rules {
 		if at := rule.pattern.FindStringSubmatchIndex(masked); at != nil {
 			start, end := at[2], at[3]
-			versions = append(versions, line[:start]+strings.ReplaceAll(rule.replacement, "$", line[start:end])+line[end:])
+			replacement := strings.ReplaceAll(rule.replacement, "$", line[start:end])
+			versions = append(versions, line[:start]+replacement+line[end:])
 		}
 	}
 	return versions

@@ -116,7 +116,8 @@ func packageManager(p project, manifest packageJSON) (manager, pkg, install stri
 	switch {
 	case manager == "pnpm", manager == "" && p.has("pnpm-lock.yaml"):
 		return "pnpm", "pnpm@" + cmp.Or(version, "10"), "pnpm install"
-	case manager == "yarn" && !strings.HasPrefix(version, "1."), manager == "" && strings.Contains(p.read("yarn.lock"), "__metadata:"):
+	case manager == "yarn" && !strings.HasPrefix(version, "1."),
+		manager == "" && strings.Contains(p.read("yarn.lock"), "__metadata:"):
 		return "yarn", "@yarnpkg/cli-dist@" + cmp.Or(version, "4"), "yarn install"
 	case manager == "yarn", manager == "" && p.has("yarn.lock"):
 		return "yarn", "yarn@" + cmp.Or(version, "1"), "yarn install --frozen-lockfile"

@@ -183,7 +183,9 @@ func relative(dir, name string) string {
 }
 
 // asides are folders whose manifests are not those of the repository's own projects.
-var asides = []string{"node_modules", "vendor", "third_party", "testdata", "fixtures", "__fixtures__", "templates", "site-packages"}
+var asides = []string{
+	"node_modules", "vendor", "third_party", "testdata", "fixtures", "__fixtures__", "templates", "site-packages",
+}
 
 func isAside(dir string) bool {
 	return dir != "." && slices.ContainsFunc(strings.Split(dir, "/"), func(part string) bool {

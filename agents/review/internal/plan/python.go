@@ -29,7 +29,8 @@ func pythonRoots(files Files) []string {
 	roots := slices.Clone(packaged)
 	// These mark a project only outside another: tests/ and docs/ have them too.
 	for _, dir := range holders(files, "requirements.txt", "Pipfile.lock", "pytest.ini", "tox.ini", "manage.py") {
-		if !strings.HasPrefix(path.Base(dir), "test") && !slices.ContainsFunc(packaged, func(root string) bool { return Within(root, dir) }) {
+		isInner := slices.ContainsFunc(packaged, func(root string) bool { return Within(root, dir) })
+		if !strings.HasPrefix(path.Base(dir), "test") && !isInner {
 			roots = append(roots, dir)
 		}
 	}

@@ -36,8 +36,8 @@ func (p pythonProject) installs(tools []string) []Step {
 		install := "python -c 'import " + tool + "' 2>/dev/null || pip install " + tool
 		if version := preCommitPin(p.project, tool); version != "" { // That one is what the project's CI runs.
 			wanted := tool + "==" + version
-			install = `ls "$VIRTUAL_ENV"/lib/*/site-packages/` + tool + "-" + version + ".dist-info >/dev/null 2>&1 || " +
-				"command pip install " + wanted
+			installed := `"$VIRTUAL_ENV"/lib/*/site-packages/` + tool + "-" + version + ".dist-info"
+			install = "ls " + installed + " >/dev/null 2>&1 || command pip install " + wanted
 			tool = wanted
 		}
 		early = append(early, install)
@@ -88,8 +88,8 @@ func (p pythonProject) needs() []string {
 	}
 
 	poetry := m.Tool.Poetry
-	tables := []map[string]any{poetry.Dependencies, poetry.DevDependencies, poetry.Group[firstIn(poetry.Group)].Dependencies}
-	for _, table := range tables {
+	forTests := poetry.Group[firstIn(poetry.Group)].Dependencies
+	for _, table := range []map[string]any{poetry.Dependencies, poetry.DevDependencies, forTests} {
 		for _, name := range slices.Sorted(maps.Keys(table)) {
 			if name != "python" && isAlwaysNeeded(table[name]) {
 				args = append(args, name)

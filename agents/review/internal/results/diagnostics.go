@@ -29,7 +29,8 @@ func Diagnostics(output string) []Diagnostic {
 	var found []Diagnostic
 	var heading string
 	for _, line := range Lines(output) {
-		if m := located.FindStringSubmatch(line); m != nil && !strings.HasPrefix(m[3], "warning") && !strings.HasPrefix(m[3], "note") {
+		m := located.FindStringSubmatch(line)
+		if m != nil && !strings.HasPrefix(m[3], "warning") && !strings.HasPrefix(m[3], "note") {
 			n, _ := strconv.Atoi(m[2])
 			found = append(found, Diagnostic{m[1], n, m[3]})
 		} else if m := maven.FindStringSubmatch(line); m != nil {

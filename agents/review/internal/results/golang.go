@@ -59,7 +59,8 @@ func parseGoJSON(lines []string) []Test {
 					tests = append(tests, unfinished)
 				}
 			}
-			tests = append(tests, goTest(k.pkg, "", Failed, strings.Join(append(printed[key{pkg: e.FailedBuild}], printed[k]...), "")))
+			output := strings.Join(append(printed[key{pkg: e.FailedBuild}], printed[k]...), "")
+			tests = append(tests, goTest(k.pkg, "", Failed, output))
 		}
 	}
 	return markParents(tests)
@@ -97,7 +98,8 @@ func goTest(pkg, name string, status Status, output string) Test {
 	if status != Failed {
 		output = ""
 	}
-	return Test{Suite: pkg, Name: name, Func: function, Status: status, Output: output, Aborts: goPanic.MatchString(output)}
+	panicked := goPanic.MatchString(output)
+	return Test{Suite: pkg, Name: name, Func: function, Status: status, Output: output, Aborts: panicked}
 }
 
 // markParents finds the tests and packages that hold a test that failed.

@@ -88,7 +88,8 @@ func parseJest(report []byte) []Test {
 	for _, file := range run.TestResults {
 		explained := false
 		for _, a := range file.AssertionResults {
-			t := Test{Suite: file.Name, File: file.Name, Name: strings.Join(append(a.AncestorTitles, a.Title), " > "), Func: a.Title}
+			name := strings.Join(append(a.AncestorTitles, a.Title), " > ")
+			t := Test{Suite: file.Name, File: file.Name, Name: name, Func: a.Title}
 			switch a.Status {
 			case "passed":
 			case "failed":

@@ -61,7 +61,9 @@ var (
 	cargoTarget = regexp.MustCompile(`^\s+(?:Running (?:unittests )?(\S+) \(.*/(\w+)-[0-9a-f]+\)|(Doc-tests \S+))$`)
 	cargoResult = regexp.MustCompile(`^test (.+?)(?: - should panic)? \.\.\. (ok|FAILED|ignored)`)
 	cargoOutput = regexp.MustCompile(`^---- (.+) stdout ----$`)
-	cargoCrash  = regexp.MustCompile(`^\s+process didn't exit successfully: .*\((signal: |exit status: (?:\d\d?|10[^1])\))`)
+	// cargoCrash matches any end of a test program but the status 101, which says that tests failed.
+	cargoCrash = regexp.MustCompile(
+		`^\s+process didn't exit successfully: .*\((signal: |exit status: (?:\d\d?|10[^1])\))`)
 	// cargoLine is in a doc test's name, and moves with any edit above it.
 	cargoLine = regexp.MustCompile(` ?\(line \d+\)`)
 )
@@ -91,7 +93,8 @@ func parseCargo(lines []string) []Test {
 			tests = append(tests, t)
 		} else if m := cargoOutput.FindStringSubmatch(line); m != nil {
 			if at, ok := failed[m[1]]; ok {
-				tests[at].Output = until(lines[i+1:], func(l string) bool { return l == "failures:" || cargoOutput.MatchString(l) })
+				endsOutput := func(l string) bool { return l == "failures:" || cargoOutput.MatchString(l) }
+				tests[at].Output = until(lines[i+1:], endsOutput)
 			}
 		} else if cargoCrash.MatchString(line) {
 			tests = append(tests, Test{Suite: suite, Status: Failed, Output: line})

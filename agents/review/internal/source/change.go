@@ -112,7 +112,8 @@ func (c *Change) resolve(ctx context.Context, g git, req Request) (err error) {
 		}
 	}
 	if errors.Is(err, errNo) {
-		return fmt.Errorf("the base %q is no commit of this repository: name another with --base, or %s", bases[0], fetchAll)
+		return fmt.Errorf("the base %q is no commit of this repository: name another with --base, or %s",
+			bases[0], fetchAll)
 	} else if err != nil {
 		return err
 	}

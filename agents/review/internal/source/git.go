@@ -29,8 +29,10 @@ type git struct {
 // command that only reads could start a program, fetch, or read another folder.
 func theirs(top string) git {
 	return git{
-		dir:  top,
-		args: []string{"--work-tree=.", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull},
+		dir: top,
+		args: []string{
+			"--work-tree=.", "--no-replace-objects", "-c", "core.fsmonitor=", "-c", "core.hooksPath=" + os.DevNull,
+		},
 		// The user's own settings stay, since safe.directory is among them.
 		env: append(environ("GIT_CONFIG_"), "GIT_ALLOW_PROTOCOL=none", "GIT_NO_LAZY_FETCH=1", "GIT_OPTIONAL_LOCKS=0"),
 	}

@@ -53,7 +53,8 @@ func (t *Tree) Diff(ctx context.Context, to *Tree) ([]FileDiff, error) {
 
 // parsedDiff returns the changes that lead to another tree, with some lines of context.
 func (t *Tree) parsedDiff(ctx context.Context, to *Tree, lines int) ([]*gitdiff.File, error) {
-	diff, err := t.store.run(ctx, nil, "diff-tree", "--patch", fmt.Sprint("--unified=", lines), "--find-renames", t.id, to.id)
+	unified := fmt.Sprint("--unified=", lines)
+	diff, err := t.store.run(ctx, nil, "diff-tree", "--patch", unified, "--find-renames", t.id, to.id)
 	if err != nil {
 		return nil, err
 	}
@@ -118,7 +119,8 @@ func (t *Tree) With(ctx context.Context, edits []Edit) (*Tree, error) {
 			case edit.Deleted:
 				fmt.Fprintf(in, "D %s\n", quote(edit.Name))
 			default:
-				if err := in.file(edit.Name, modeOf(edit.Mode), int64(len(edit.Data)), bytes.NewReader(edit.Data)); err != nil {
+				err := in.file(edit.Name, modeOf(edit.Mode), int64(len(edit.Data)), bytes.NewReader(edit.Data))
+				if err != nil {
 					return err
 				}
 			}
@@ -133,17 +135,14 @@ func (t *Tree) Ignored(ctx context.Context, names []string) (map[string]bool, er
 	if err != nil {
 		return nil, err
 	}
-	root, err := os.OpenRoot(dir)
-	if err != nil {
-		return nil, err
-	}
-	defer root.Close()
+	rules := make(map[string]string)
 	for _, name := range t.names {
 		if path.Base(name) == ".gitignore" {
-			if err := errors.Join(root.MkdirAll(path.Dir(name), 0o700), root.WriteFile(name, []byte(t.Read(name)), 0o600)); err != nil {
-				return nil, err
-			}
+			rules[name] = t.Read(name)
 		}
+	}
+	if err := writeAll(dir, rules); err != nil {
+		return nil, err
 	}
 
 	var input strings.Builder

@@ -46,7 +46,8 @@ func newStore(ctx context.Context, objectFormat string) (*store, error) {
 		return nil, err
 	}
 	s := &store{git: ours(dir), has: make(map[string]bool)}
-	if _, err = s.run(ctx, nil, "init", "--quiet", "--bare", "--template=", "--object-format="+objectFormat); err == nil {
+	_, err = s.run(ctx, nil, "init", "--quiet", "--bare", "--template=", "--object-format="+objectFormat)
+	if err == nil {
 		s.blobs, err = s.objects(ctx)
 	}
 	if err != nil {
@@ -169,5 +170,7 @@ func (t *Tree) WriteTar(w io.Writer) error {
 
 // Absent returns the submodules whose files the repository does not have.
 func (t *Tree) Absent() []string {
-	return slices.DeleteFunc(slices.Clone(t.names), func(name string) bool { return t.entries[name].mode != modeSubmodule })
+	return slices.DeleteFunc(slices.Clone(t.names), func(name string) bool {
+		return t.entries[name].mode != modeSubmodule
+	})
 }

@@ -14,7 +14,8 @@ var (
 		`(^|/)tests?\.([cm]?[jt]s|rs)$|\.test-d\.ts$|(tests?|(^|/)test_[^/]*)\.(c|cc|cpp)$|` +
 		`(^|/)(test_[^/]*|tests?|conftest)\.py$|\.(test|spec)\.[cm]?[jt]sx?$`)
 
-	script      = regexp.MustCompile("^\\s*(?:await )?(?:t\\.)?[fx]?(?:test|it)(?:\\.\\w+)*\\(\\s*(?:'((?:[^'\\\\]|\\\\.)+)'|\"((?:[^\"\\\\]|\\\\.)+)\"|`([^`]+)`)")
+	script = regexp.MustCompile("^\\s*(?:await )?(?:t\\.)?[fx]?(?:test|it)(?:\\.\\w+)*\\(\\s*" +
+		"(?:'((?:[^'\\\\]|\\\\.)+)'|\"((?:[^\"\\\\]|\\\\.)+)\"|`([^`]+)`)")
 	definitions = map[string]*regexp.Regexp{
 		".go":   regexp.MustCompile(`^func ((?:Test|Fuzz|Example)[\pL\pN_]*)\(`),
 		".py":   regexp.MustCompile(`^\s*(?:async )?def (test[\pL\pN_]*)\(`),
@@ -29,7 +30,8 @@ var (
 	// rustTests matches the start of the module that, by custom, ends a file with its tests.
 	rustTests = regexp.MustCompile(`(?m)^#\[cfg\(test\)\]\s+mod \w+ \{`)
 	// idle matches lines whose change alters no test: blanks, comments and imports.
-	idle = regexp.MustCompile(`^\s*($|//( |$)|# |import\b|from \S+ import |use |const .* = require\(|(\w+ )?"[\w./-]+"$|\)$)`)
+	idle = regexp.MustCompile(
+		`^\s*($|//( |$)|# |import\b|from \S+ import |use |const .* = require\(|(\w+ )?"[\w./-]+"$|\)$)`)
 )
 
 // IsTestFile reports whether a file is there for tests alone, as code or as data.

@@ -27,7 +27,8 @@ const (
 // that still hold, and those that someone has answered.
 func (p *poster) postComments(ctx context.Context, report *review.Report) error {
 	files, err := collect(ctx, func() iter.Seq2[*github.CommitFile, error] {
-		return p.Client.PullRequests.ListFilesIter(ctx, p.Owner, p.Repo, p.Number, &github.ListOptions{PerPage: pageSize})
+		options := &github.ListOptions{PerPage: pageSize}
+		return p.Client.PullRequests.ListFilesIter(ctx, p.Owner, p.Repo, p.Number, options)
 	})
 	if err != nil {
 		return err
