@@ -87,6 +87,7 @@ func (m *meter) instrument(ctx context.Context, sb *core.Sandbox, step plan.Step
 
 	switch {
 	case !slices.ContainsFunc(slices.Collect(maps.Keys(m.sources)), syntax.IsScript):
+	case strings.Contains(step.Script, "--no-coverage"): // The runner would refuse the contradiction.
 	case step.Runner == plan.Jest:
 		step = step.With("--coverage", "--coverageReporters=json", "--coverageThreshold={}",
 			"--coverageDirectory="+coverageDir)

@@ -103,7 +103,7 @@ func (r *reviewer) handOver(ctx context.Context, sb *core.Sandbox) (string, erro
 		return "", nil
 	}
 	id, err := sb.Commands.Run(ctx, core.Shell("id -u"))
-	if err != nil || strings.TrimSpace(string(id.Stdout)) != "0" {
+	if err != nil || strings.TrimSpace(id.Stdout) != "0" {
 		return "", err
 	}
 	_, err = sb.Commands.Run(ctx, core.Command{Script: "true", User: ordinaryUser, Dir: "/"})
@@ -121,7 +121,7 @@ func (r *reviewer) handOver(ctx context.Context, sb *core.Sandbox) (string, erro
 		return "", err
 	}
 	if result.ExitCode != 0 {
-		return "", fmt.Errorf("give the files to an ordinary user (see --user): %s", excerpt(string(result.Stdout)))
+		return "", fmt.Errorf("give the files to an ordinary user (see --user): %s", excerpt(result.Stdout))
 	}
 	return ordinaryUser, nil
 }

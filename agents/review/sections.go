@@ -111,7 +111,11 @@ func (g failureGroup) item() item {
 	if len(g) > 1 {
 		var others []string
 		for _, f := range g[1:min(len(g), 6)] {
-			others = append(others, cmp.Or(f.Location.String(), f.Name))
+			if f.Name == first.Name { // Complaints differ only in where they are.
+				others = append(others, f.Location.String())
+			} else {
+				others = append(others, f.Name)
+			}
 		}
 		it.remark = fmt.Sprintf("(and %d more like it, such as %s)", len(g)-1, strings.Join(others, ", "))
 	}

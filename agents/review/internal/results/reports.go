@@ -55,6 +55,9 @@ func parseJUnit(report []byte) []Test {
 			return cutShort(err)
 		}
 		t := Test{Suite: c.Class, Name: c.Name, File: c.File}
+		if c.Class == c.Name { // CTest has no classes.
+			t.Suite = ""
+		}
 		t.Func, _, _ = strings.Cut(c.Name, "[") // pytest's parameters
 		if problems := slices.Concat(c.Failures, c.Errors); len(problems) > 0 {
 			t.Status, t.Output = Failed, cmp.Or(problems[0].Text, problems[0].Message)

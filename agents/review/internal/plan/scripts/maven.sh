@@ -3,7 +3,7 @@
 cat >"$TIFFIN_SCRATCH/bin/tiffin-mvn" <<'END'
 #!/bin/sh
 set -- --batch-mode --no-transfer-progress -Dmaven.repo.local="$TIFFIN_SCRATCH/maven" "$@"
-export MAVEN_OPTS="-XX:TieredStopAtLevel=1 ${MAVEN_OPTS:-}" MAVEN_USER_HOME="$TIFFIN_SCRATCH/maven-wrapper"
+export MAVEN_USER_HOME="$TIFFIN_SCRATCH/maven-wrapper"
 if ! command -v mvn >/dev/null && [ -f mvnw ]; then
 	exec sh mvnw "$@"
 fi
