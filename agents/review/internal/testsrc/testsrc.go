@@ -27,8 +27,9 @@ var (
 	rustTest = regexp.MustCompile(`#\[(\w+::)?(rs)?test\b`)
 	// marks match the annotation without which a function of a language is no test.
 	marks = map[string]*regexp.Regexp{".rs": rustTest, ".java": regexp.MustCompile(`@[\w.]*Test\b`)}
-	// rustTests matches the start of the module that, by custom, ends a file with its tests.
-	rustTests = regexp.MustCompile(`(?m)^#\[cfg\(test\)\]\s+mod \w+ \{`)
+	// rustItem matches the start of an item at the top level of a file, with its attributes.
+	rustItem = regexp.MustCompile(`(?m)^((?:#\[.*\n)*)(?:pub|fn|impl|struct|enum|const|static|mod|use|trait|type|` +
+		`async|unsafe|extern|macro_rules)\b`)
 	// idle matches lines whose change alters no test: blanks, comments and imports.
 	idle = regexp.MustCompile(
 		`^\s*($|//( |$)|# |import\b|from \S+ import |use |const .* = require\(|(\w+ )?"[\w./-]+"$|\)$)`)
@@ -42,12 +43,19 @@ func MayHoldTests(name string) bool {
 	return path.Ext(name) == ".rs" || IsTestFile(name) && definitions[path.Ext(name)] != nil
 }
 
-// Split returns the code of a source file, and the module of tests that follows it in Rust.
+// Split returns the code of a source file, and in Rust the items for tests alone that end it.
 func Split(name, text string) (code, tests string) {
-	if at := rustTests.FindStringIndex(text); at != nil && path.Ext(name) == ".rs" {
-		return text[:at[0]], text[at[0]:]
+	start := len(text)
+	if path.Ext(name) == ".rs" {
+		for _, item := range slices.Backward(rustItem.FindAllStringSubmatchIndex(text, -1)) {
+			attributes := text[item[2]:item[3]]
+			if !rustTest.MatchString(attributes) && !strings.Contains(attributes, "#[cfg(test)]") {
+				break
+			}
+			start = item[0]
+		}
 	}
-	return text, ""
+	return text[:start], text[start:]
 }
 
 // A Test is the definition of a test.

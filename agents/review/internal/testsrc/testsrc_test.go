@@ -33,3 +33,12 @@ func TestParse(t *testing.T) {
 		}
 	}
 }
+
+func TestSplit(t *testing.T) {
+	const code = "#[cfg(test)]\nuse std::fmt;\n\n#[inline]\npub fn a() {}\n\n"
+	for _, tests := range []string{"", "#[cfg(test)]\r\nmod tests {\r\n    fn b() {}\r\n}", "#[cfg(test)]\nconst B: u8 = 1;\n#[test]\n#[ignore]\nfn c() {}\n"} {
+		if gotCode, gotTests := Split("lib.rs", code+tests); gotCode != code || gotTests != tests {
+			t.Errorf("got %q and %q", gotCode, gotTests)
+		}
+	}
+}
