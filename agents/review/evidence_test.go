@@ -63,8 +63,7 @@ func TestEvidence(t *testing.T) {
 			}
 			c.files[c.tests] += c.ofSub
 			c.files[".tiffin-review.toml"] = "block = ['mutation']"
-			env := map[string]string{"GOFLAGS": goEnv(t, "GOFLAGS"), "CGO_ENABLED": goEnv(t, "CGO_ENABLED")}
-			report := run(t, gitrig.New(t, c.files).Commit(head), review.Options{Mutations: 2, Sandbox: core.Spec{Env: env}})
+			report := run(t, gitrig.New(t, c.files).Commit(head), review.Options{Mutations: 2, Sandbox: core.Spec{Env: goSettings(t)}})
 
 			at := func(line int) string { return fmt.Sprint(c.source, ":", line) }
 			expect(t, report, review.Block, "deleted "+c.tests, "old test "+c.tests+":6 broken by ["+at(c.cause)+"]")

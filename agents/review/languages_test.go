@@ -5,9 +5,11 @@ import (
 	"encoding/base64"
 	"fmt"
 	"maps"
+	"os"
 	"os/exec"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
@@ -62,13 +64,23 @@ func goSum(content files) string {
 	return "h1:" + base64.StdEncoding.EncodeToString(sum.Sum(nil))
 }
 
-func goEnv(t *testing.T, name string) string {
-	value, err := exec.Command("go", "env", name).Output()
-	if err != nil {
+// goSettings returns variables for Go under which the host's build cache has the standard library.
+// Each sandbox would otherwise compile that for itself.
+func goSettings(t *testing.T) map[string]string {
+	if err := warmGoCache(); err != nil {
 		t.Fatal(err)
 	}
-	return strings.TrimSpace(string(value))
+	return map[string]string{"GOFLAGS": "-trimpath", "CGO_ENABLED": "0"}
 }
+
+var warmGoCache = sync.OnceValue(func() error {
+	cmd := exec.Command("sh", "-c", "go vet ./internal/mutate && go test -cover -run '^$' ./internal/mutate")
+	cmd.Env = append(os.Environ(), "GOFLAGS=-trimpath", "CGO_ENABLED=0")
+	if output, err := cmd.CombinedOutput(); err != nil {
+		return fmt.Errorf("%w: %s", err, output)
+	}
+	return nil
+})
 
 func TestGo(t *testing.T) {
 	t.Parallel()
@@ -82,6 +94,8 @@ func TestGo(t *testing.T) {
 	probe := func(name string, n, want int) string {
 		return fmt.Sprintf("\nfunc Test%s(t *testing.T) {\n\tif Double(%d) != %d {\n\t\tt.Fail()\n\t}\n}\n", name, n, want)
 	}
+	env := goSettings(t)
+	env["GOPROXY"], env["GOSUMDB"] = "http://"+registry, "off"
 	const header = "package calc\n\nimport \"testing\"\n"
 	project{
 		files: files{
@@ -90,13 +104,9 @@ func TestGo(t *testing.T) {
 			"calc.go":      "package calc\n\nimport \"example.test/dep\"\n\nfunc Double(n int) int { return n * 2 + dep.Zero }\n",
 			"calc_test.go": header + probe("Double", 3, 6) + probe("Old", 0, 1),
 		},
-		sandbox: core.Spec{
-			Network: core.Network{Allow: []string{registry}},
-			// With the host's settings, its build cache has the standard library, which takes long to compile.
-			Env: map[string]string{"GOPROXY": "http://" + registry, "GOSUMDB": "off", "CGO_ENABLED": goEnv(t, "CGO_ENABLED"), "GOFLAGS": goEnv(t, "GOFLAGS")},
-		},
-		api:    modelrig.Google,
-		source: "calc.go", fresh: "calc_test.go:5 example.test/calc: TestDouble", old: "calc_test.go:11 example.test/calc: TestOld",
+		sandbox: core.Spec{Network: core.Network{Allow: []string{registry}}, Env: env},
+		api:     modelrig.Google,
+		source:  "calc.go", fresh: "calc_test.go:5 example.test/calc: TestDouble", old: "calc_test.go:11 example.test/calc: TestOld",
 		probe:     func(n, want int) string { return header + probe("Probe", n, want) },
 		probeFile: "probe_test.go", probeCommand: "go test -run Probe",
 	}.check(t)

@@ -136,11 +136,6 @@ func TestVerdicts(t *testing.T) {
 			opts: tested("echo 1..2; echo ok 1 a; exit 3"), verdict: review.Inconclusive,
 			want: []string{"old echo", "doubt echo 1..2; echo ok 1 a; exit 3 fails on both sides, and may keep tests from running"},
 		},
-		"tests run as an ordinary user": {
-			base:    files{"t/denied": `touch file; chmod 400 file; ! (echo >file) && touch "$HOME/mine" made/more`},
-			opts:    with("mkdir made", "", ""),
-			verdict: review.Pass,
-		},
 		"a generated file is not the linter's business": {
 			base: files{".gitignore": "gen/\n"}, opts: with("mkdir gen; touch gen/a.c", "", "[ ! -e new ] || { echo gen/a.c:1: unused; false; }"),
 			verdict: review.Pass,
@@ -181,6 +176,17 @@ func TestVerdicts(t *testing.T) {
 			expect(t, run(t, repo, c.opts), c.verdict, c.want...)
 		})
 	}
+}
+
+func TestAnOrdinaryUser(t *testing.T) {
+	t.Parallel()
+	const denied = `touch file; chmod 400 file; ! (echo >file) && touch "$HOME/mine" made/more`
+	repo := gitrig.New(t, files{"t/a": "true", "t/denied": denied}).Commit(files{"new": "new"})
+	report := run(t, repo, review.Options{Commands: review.Commands{Setup: []string{"mkdir made"}, Test: tap.Test}})
+	if os.Geteuid() != 0 && hasNote(report, "the tests ran as root") {
+		testrig.Missing(t, "this user's sandboxes have only one id")
+	}
+	expect(t, report, review.Pass)
 }
 
 func TestHistory(t *testing.T) {
