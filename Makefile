@@ -60,7 +60,7 @@ cross:
 	GOWORK=off go list -deps ./... >/dev/null
 
 bench:
-	go test -run '^$$' -bench '$(value BENCH)' -benchtime 1x -timeout 30m ./internal/testing/bench
+	go test -run '^$$' -bench '$(value BENCH)' -benchtime 1x -timeout 1h ./internal/testing/bench
 
 # The other modules must not pin the root module, so they borrow it for the tidying.
 tidy:
