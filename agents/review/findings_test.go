@@ -83,3 +83,20 @@ func TestWhatTheModelIsTold(t *testing.T) {
 		t.Errorf("the remarks are %q", report.Remarks)
 	}
 }
+
+func TestAFixOfTheBuildIsNotBlamedForOldFailures(t *testing.T) {
+	t.Parallel()
+	repo := gitrig.New(t, files{"t/a": "true", "t/old": "false"}).Commit(files{"broken": "yes", "feature": "new"})
+	model := modelrig.OpenAI.Start(t, done, shell("rm broken"), done)
+	commands := review.Commands{Build: []string{"[ ! -e broken ]"}, Test: tap.Test}
+	if fix := run(t, repo, review.Options{Commands: commands, Model: model, Fix: true}).Fix; fix == nil || !fix.Verified {
+		t.Errorf("the fix is %+v", fix)
+	}
+}
+
+func TestNoModelIsAskedWithoutABase(t *testing.T) {
+	t.Parallel()
+	commands := review.Commands{Setup: []string{"[ -e six ]"}, Test: tap.Test}
+	report := run(t, library(t), review.Options{Commands: commands, Model: modelrig.OpenAI.Start(t)})
+	expect(t, report, review.Inconclusive, "doubt set-up failed on the base")
+}

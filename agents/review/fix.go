@@ -140,6 +140,11 @@ func (r *reviewer) checkFix(ctx context.Context, tree *source.Tree, fix *Fix) er
 		return err
 	}
 	if r.isRunnable(fixed) {
+		if len(r.base.runsOf(plan.Test)) == 0 { // The head did not build, so there was nothing to compare.
+			if err := r.runAll(ctx, r.base, plan.Test); err != nil {
+				return err
+			}
+		}
 		if err := r.runAll(ctx, fixed, plan.Lint, plan.Test); err != nil {
 			return err
 		}

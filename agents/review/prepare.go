@@ -10,6 +10,8 @@ import (
 	"slices"
 	"strings"
 
+	"golang.org/x/sync/errgroup"
+
 	"github.com/tiffin-sandbox/tiffin/agents/review/internal/plan"
 	"github.com/tiffin-sandbox/tiffin/core"
 )
@@ -39,6 +41,21 @@ func (r *reviewer) handOverScript() string {
 	return script + " ! -user " + ordinaryUID + " -exec chown -h " + ordinaryUser + " {} +"
 }
 
+// prepareBoth prepares the base and the head. Without the host's caches, the head waits for
+// those that the base fills.
+func (r *reviewer) prepareBoth(ctx context.Context) error {
+	if r.usesHostCaches {
+		group, ctx := errgroup.WithContext(ctx)
+		group.Go(func() error { return r.prepare(ctx, r.base, nil) })
+		group.Go(func() error { return r.prepare(ctx, r.head, nil) })
+		return group.Wait()
+	}
+	if err := r.prepare(ctx, r.base, nil); err != nil || r.base.sb == nil {
+		return err
+	}
+	return r.prepare(ctx, r.head, r.base)
+}
+
 // prepare sets up and builds a side in a new sandbox, and makes s.sb of the result. It starts
 // with the caches of another side, if that is not nil.
 func (r *reviewer) prepare(ctx context.Context, s, warm *side) error {
@@ -46,7 +63,7 @@ func (r *reviewer) prepare(ctx context.Context, s, warm *side) error {
 	if err != nil {
 		return err
 	}
-	defer sb.Kill(ctx)
+	defer sb.Kill(context.WithoutCancel(ctx))
 	if err := errors.Join(sb.Files.Mkdir(ctx, cacheDir), unpack(ctx, sb, workdir, s.tree.WriteTar)); err != nil {
 		return fmt.Errorf("copy the %s: %w", s.name, err)
 	}
@@ -66,7 +83,7 @@ func (r *reviewer) prepare(ctx context.Context, s, warm *side) error {
 			return err
 		}
 	}
-	user, err := r.handOver(ctx, sb)
+	user, err := r.handOver(ctx, s, sb)
 	if err != nil {
 		return err
 	}
@@ -98,7 +115,7 @@ func (r *reviewer) prepare(ctx context.Context, s, warm *side) error {
 
 // handOver gives the files to the ordinary user, and returns that user. It returns "" where
 // the sandbox's own user is to stay: one that was asked for, that is not root, or that is the only one.
-func (r *reviewer) handOver(ctx context.Context, sb *core.Sandbox) (string, error) {
+func (r *reviewer) handOver(ctx context.Context, s *side, sb *core.Sandbox) (string, error) {
 	if r.Sandbox.User != "" {
 		return "", nil
 	}
@@ -108,7 +125,7 @@ func (r *reviewer) handOver(ctx context.Context, sb *core.Sandbox) (string, erro
 	}
 	_, err = sb.Commands.Run(ctx, core.Command{Script: "true", User: ordinaryUser, Dir: "/"})
 	if errors.Is(err, core.ErrUnsupported) || errors.Is(err, core.ErrPermission) {
-		if r.base.sb == nil { // This is the first side, and once is enough.
+		if s == r.base { // Once is enough.
 			r.report.note("the tests ran as root, which may change what they show: %v", err)
 		}
 		return "", nil

@@ -57,7 +57,7 @@ func Run(ctx context.Context, client *core.Client, opts Options) (*Report, error
 const tenant core.Tenant = "tiffin-review"
 
 // A reviewer is the state of one review. One goroutine uses it, but for the time in which
-// checkBoth runs the two sides.
+// prepareBoth and checkBoth work on the two sides.
 type reviewer struct {
 	Options
 	client *core.Client
@@ -68,6 +68,9 @@ type reviewer struct {
 	change     *source.Change
 	config     config.Config
 	base, head *side
+	// usesHostCaches says that the sandboxes have caches of the host's that are sure to be
+	// copies, so that set-up may open them to the tests' user.
+	usesHostCaches bool
 	// deltas are the files that the change touches, and hunks the parts of it that matter.
 	deltas []source.Delta
 	hunks  []hunk
@@ -102,7 +105,7 @@ func (r *reviewer) review(ctx context.Context) (err error) {
 	if err := r.check(ctx); err != nil {
 		return err
 	}
-	if r.Model == nil || r.head.sb == nil {
+	if r.Model == nil || r.base.sb == nil || r.head.sb == nil {
 		return nil
 	}
 	if err := r.investigate(ctx); err != nil {
@@ -116,16 +119,13 @@ func (r *reviewer) review(ctx context.Context) (err error) {
 
 // check does all of a review that needs no model.
 func (r *reviewer) check(ctx context.Context) error {
-	if err := r.prepare(ctx, r.base, nil); err != nil {
+	if err := r.prepareBoth(ctx); err != nil {
 		return err
 	}
 	if r.base.sb == nil {
 		r.report.Checks = checks(r.base, r.head)
 		r.report.Doubts = append(r.report.Doubts, r.base.setupFailure)
 		return nil
-	}
-	if err := r.prepare(ctx, r.head, r.base); err != nil {
-		return err
 	}
 	if err := r.checkBoth(ctx); err != nil {
 		return err
@@ -225,8 +225,8 @@ func (r *reviewer) completeSpec() error {
 	if spec.User != "" {
 		env["TIFFIN_KEEP_USER"] = "1"
 	}
-	// Set-up opens the toolchains' caches to the tests' user only if they are sure to be copies.
-	if spec.Toolchains && !r.hasWritableMount() && given["GOCACHE"] == "" {
+	r.usesHostCaches = spec.Toolchains && !r.hasWritableMount() && given["GOCACHE"] == ""
+	if r.usesHostCaches {
 		env["TIFFIN_HOST_CACHES"] = "1"
 	}
 	spec.Env = merged(env, given)

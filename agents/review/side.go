@@ -47,7 +47,7 @@ func (r *reviewer) newSide(name string, tree *source.Tree, commit string) *side 
 
 func (s *side) close(ctx context.Context) {
 	if s.sb != nil {
-		_ = s.sb.Kill(ctx) // It is ephemeral, and goes with the client at the latest.
+		_ = s.sb.Kill(context.WithoutCancel(ctx)) // It is ephemeral, and goes with the client at the latest.
 	}
 }
 

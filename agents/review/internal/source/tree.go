@@ -10,6 +10,7 @@ import (
 	"path"
 	"slices"
 	"strings"
+	"sync"
 	"time"
 
 	"golang.org/x/text/encoding"
@@ -33,11 +34,13 @@ type entry struct{ mode, id string }
 // A store is the scratch repository.
 type store struct {
 	git
-	blobs *objects
 	// has holds the ids of the blobs that need not be copied again.
 	has map[string]bool
-	// err is the first failure of a [Tree.Read].
-	err error
+
+	// mu guards blobs and err, which is the first failure of a [Tree.Read].
+	mu    sync.Mutex
+	blobs *objects
+	err   error
 }
 
 func newStore(ctx context.Context, objectFormat string) (*store, error) {
@@ -68,7 +71,8 @@ func (s *store) tree(ctx context.Context, id string) (*Tree, error) {
 }
 
 // A Tree is one version of all a repository's files, with those of its submodules.
-// Paths have slashes and start at the top. It is not safe for concurrent use.
+// Paths have slashes and start at the top. Only the methods that take no context are
+// safe for concurrent use.
 type Tree struct {
 	store   *store
 	id      string
@@ -108,6 +112,8 @@ func decodeText(saved string) string {
 }
 
 func (s *store) read(id string) string {
+	s.mu.Lock()
+	defer s.mu.Unlock()
 	var text strings.Builder
 	if s.err == nil {
 		s.err = s.blobs.read(id, func(size int64, r io.Reader) (err error) {
@@ -153,6 +159,7 @@ func (t *Tree) WriteTar(w io.Writer) error {
 			header.Mode = 0o755
 			fallthrough
 		default:
+			t.store.mu.Lock()
 			err = t.store.blobs.read(e.id, func(size int64, r io.Reader) (err error) {
 				header.Size = size
 				if err = archive.WriteHeader(header); err == nil {
@@ -160,6 +167,7 @@ func (t *Tree) WriteTar(w io.Writer) error {
 				}
 				return err
 			})
+			t.store.mu.Unlock()
 		}
 		if err != nil {
 			return err
