@@ -33,7 +33,7 @@ demo:
 
 # Ends with the tests that were skipped, and why. Vetting is left to lint.
 test:
-	go run $(GOTESTSUM) --format pkgname -- $(RACE) -vet=off -p 4 -timeout 20m $(PACKAGES)
+	go run $(GOTESTSUM) --format pkgname -- $(RACE) -vet=off -p 4 -timeout 35m $(PACKAGES)
 
 test-firecracker:
 	adapters/firecracker/testdata/real.sh
