@@ -85,6 +85,7 @@ func timeBatch(b *testing.B, cmd *exec.Cmd) (cost batchCost) {
 			cost.late = resident()
 		}
 	}
+	must(b, results.Err())
 	must(b, cmd.Wait())
 	cost.total = time.Since(began)
 	return cost
