@@ -53,6 +53,9 @@ func (s *site) contents() (names []string) {
 		if name == "server" {
 			return fs.SkipDir // A server recounts what it keeps there.
 		}
+		if name == "local/lock" {
+			return nil // The backend makes this one empty file when it first stacks a layer, and keeps it.
+		}
 		if err != nil || !entry.IsDir() || strings.Count(name, "/") > 1 {
 			names = append(names, name)
 		}
