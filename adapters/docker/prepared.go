@@ -25,8 +25,6 @@ import (
 // sandbox to start from them pays for their size.
 
 const (
-	// minPreparedSize is the least that is worth an image. Less is quicker to stream.
-	minPreparedSize = 8 << 20
 	// maxImageLayers is within what Docker's storage drivers take.
 	maxImageLayers     = 120
 	preparedRepository = "tiffin-prepared"
@@ -65,11 +63,7 @@ func (d *dockerDriver) prepared(
 }
 
 func isWorthAnImage(base *storedImage, layers []driver.Layer) bool {
-	var size int64
-	for _, layer := range layers {
-		size += layer.Size
-	}
-	return size >= minPreparedSize && len(base.RootFS.Layers)+len(layers) <= maxImageLayers
+	return portable.AreWorthAnImage(layers) && len(base.RootFS.Layers)+len(layers) <= maxImageLayers
 }
 
 func (d *dockerDriver) preparedTag(base *storedImage, layers []driver.Layer) string {

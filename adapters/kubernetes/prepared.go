@@ -27,8 +27,6 @@ import (
 // once. Otherwise a replica would stream them into every pod.
 
 const (
-	// minPreparedSize is the least that is worth an image. Less is quicker to stream.
-	minPreparedSize = 8 << 20
 	preparedDir     = "prepared"
 	preparedVersion = 1
 )
@@ -51,7 +49,7 @@ func (r *replica) Create(ctx context.Context, spec driver.Spec) (*driver.Machine
 	}
 	// A container cannot tell its guest which of its layers are changes, so only the baseline goes in.
 	layers := driver.Stackable(spec.Layers[:spec.Baseline])
-	if !isWorthAnImage(layers) {
+	if !portable.AreWorthAnImage(layers) {
 		return r.cluster.Create(ctx, spec)
 	}
 	base, prepared, err := r.prepare(ctx, cmp.Or(spec.ImageID, spec.Image), layers)
@@ -70,14 +68,6 @@ func (r *replica) Create(ctx context.Context, spec driver.Spec) (*driver.Machine
 	}
 	machine.ImageID, machine.Stacked = base.Name(), prepared.Stacked
 	return machine, nil
-}
-
-func isWorthAnImage(layers []driver.Layer) bool {
-	var size int64
-	for _, layer := range layers {
-		size += layer.Size
-	}
-	return size >= minPreparedSize
 }
 
 // prepare returns what an image's name now means, and that image with layers on top.
@@ -107,7 +97,7 @@ func (r *replica) prepare(
 	if layers, err = portable.Prefix(layers); err != nil {
 		return base, prepared, err
 	}
-	if isWorthAnImage(layers) {
+	if portable.AreWorthAnImage(layers) {
 		prepared.Stacked = len(layers)
 		if prepared.Manifests, err = r.pushPrepared(ctx, base, layers, r.store.repository.Tag(tag)); err != nil {
 			return base, prepared, err

@@ -40,6 +40,17 @@ func check(layer driver.Layer) error {
 	return cmp.Or(damage, err)
 }
 
+// AreWorthAnImage reports whether layers are large enough that it pays to make an image of
+// them. Less is quicker to stream.
+func AreWorthAnImage(list []driver.Layer) bool {
+	const minSize = 8 << 20
+	var size int64
+	for _, layer := range list {
+		size += layer.Size
+	}
+	return size >= minSize
+}
+
 // Digests returns the digests of layers.
 func Digests(list []driver.Layer) []string {
 	digests := make([]string, len(list))
