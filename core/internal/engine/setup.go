@@ -2,7 +2,6 @@ package engine
 
 import (
 	"context"
-	"crypto/sha256"
 	"errors"
 	"fmt"
 	"strings"
@@ -10,6 +9,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/network"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
+	"github.com/tiffin-sandbox/tiffin/internal/cachename"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/safetext"
@@ -22,9 +22,6 @@ const (
 	// tailSize is how much of a command's output is kept for an error to quote from.
 	tailSize = 64 << 10
 )
-
-// setupNameGlob matches the names that setupName gives.
-var setupNameGlob = "setup-" + strings.Repeat("[0-9a-f]", 16)
 
 // createAfterSetup creates a sandbox from the snapshot that spec.Setup leaves.
 func (e *Engine) createAfterSetup(ctx context.Context, spec control.Spec) (*handle, error) {
@@ -89,7 +86,7 @@ func (e *Engine) setupResult(
 		return nil, err
 	}
 	if e.opts.MaxSetups > 0 {
-		return result, e.layers.TrimSaved(setupNameGlob, e.opts.MaxSetups)
+		return result, e.layers.TrimSaved(cachename.Glob, e.opts.MaxSetups)
 	}
 	return result, nil
 }
@@ -129,8 +126,7 @@ func (e *Engine) setupName(ctx context.Context, spec control.Spec) (string, erro
 		}
 		inputs = append(inputs, fingerprint...)
 	}
-	key := sha256.Sum256(inputs)
-	return fmt.Sprintf("setup-%x", key[:8]), nil
+	return cachename.For(inputs), nil
 }
 
 // runSetup runs spec.Setup in a sandbox like own, and saves a snapshot with a name.

@@ -5,7 +5,6 @@ import (
 	"errors"
 	"fmt"
 	"maps"
-	"path"
 	"slices"
 	"strings"
 	"sync"
@@ -13,6 +12,7 @@ import (
 
 	"github.com/tiffin-sandbox/tiffin/core/driver"
 	"github.com/tiffin-sandbox/tiffin/core/internal/state"
+	"github.com/tiffin-sandbox/tiffin/internal/cachename"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
@@ -168,7 +168,7 @@ func (e *Engine) snapshotUsage(records []*state.Record, layerSizes map[state.Loc
 	var usage []control.Usage
 	for _, m := range snapshots {
 		item := control.Usage{Kind: control.UsageSnapshot, ID: m.ID, Name: m.Name, Bytes: layerSizes[m.Location]}
-		if isSetup, _ := path.Match(setupNameGlob, m.Name); isSetup {
+		if cachename.Matches(m.Name) {
 			item.Kind, item.Tenant, item.Unused = control.UsageSetup, m.Tenant, !inUse[m.Changes[len(m.Changes)-1]]
 		}
 		usage = append(usage, item)

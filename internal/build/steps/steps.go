@@ -5,15 +5,14 @@ package steps
 
 import (
 	"context"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"path"
 	"slices"
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/cachename"
 )
 
 // superuser names a sandbox's root in any image.
@@ -113,8 +112,7 @@ func (b *Builder) Do(ctx context.Context, state *State, step Step) error {
 		return err
 	}
 	// Under such a name, core counts a snapshot as a cache, which a prune may clear.
-	sum := sha256.Sum256(inputs)
-	name := fmt.Sprintf("setup-%x", sum[:8])
+	name := cachename.For(inputs)
 	result, err := b.Client.Snapshot(ctx, name)
 	if err == nil && !b.NoCache {
 		b.Log("  cached")
@@ -130,12 +128,6 @@ func (b *Builder) Do(ctx context.Context, state *State, step Step) error {
 	}
 	state.image, state.key = name, result.ID
 	return nil
-}
-
-// IsCacheName reports whether a snapshot's name is of the kind that Do gives.
-func IsCacheName(name string) bool {
-	matches, _ := path.Match("setup-"+strings.Repeat("[0-9a-f]", 16), name)
-	return matches
 }
 
 // errDoneMeanwhile says that another build has cached the same step first.

@@ -10,7 +10,7 @@ import (
 	"strings"
 
 	"github.com/tiffin-sandbox/tiffin/core"
-	"github.com/tiffin-sandbox/tiffin/internal/build/steps"
+	"github.com/tiffin-sandbox/tiffin/internal/cachename"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 	"github.com/tiffin-sandbox/tiffin/internal/filelock"
 	"github.com/tiffin-sandbox/tiffin/internal/folder"
@@ -66,7 +66,7 @@ func (t *Tenant) save(
 func (t *Tenant) makeRoom(ctx context.Context, have []core.Snapshot, pending int) error {
 	limit, count := t.fleet.bounds.MaxSnapshots, len(have)+pending
 	for _, snapshot := range have {
-		if !over(count, limit) || !steps.IsCacheName(snapshot.Name) {
+		if !over(count, limit) || !cachename.Matches(snapshot.Name) {
 			continue
 		}
 		if err := t.fleet.client.RemoveSnapshot(ctx, snapshot.ID); err != nil && !isGone(err) {

@@ -3,16 +3,15 @@ package batch
 import (
 	"context"
 	"crypto/rand"
-	"crypto/sha256"
 	"encoding/json"
 	"errors"
-	"fmt"
 	"path/filepath"
 	"sync"
 	"time"
 
 	"github.com/tiffin-sandbox/tiffin/builder"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/cachename"
 )
 
 // build builds a recipe's Dockerfile, and returns a snapshot that stays as a cache. Each build
@@ -29,7 +28,7 @@ func (r *runner) build(ctx context.Context, recipe *envRecipe) (string, error) {
 		return "", err
 	}
 	defer r.removeSnapshot(ctx, built.ID)
-	name := cacheName(contentsOf(built))
+	name := cachename.For([]byte(contentsOf(built)))
 	if _, err := r.client.Snapshot(ctx, name); !errors.Is(err, core.ErrNotFound) {
 		return name, err
 	}
@@ -53,14 +52,9 @@ func contentsOf(s core.Snapshot) string {
 	return string(text)
 }
 
-// cacheName returns the name for a key, of the kind that core takes for a cache. A prune
-// removes such snapshots, and so also those of a batch that was killed before it could.
-func cacheName(key string) string {
-	sum := sha256.Sum256([]byte(key))
-	return fmt.Sprintf("setup-%x", sum[:8])
-}
-
-func newCacheName() string { return cacheName(rand.Text()) }
+// newCacheName returns an unused name of the kind that core takes for a cache. A prune removes
+// such snapshots, and so also those of a batch that was killed before it could.
+func newCacheName() string { return cachename.For([]byte(rand.Text())) }
 
 // removeSnapshot works even if ctx has ended.
 func (r *runner) removeSnapshot(ctx context.Context, id string) {
