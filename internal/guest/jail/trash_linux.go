@@ -62,7 +62,7 @@ func removeForParent(args []string) error {
 	return RemoveAll(context.Background(), args[0], func() (Guest, error) { return Guest{Path: self}, nil })
 }
 
-// EmptyTrash waits for the removals that are under way in trash, and removes what is left.
+// EmptyTrash waits for the processes that are at work in trash, and removes what is left.
 func EmptyTrash(ctx context.Context, trash string, guest func() (Guest, error)) error {
 	entries, _ := os.ReadDir(trash) // The folder is made when it is first needed.
 	var errs []error

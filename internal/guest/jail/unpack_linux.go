@@ -6,6 +6,8 @@ import (
 	"io"
 	"os"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/tiffin-sandbox/tiffin/internal/guest/changes"
 )
 
@@ -21,9 +23,14 @@ func Unpack(ctx context.Context, guest Guest, stream io.Reader, dir string) erro
 // unpack is the side of Unpack that runs in the sandbox's user namespace.
 func unpack(args []string) error {
 	// The directory must be opened while the guest still has its caller's ids.
-	dir, err := openPath(args[0])
+	dir, err := unix.Open(args[0], unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	if err != nil {
-		return err
+		return &os.PathError{Op: "open", Path: args[0], Err: err}
+	}
+	// If the caller is killed, the directory may go to the trash while this process still
+	// writes to it. The lock makes EmptyTrash wait.
+	if err := unix.Flock(dir, unix.LOCK_SH); err != nil {
+		return &os.PathError{Op: "lock", Path: args[0], Err: err}
 	}
 	if err := becomeRoot(); err != nil {
 		return err
