@@ -19,6 +19,8 @@ import (
 // Hostname is the name of every sandbox.
 const Hostname = "tiffin"
 
+var errCreatorGone = errors.New("its creator went away")
+
 // enter is the whole life of a guest that Launch started. Its error is why it ended.
 func enter() error {
 	if os.Getpid() != 1 {
@@ -32,6 +34,9 @@ func enter() error {
 	if err != nil {
 		return err
 	}
+	if send(conn, locked{}) != nil {
+		return errCreatorGone
+	}
 	// The host is still busy with the ids and the cgroups.
 	if err := errors.Join(unix.Sethostname([]byte(Hostname)), loopbackUp()); err != nil {
 		return err
@@ -40,7 +45,7 @@ func enter() error {
 	var message boot
 	fds, err := receive(conn, &message)
 	if err != nil {
-		return errors.New("its creator went away")
+		return errCreatorGone
 	}
 	cfg, report, err := build(&message, message.Files[2:], fds[2:])
 	cfg.Root.Baseline = os.NewFile(uintptr(fds[1]), baselineFile)

@@ -172,7 +172,7 @@ func (l *launch) boot(ctx context.Context) (Report, error) {
 	}
 
 	var answer outcome
-	if _, err := exchange(ctx, l.conn, message, fds, &answer); err != nil {
+	if err := l.handOver(ctx, message, fds, &answer); err != nil {
 		if fault.Code(err) == "" && ctx.Err() == nil {
 			err = fault.Unavailable.Errorf("the guest did not start: %s", cmp.Or(exitMessage(l.plan.Dir), err.Error()))
 		}
@@ -180,6 +180,21 @@ func (l *launch) boot(ctx context.Context) (Report, error) {
 	}
 	answer.Missing = missing
 	return answer.Report, answer.err()
+}
+
+// handOver sends the guest its plan once it holds its lock, and receives its answer. If this
+// process dies, the sandbox's next user would miss a guest with no lock. With a plan, that
+// guest would go on to mount the files that its successor is using.
+func (l *launch) handOver(ctx context.Context, message boot, fds []int, answer *outcome) error {
+	err := interruptible(ctx, l.conn, func() error {
+		_, err := receive(l.conn, new(locked))
+		return err
+	})
+	if err != nil {
+		return err
+	}
+	_, err = exchange(ctx, l.conn, message, fds, answer)
+	return err
 }
 
 // shiftOwners gives the sandbox's root its folder, and returns by path the mounts
@@ -230,19 +245,6 @@ func idMapped(path string, pid int) (int, error) {
 		return -1, err
 	}
 	return tree, nil
-}
-
-// exchange sends a request and receives its answer, unless ctx ends first.
-func exchange(ctx context.Context, conn *net.UnixConn, request any, fds []int, answer any) (got []int, err error) {
-	stop := context.AfterFunc(ctx, func() { _ = conn.SetDeadline(time.Unix(1, 0)) })
-	err = send(conn, request, fds...)
-	if err == nil {
-		got, err = receive(conn, answer)
-	}
-	if !stop() {
-		return got, context.Cause(ctx)
-	}
-	return got, err
 }
 
 // KernelAtLeast reports whether this is that version of Linux or a later one.

@@ -15,14 +15,6 @@
 package jail
 
 import (
-	"encoding/binary"
-	"encoding/json"
-	"errors"
-	"io"
-	"net"
-
-	"golang.org/x/sys/unix"
-
 	"github.com/tiffin-sandbox/tiffin/internal/cgroup"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
@@ -138,6 +130,10 @@ type boot struct {
 	Cgroups []cgroup.View
 }
 
+// locked is a guest's first message. It says that the guest holds the lock on its log, by
+// which any process can find it.
+type locked struct{}
+
 // An outcome answers a boot, or a request to a launcher.
 type outcome struct {
 	Report
@@ -156,48 +152,4 @@ func (o outcome) err() error {
 		return nil
 	}
 	return fault.FromCode(o.Code, o.Error)
-}
-
-// maxFiles is the most descriptors that one message can carry.
-const maxFiles = 253
-
-// send writes v, and passes fds along.
-func send(conn *net.UnixConn, v any, fds ...int) error {
-	if len(fds) > maxFiles {
-		return fault.Limit.Errorf("a sandbox cannot have that many mounts: mount a folder that holds them")
-	}
-	body, err := json.Marshal(v)
-	if err != nil {
-		return err
-	}
-	var rights []byte
-	if len(fds) > 0 {
-		rights = unix.UnixRights(fds...)
-	}
-	message := append(binary.BigEndian.AppendUint32(nil, uint32(len(body))), body...)
-	n, _, err := conn.WriteMsgUnix(message, rights, nil)
-	if err == nil && n < len(message) {
-		_, err = conn.Write(message[n:])
-	}
-	return err
-}
-
-// receive reads what send wrote. No workload has run yet, so the peer is trusted.
-func receive(conn *net.UnixConn, v any) (fds []int, err error) {
-	var size [4]byte
-	rights := make([]byte, unix.CmsgSpace(4*maxFiles))
-	n, rightsLen, _, _, err := conn.ReadMsgUnix(size[:], rights)
-	if err != nil || n < len(size) {
-		return nil, errors.Join(io.ErrUnexpectedEOF, err)
-	}
-	if messages, _ := unix.ParseSocketControlMessage(rights[:rightsLen]); len(messages) > 0 {
-		if fds, err = unix.ParseUnixRights(&messages[0]); err != nil {
-			return nil, err
-		}
-	}
-	body := make([]byte, binary.BigEndian.Uint32(size[:]))
-	if _, err := io.ReadFull(conn, body); err != nil {
-		return fds, err
-	}
-	return fds, json.Unmarshal(body, v)
 }
