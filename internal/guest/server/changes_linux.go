@@ -39,6 +39,7 @@ func (s *server) routeChanges() {
 		// These files are about to be discarded, so no further write may be acknowledged.
 		s.life.beginStop("a rollback began, and was interrupted")
 		s.hangUp(c.session, false)
+		s.exitWithIfEphemeral(c.session)
 		return wire.None{}, nil
 	})
 }

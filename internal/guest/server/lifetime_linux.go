@@ -161,6 +161,15 @@ func (l *lifetime) finishStop() {
 	}
 }
 
+// endIfStopped has the guest exit, unless another run has begun since it stopped.
+func (l *lifetime) endIfStopped() {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.state == wire.RoleStopped {
+		l.exit(l.stopReason)
+	}
+}
+
 // end has the guest exit.
 func (l *lifetime) end(reason string) {
 	l.mu.Lock()

@@ -28,7 +28,23 @@ func (s *server) stopByItself(wasIdle bool) {
 func (s *server) stopOnRequest(c *call, req wire.StopRequest) (wire.StopReply, error) {
 	reply := s.life.beginStop(req.Reason)
 	s.hangUp(c.session, false)
-	return reply, s.stopWorkload()
+	err := s.stopWorkload()
+	if s.life.given().AwaitSave == 0 {
+		s.exitWithIfEphemeral(c.session)
+	}
+	return reply, err
+}
+
+// exitWithIfEphemeral has the stopped guest of an ephemeral sandbox exit when a session ends.
+// A stopped guest no longer watches its owner, who may die before switching it off.
+func (s *server) exitWithIfEphemeral(session *mux.Session) {
+	if !s.life.given().Ephemeral {
+		return
+	}
+	go func() {
+		<-session.Done()
+		s.life.endIfStopped()
+	}()
 }
 
 // hangUp ends every session but one, which may be nil. It comes before the workload is
