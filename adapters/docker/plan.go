@@ -44,6 +44,8 @@ type plan struct {
 func (d *dockerDriver) newPlan(id string, daemon *daemon) *plan {
 	p := &plan{
 		id: id,
+		// A daemon that stops while it starts a container can leave that running, and forget it.
+		settings: serve.Settings{AwaitHost: createTimeout},
 		config: container.Config{
 			Labels:   map[string]string{labelOwner: d.owner, labelSandbox: id},
 			Hostname: id, WorkingDir: "/", Entrypoint: []string{guestPath},

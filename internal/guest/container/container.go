@@ -14,6 +14,7 @@ package container
 import (
 	"crypto/rand"
 	"encoding/json"
+	"time"
 )
 
 // Threads is how many threads the guest starts before any workload runs, and
@@ -21,7 +22,7 @@ import (
 // start a thread that it needs.
 const Threads = 20
 
-// Settings are what the guest must do for its adapter, about the sandbox's mounts.
+// Settings are what the guest must do for its adapter.
 type Settings struct {
 	// NoSetuid forbids making setuid and setgid files, for a sandbox that can
 	// write where the host would honour them.
@@ -35,6 +36,9 @@ type Settings struct {
 	Shared []string `json:"shared,omitempty"`
 	// Restrict is for a runtime that leaves its kernel's controls open to a container.
 	Restrict *Restrictions `json:"restrict,omitempty"`
+	// AwaitHost, if not zero, is how long the guest waits for its first connection. It is for
+	// a runtime that can lose track of a container, which nobody could then reach or remove.
+	AwaitHost time.Duration `json:"await_host_ns,omitempty"`
 	// Instance is set by Args, and is that of changes.Root.
 	Instance string `json:"instance,omitempty"`
 }

@@ -58,7 +58,7 @@ func serve(args []string) error {
 	// Docker and Kubernetes mount these files, and Apple writes them.
 	root := changes.Root{Instance: settings.Instance, RuntimeFiles: []string{"/etc/hosts", "/etc/resolv.conf"}}
 	return errors.New(server.Run(server.Config{
-		Seal: seal, Cgroup: cgroup.Own(), Root: root,
+		Seal: seal, Cgroup: cgroup.Own(), Root: root, AwaitHost: settings.AwaitHost,
 		Accept: func() (io.ReadWriteCloser, error) { return accept(listener) },
 	}))
 }

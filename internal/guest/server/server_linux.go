@@ -37,6 +37,8 @@ type Config struct {
 	// Accept waits for a further connection from the host. It must not return one
 	// from the workload.
 	Accept func() (io.ReadWriteCloser, error)
+	// AwaitHost, if not zero, ends the guest unless Accept returns a connection within that time.
+	AwaitHost time.Duration
 }
 
 type server struct {
@@ -84,16 +86,7 @@ func Run(cfg Config) (reason string) {
 			}
 		}()
 	}
-	go func() {
-		for {
-			if conn, err := cfg.Accept(); err == nil {
-				go s.serve(conn)
-			} else {
-				// The guest is out of descriptors for now.
-				time.Sleep(100 * time.Millisecond)
-			}
-		}
-	}()
+	go s.acceptHosts()
 
 	reason = <-s.life.ended
 	if sb := s.sandbox.Load(); sb != nil {
@@ -101,6 +94,26 @@ func Run(cfg Config) (reason string) {
 		sb.procs.Shutdown()
 	}
 	return reason
+}
+
+// acceptHosts serves each connection from Config.Accept, for as long as the guest lives.
+func (s *server) acceptHosts() {
+	var unreached *time.Timer
+	if s.cfg.AwaitHost > 0 {
+		unreached = time.AfterFunc(s.cfg.AwaitHost, func() { s.life.end("no client connected to it") })
+	}
+	for {
+		conn, err := s.cfg.Accept()
+		if err != nil {
+			// The guest is out of descriptors for now.
+			time.Sleep(100 * time.Millisecond)
+			continue
+		}
+		if unreached != nil {
+			unreached.Stop()
+		}
+		go s.serve(conn)
+	}
 }
 
 // serve answers the calls on one connection.
