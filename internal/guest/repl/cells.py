@@ -10,7 +10,7 @@ sys.path[:] = [entry for entry in sys.path if entry]
 
 import _thread
 import ast
-import binascii
+import binascii  # noqa: F401 (for tiffin_forms, which is imported with the user's path)
 import builtins
 import contextlib
 import io
@@ -30,30 +30,12 @@ if TYPE_CHECKING:
 
     from tiffin_loop import EventLoop
 
-    Bundle = dict[str, Any]  # the forms of one value, by media type
-
 # The guest fills in the text of each tiffin_*.py, by the name of its module.
 MODULES: dict[str, str] = {}
 OWN_FILES = (sys._getframe().f_code.co_filename, "<tiffin>")
 IS_FOR_E2B = os.environ.pop("TIFFIN_NOTEBOOK", "") == "e2b"
 CO_COROUTINE = 0x80
 STARTS_A_PROGRAM = frozenset(("os.system", "os.posix_spawn", "subprocess.Popen"))  # audit events
-MAX_JSON_ITEMS = 10_000
-MAX_TABLE_VALUES = 20_000
-MAX_FIGURE_PIXELS = 64_000_000
-# In base64, a PNG of this size still fits in the 16 MiB that one result may have.
-MAX_FIGURE_BYTES = 12_000_000
-REPR_METHODS = {
-    "_repr_html_": "text/html",
-    "_repr_markdown_": "text/markdown",
-    "_repr_latex_": "text/latex",
-    "_repr_svg_": "image/svg+xml",
-    "_repr_png_": "image/png",
-    "_repr_jpeg_": "image/jpeg",
-    "_repr_pdf_": "application/pdf",
-    "_repr_json_": "application/json",
-    "_repr_javascript_": "application/javascript",
-}
 
 
 class Channel:
@@ -109,97 +91,32 @@ def flush_before_programs(event: str, _details: object) -> None:
         flush_output()
 
 
-def loaded(module: str, name: str) -> Any:
-    """Returns a class or function of a module that a cell has imported, or ()."""
-    return getattr(sys.modules.get(module), name, ())
+def send_value(kind: str, value: Any, raw: bool = False) -> None:
+    """Sends a value as a result of some kind. With `raw`, the value is its forms by media type."""
+    import tiffin_forms
+
+    if raw:
+        forms = {media_type: tiffin_forms.encodable(media_type, form) for media_type, form in value.items()}
+    else:
+        forms = tiffin_forms.bundle_of(value, with_chart=IS_FOR_E2B)
+    channel.send(kind, {"data": forms})
 
 
-def bundle_of(value: Any) -> Bundle:
-    """Returns every form of a value. One that fails is left out."""
-    try:
-        bundle: Bundle = {"text/plain": repr(value)}
-    except Exception:
-        bundle = {"text/plain": object.__repr__(value)}
-    if isinstance(value, (type, str, int, float)):
-        return bundle
-
-    def add(forms: Any) -> None:
-        try:
-            for media_type, form in without_metadata(forms()).items():
-                if (data := encodable(media_type, without_metadata(form))) is not None:
-                    bundle[media_type] = data
-        except Exception:
-            return
-
-    for method, media_type in REPR_METHODS.items():
-        if hasattr(type(value), method):
-            add(lambda: {media_type: getattr(value, method)()})  # noqa: B023 (called at once)
-    if hasattr(type(value), "_repr_mimebundle_"):
-        add(lambda: value._repr_mimebundle_(include=None, exclude=None))
-    if isinstance(value, (dict, list)) and len(value) <= MAX_JSON_ITEMS:
-        add(lambda: {"application/json": value})
-    elif isinstance(value, loaded("pandas", "DataFrame")):
-        add(lambda: {"application/vnd.tiffin.table+json": table_of(value)})
-    elif isinstance(value, loaded("matplotlib.figure", "Figure")):
-        add(lambda: {"image/png": png_of(value)})
-        if IS_FOR_E2B:
-            add(lambda: {"e2b/chart": __import__("tiffin_charts").describe_figure(value)})
-        if close := loaded("matplotlib.pyplot", "close"):
-            close(value)
-    return bundle
-
-
-def without_metadata(form: Any) -> Any:
-    return form[0] if isinstance(form, tuple) else form
-
-
-def encodable(media_type: str, form: Any) -> Any:
-    """Returns a form as a message holds it, and raises if JSON cannot."""
-    if isinstance(form, bytes):
-        binary = media_type in ("image/png", "image/jpeg", "image/gif", "application/pdf")
-        return (binascii.b2a_base64(form, newline=False) if binary else form).decode()
-    json.dumps({media_type: form}, allow_nan=False)
-    return form
-
-
-def table_of(frame: Any) -> Bundle:
-    head = frame.head(max(1, MAX_TABLE_VALUES // (len(frame.columns) + 1)))
-    rows = head.to_json(orient="values", date_format="iso", double_precision=15, default_handler=str)
-    return {
-        "columns": [str(name) for name in frame.columns],
-        "index": [str(label) for label in head.index],
-        "rows": json.loads(rows),
-        "total_rows": len(frame),
-    }
-
-
-def png_of(figure: Any) -> bytes:
-    """Renders a figure, at a lower resolution if it would be too large to deliver."""
-    dpi = sys.modules["matplotlib"].rcParams["savefig.dpi"]
-    if dpi == "figure":
-        dpi = figure.dpi
-    width, height = figure.get_size_inches()
-    if width * height * dpi**2 > MAX_FIGURE_PIXELS:
-        dpi = (MAX_FIGURE_PIXELS / (width * height)) ** 0.5
-    while True:
-        png = io.BytesIO()
-        figure.savefig(png, format="png", bbox_inches="tight", dpi=dpi)
-        if png.tell() <= MAX_FIGURE_BYTES:
-            return png.getvalue()
-        dpi /= 2
+def pyplot_figures() -> Any:
+    """Returns pyplot's register of open figures, or None if no cell has imported that."""
+    return getattr(sys.modules.get("matplotlib._pylab_helpers"), "Gcf", None)
 
 
 def display(*values: Any, raw: bool = False, **_options: object) -> None:
     """Adds values to the results of the running cell. With `raw`, each is its forms by media type."""
     for value in values:
         if channel.running:
-            forms = {kind: encodable(kind, form) for kind, form in value.items()} if raw else bundle_of(value)
-            channel.send("display_data", {"data": forms})
+            send_value("display_data", value, raw)
 
 
 def show_figures(*_args: object, **_options: object) -> None:
     """Displays and closes pyplot's figures."""
-    if figures := loaded("matplotlib._pylab_helpers", "Gcf"):
+    if figures := pyplot_figures():
         for manager in sorted(figures.get_all_fig_managers(), key=lambda manager: manager.num):
             if manager.canvas.figure.get_children()[1:]:  # more than its background
                 display(manager.canvas.figure)
@@ -343,7 +260,7 @@ class Interpreter:
         value = self.value_of(source, name)
         if value is not None:
             self.namespace["_"] = value
-            channel.send("execute_result", {"data": bundle_of(value)})
+            send_value("execute_result", value)
         show_figures()
 
     def run(self, cell: dict[str, Any]) -> int:
@@ -365,7 +282,7 @@ class Interpreter:
         flush_output()
         if os.getpid() != channel.pid:  # the cell forked
             os._exit(status)
-        if figures := loaded("matplotlib._pylab_helpers", "Gcf"):
+        if figures := pyplot_figures():
             figures.destroy_all()  # those of a cell that failed
         for name, value in before.items():
             os.environ.pop(name, None)
