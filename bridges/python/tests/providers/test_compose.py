@@ -75,3 +75,22 @@ def test_variables(read, write, text, want):
 def test_refusals_name_the_file_and_the_cause(read, service, reason):
     with pytest.raises(DefinitionError, match=f"(?s)compose.yaml: .*{reason}"):
         read(service)
+
+
+def test_aliases_and_merges(read):
+    text = "{x-shared: &shared {A: one}, environment: {<<: *shared, B: &two two, C: *two}}"
+    assert read(text).env == {"A": "one", "B": "two", "C": "two"}
+
+
+@pytest.mark.parametrize("level", ["[*a{0}, *a{0}]", "{{<<: [*a{0}, *a{0}]}}"])
+def test_aliases_that_double_are_refused(read, level):
+    levels = "".join(f"\nx-{n + 1}: &a{n + 1} {level.format(n)}" for n in range(60))
+    with pytest.raises(DefinitionError, match="over 1 MiB with its aliases"):
+        read("{}\nx-0: &a0 {key: value}" + levels)
+
+
+def test_endless_values_are_refused(read):
+    with pytest.raises(DefinitionError, match="over 1 MiB with its aliases"):
+        read("{command: &loop [*loop]}")
+    with pytest.raises(DefinitionError, match="nested too deeply"):
+        read("{command: " + "[" * 2000 + "]" * 2000 + "}")

@@ -29,6 +29,7 @@ _IGNORED = frozenset(
         *("mem_reservation", "start_interval"),
     }
 )
+_MAX_SIZE = 1 << 20
 _VARIABLE = re.compile(r"\$(?:\$|(?P<bare>\w+)|\{(?P<name>\w+)(?:(?P<op>:?[-?+])(?P<word>[^{}]*))?\}|(?P<bad>\{))")
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(us|ms|s|m|h)")
@@ -148,10 +149,12 @@ def read(
         return defaults.get(name) if value is None else value
 
     try:
-        project = _interpolate(yaml.safe_load(path.read_bytes()), variable)
+        project = _interpolate(_load(path.read_bytes()), variable)
         return convert(project, path.parent, base, variable, is_spare_volume=is_spare_volume)
     except (yaml.YAMLError, DefinitionError) as error:
         raise DefinitionError(f"{path}: {error}") from None
+    except RecursionError:
+        raise DefinitionError(f"{path}: its values are nested too deeply") from None
 
 
 def convert(
@@ -185,6 +188,24 @@ def convert(
         ),
         offline=service.network_mode == "none",
     )
+
+
+def _load(text: bytes) -> object:
+    """Parses YAML, unless it is too large. A few lines of aliases can stand for billions of values."""
+    size, pending = 0, [yaml.compose(text, yaml.SafeLoader)]
+    while pending:
+        match pending.pop():
+            case yaml.ScalarNode(value=scalar):
+                size += len(scalar)
+            case yaml.SequenceNode(value=items):
+                size += len(items)
+                pending.extend(items)
+            case yaml.MappingNode(value=pairs):
+                size += len(pairs)
+                pending.extend(node for pair in pairs for node in pair)
+        if size > _MAX_SIZE:
+            raise DefinitionError("it is over 1 MiB with its aliases written out: use fewer, or move data to files")
+    return yaml.safe_load(text)
 
 
 def _only_service(project: object) -> tuple[str, _Service]:
