@@ -8,8 +8,8 @@ import (
 	"io/fs"
 	"os"
 
-	"github.com/tiffin-sandbox/tiffin/core/internal/tree"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
+	"github.com/tiffin-sandbox/tiffin/internal/tree"
 	"github.com/tiffin-sandbox/tiffin/internal/wire"
 )
 

@@ -6,9 +6,9 @@ import (
 	"io"
 
 	"github.com/tiffin-sandbox/tiffin/core/internal/repo"
-	"github.com/tiffin-sandbox/tiffin/core/internal/tree"
 	"github.com/tiffin-sandbox/tiffin/internal/control"
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
+	"github.com/tiffin-sandbox/tiffin/internal/tree"
 )
 
 // findHostFiles lists the files of this machine that a Spec names.

@@ -32,8 +32,11 @@ type checkoutKey struct {
 // Checkout freezes a revision of the repository at dir, or with none what git does not
 // ignore of that folder. hasHistory must be the same in every call.
 func (s *Store) Checkout(ctx context.Context, dir, revision string, hasHistory bool) (*Checkout, error) {
-	dir, err := filepath.EvalSymlinks(absolute(dir))
+	dir, err := filepath.Abs(dir)
 	if err != nil {
+		return nil, err
+	}
+	if dir, err = filepath.EvalSymlinks(dir); err != nil {
 		return nil, err
 	}
 	key := checkoutKey{dir, revision}

@@ -1,6 +1,7 @@
 package frozen
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -11,11 +12,11 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/bmatcuk/doublestar/v4"
 	"github.com/moby/patternmatcher"
 	"github.com/moby/patternmatcher/ignorefile"
 
 	"github.com/tiffin-sandbox/tiffin/internal/textfile"
+	"github.com/tiffin-sandbox/tiffin/internal/tree"
 )
 
 // A Copy is a file or a folder in a [Store].
@@ -88,22 +89,9 @@ func (s *Store) once(key copyKey, fill func(*copier) (name string, err error)) (
 // core would give them beside the checkout repo, which may be empty. The copy's Path stands
 // for all of them in that field.
 func (s *Store) SetupFiles(ctx context.Context, patterns []string, repo string) (Copy, error) {
-	sources := make(map[string]string)
-	for _, pattern := range patterns {
-		matches := []string{pattern}
-		if _, err := os.Stat(pattern); err != nil {
-			matches, _ = doublestar.FilepathGlob(pattern, doublestar.WithNoFollow()) // A bad one matches nothing.
-		}
-		if len(matches) == 0 {
-			return Copy{}, fmt.Errorf("no file matches %q", pattern)
-		}
-		for _, match := range matches {
-			name := setupName(match, repo)
-			if other, isTaken := sources[name]; isTaken && !isSamePath(other, match) {
-				return Copy{}, fmt.Errorf("%s and %s would both be copied to %s", other, match, name)
-			}
-			sources[name] = match
-		}
+	sources, err := tree.Select(patterns, cmp.Or(repo, "."), ".")
+	if err != nil {
+		return Copy{}, err
 	}
 	c, err := s.newCopier()
 	if err != nil {
@@ -118,26 +106,4 @@ func (s *Store) SetupFiles(ctx context.Context, patterns []string, repo string) 
 		}
 	}
 	return Copy{Path: c.dir + "/.", Hash: c.sum()}, nil
-}
-
-// setupName returns a file's path from repo or else from the working directory, or only its
-// name if it is in neither.
-func setupName(file, repo string) string {
-	if strings.HasSuffix(filepath.ToSlash(file), "/.") {
-		return "."
-	}
-	for _, base := range []string{repo, "."} {
-		if name, err := filepath.Rel(absolute(base), absolute(file)); err == nil && filepath.IsLocal(name) {
-			return filepath.ToSlash(name)
-		}
-	}
-	return filepath.Base(absolute(file))
-}
-
-func isSamePath(a, b string) bool { return absolute(a) == absolute(b) }
-
-// absolute returns "" if the working directory is gone, and then so are the files in it.
-func absolute(name string) string {
-	abs, _ := filepath.Abs(name)
-	return abs
 }
