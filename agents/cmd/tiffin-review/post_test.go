@@ -175,3 +175,19 @@ func TestPostTakesAnOlderReport(t *testing.T) {
 		t.Errorf("exit code %d, %q, %q\n%s", code, summaries, places, stderr)
 	}
 }
+
+func TestASuggestionForOtherLinesIsReplaced(t *testing.T) {
+	g := busyPullRequest()
+	g.start(t)
+	const header = "diff --git a/shop.py b/shop.py\n--- a/shop.py\n+++ b/shop.py\n"
+	for _, c := range []struct{ hunk, want string }{
+		{"@@ -2,3 +2 @@\n-b\n-c\n-d\n+mended\n", "2-4"},
+		{"@@ -4 +4 @@\n-d\n+mended\n", "0-4"},
+	} {
+		fix := &review.Fix{Verified: true, Patch: header + c.hunk}
+		code, _, stderr := post(t, &review.Report{Version: 1, Verdict: review.Block, Head: blocked().Head, Fix: fix})
+		if _, places := g.own(); code != 0 || !slices.Equal(places, []string{c.want}) {
+			t.Errorf("exit code %d and comments at %q, want one at %s\n%s", code, places, c.want, stderr)
+		}
+	}
+}

@@ -52,7 +52,8 @@ func (p *poster) postComments(ctx context.Context, report *review.Report) error 
 		}
 		// GitHub moves a comment's line along with later commits.
 		i := slices.IndexFunc(wanted, func(draft *github.DraftReviewComment) bool {
-			return markOf(draft.GetBody()) == markOf(old.GetBody()) && draft.GetLine() == old.GetLine()
+			hasSameLines := draft.GetStartLine() == old.GetStartLine() && draft.GetLine() == old.GetLine()
+			return hasSameLines && markOf(draft.GetBody()) == markOf(old.GetBody())
 		})
 		if i >= 0 {
 			wanted = slices.Delete(wanted, i, i+1)
