@@ -104,8 +104,8 @@ func (r *Report) Annotations() []Annotation {
 	return append(all, r.suggestions()...)
 }
 
-// suggestions returns a verified fix as replacements of lines. It returns none if the patch
-// does more than that, since a part of it is not verified.
+// suggestions returns a verified fix as replacements of lines. It returns none if the patch does more
+// than that, or has characters that a reader could not see, since a part of it is not verified.
 func (r *Report) suggestions() []Annotation {
 	if r.Fix == nil || !r.Fix.Verified {
 		return nil
@@ -123,7 +123,11 @@ func (r *Report) suggestions() []Annotation {
 			if fragment.OldLines == 0 {
 				return nil
 			}
-			all = append(all, suggestion(file.OldName, fragment))
+			part := suggestion(file.OldName, fragment)
+			if added := strings.ReplaceAll(*part.Replacement, "\r\n", "\n"); printable(added) != added {
+				return nil
+			}
+			all = append(all, part)
 		}
 	}
 	return all

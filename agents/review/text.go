@@ -3,6 +3,7 @@ package review
 // This file makes text from a repository or a model safe to show.
 
 import (
+	"cmp"
 	"fmt"
 	"regexp"
 	"strconv"
@@ -98,7 +99,8 @@ func fenced(s, language string) string {
 
 // code returns a Markdown code span, in which nothing is a link or a mention.
 func code(s string) string {
-	if s = oneLine(s); strings.Contains(s, "`") {
+	s = cmp.Or(oneLine(s), " ") // With nothing between them, the two backticks would open a span.
+	if strings.Contains(s, "`") {
 		s = " " + s + " "
 	}
 	return fence(s, 1) + s + fence(s, 1)

@@ -164,3 +164,28 @@ func TestSARIF(t *testing.T) {
 		t.Errorf("got %q, want %q", got, want)
 	}
 }
+
+func TestABlankNameOpensNoCodeSpan(t *testing.T) {
+	failure := review.Failure{Blame: review.BlameNew, Location: review.Location{File: " "}, Name: "`a` @team"}
+	report := review.Report{Failures: []review.Failure{failure}}
+	var text strings.Builder
+	if err := report.Write(&text, review.Markdown); err != nil {
+		t.Fatal(err)
+	}
+	// Two backticks in a row would pair with those that open the name, and leave that outside.
+	if want := "- ` ` `` `a` @team ``\n"; !strings.Contains(text.String(), want) {
+		t.Errorf("got\n%s\nwant the line %q", &text, want)
+	}
+}
+
+func TestAFixWithHiddenCharactersIsNotSuggested(t *testing.T) {
+	const patch = "diff --git a/a b/a\n--- a/a\n+++ b/a\n@@ -1 +1 @@\n-one\n+plain\n@@ -9 +9 @@\n-nine\n+turned\u202e\n"
+	report := review.Report{Verdict: review.Block, Fix: &review.Fix{Verified: true, Patch: patch}}
+	var text strings.Builder
+	if err := report.Write(&text, review.RDJSON); err != nil {
+		t.Fatal(err)
+	}
+	if strings.Contains(text.String(), `"suggestions"`) {
+		t.Errorf("got %s", &text)
+	}
+}
