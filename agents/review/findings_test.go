@@ -100,3 +100,25 @@ func TestNoModelIsAskedWithoutABase(t *testing.T) {
 	report := run(t, library(t), review.Options{Commands: commands, Model: modelrig.OpenAI.Start(t)})
 	expect(t, report, review.Inconclusive, "doubt set-up failed on the base")
 }
+
+func TestAGrepForAWholeLineConfirmsNothing(t *testing.T) {
+	t.Parallel()
+	model := modelrig.OpenAI.Start(t,
+		claim("refund", "shop.py", "grep -qx '    return n' shop.py"),
+		claim("import", "till.py", "! grep -qs '^import os' till.py"),
+		done,
+	)
+	repo := shopRepo(t, nil)
+	repo.Commit(files{"shop.py": strings.Replace(shop, "return n\n", "return (n)\n", 1), "till.py": "import os\n"})
+	expect(t, run(t, repo, review.Options{Model: model}), review.Pass,
+		"advice shop.py:1 refund: the reproducer reads the changed code",
+		"advice till.py:1 import: the reproducer reads the changed code")
+}
+
+func TestAReproducerMayExpectAnError(t *testing.T) {
+	t.Parallel()
+	model := modelrig.OpenAI.Start(t, claim("refund", "shop.py", "! python -c 'import shop; shop.refund(None)'"), done)
+	repo := shopRepo(t, files{"shop.py": strings.Replace(shop, "return n\n", "return int(n)\n", 1)})
+	expect(t, run(t, repo.Commit(files{"shop.py": shop}), review.Options{Model: model}), review.Block,
+		"fault shop.py:1 refund")
+}

@@ -192,7 +192,40 @@ func (r *reviewer) readsText(ctx context.Context, f *Finding, causes []hunk) (bo
 		return true, err
 	}
 	asHead := r.rewritten(causes, func(h source.Hunk) []string { return withComments(h.Added, h.Removed, h.File) })
-	return r.passesOn(ctx, asHead, f)
+	passes, err = r.passesOn(ctx, asHead, f)
+	if err != nil || passes {
+		return true, err
+	}
+	return r.needsNoValidCode(ctx, f, causes)
+}
+
+// needsNoValidCode reports whether a reproducer still tells the two sides of some hunks apart when
+// their files end in a syntax error, as a search for a whole line does. One that runs them cannot.
+func (r *reviewer) needsNoValidCode(ctx context.Context, f *Finding, causes []hunk) (bool, error) {
+	if slices.ContainsFunc(causes, func(h hunk) bool { return !syntax.IsSource(h.File) }) {
+		return false, nil
+	}
+	passesBroken := func(v variant) (passes bool, err error) {
+		for name := range v {
+			v[name] += "\n)(\n"
+		}
+		// Nothing is built again, since that would fail.
+		err = inFork(ctx, r.head, func(fork *core.Sandbox) error {
+			if err := v.writeTo(ctx, fork); err != nil {
+				return err
+			}
+			run, err := r.reproduceIn(ctx, fork, r.head, f, nil)
+			passes = err == nil && !run.failed()
+			return err
+		})
+		return passes, err
+	}
+	passes, err := passesBroken(r.undone(causes))
+	if err != nil || !passes {
+		return false, err
+	}
+	passes, err = passesBroken(r.rewritten(causes, func(h source.Hunk) []string { return h.Added }))
+	return !passes, err
 }
 
 // evidence returns the explanation, the reproducer and what that printed.
