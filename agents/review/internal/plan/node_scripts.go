@@ -12,6 +12,8 @@ var (
 		`^(?:npm (?:run(?:-script)? )?|(?:pnpm|yarn) (?:run )?|node --run )(?:-s |--silent )?([\w:.-]+)(?: --( .*))?$`)
 	// scriptList matches a command of npm-run-all's that runs several scripts.
 	scriptList = regexp.MustCompile(`^(?:run-s|run-p|npm-run-all)((?: [\w:.-]+)+)$`)
+	// listOption matches a word of such a command that is an option or its number, and so no script.
+	listOption = regexp.MustCompile(`^(-|\d+$)`)
 	// runnerCall matches a command that ends in a test runner, which so gets any further arguments.
 	runnerCall = regexp.MustCompile(`(?:^|[\s/])_?(jest|react-scripts test|vitest|mocha|ava)(?:\.js)?(?:\s[^&|;]*)?$`)
 	// nodeTestCall matches a command that runs node:test.
@@ -32,35 +34,90 @@ var reporters = map[Runner]string{
 // mochaSettings matches the arguments that would clash with those of reporters.
 var mochaSettings = regexp.MustCompile(` (?:--bail|-b|(?:--reporter|-R)[ =]\S+)\b`)
 
-// maxScriptDepth ends the expansion of scripts that call each other.
-const maxScriptDepth = 8
+// maxScriptCalls ends the expansion of scripts that call each other.
+const maxScriptCalls = 50
+
+var (
+	// changesFolder matches a command after which its shell may be in another folder.
+	changesFolder = regexp.MustCompile(`(^|[;&|]\s*)cd\s`)
+	// onlyChangesFolder matches such a command that does nothing else.
+	onlyChangesFolder = regexp.MustCompile(`^cd\s[^;&|]*$`)
+	// severalCommands matches a script that could not be split, and may run more than a linter.
+	severalCommands = regexp.MustCompile(`;|&&|\|\|`)
+)
+
+// A test script makes reachedFile, with markReached, just before its last command.
+const (
+	reachedFile = `"$TIFFIN_REPORTS/reached"`
+	markReached = "touch " + reachedFile
+)
+
+// An expander follows a script of a package into those that it calls.
+type expander struct {
+	scripts map[string]string
+	manager string
+	// calls counts the scripts that it has followed.
+	calls int
+}
 
 // expand returns the commands that a script runs one after another, with those of the
 // scripts that it calls in their place.
-func expand(scripts map[string]string, name string, depth int) []string {
+func (e *expander) expand(name string) []string {
+	e.calls++
 	var commands []string
-	if scripts["pre"+name] != "" {
-		commands = expand(scripts, "pre"+name, depth+1)
+	if e.scripts["pre"+name] != "" {
+		commands = e.follow("pre"+name, false)
 	}
-	for _, command := range splitCommands(scripts[name]) {
-		call, list := scriptCall.FindStringSubmatch(command), scriptList.FindStringSubmatch(command)
-		switch {
-		case depth > maxScriptDepth:
+	own := splitCommands(e.scripts[name])
+	hasMoved := false // In another folder, a call is of another package's script.
+	for i, command := range own {
+		called, args := e.calledBy(command)
+		hasMoved = hasMoved || changesFolder.MatchString(command)
+		if len(called) == 0 || hasMoved || e.calls > maxScriptCalls {
 			commands = append(commands, command)
-		case call != nil && scripts[call[1]] != "":
-			commands = append(commands, expand(scripts, call[1], depth+1)...)
-			commands[len(commands)-1] += call[2]
-		case list != nil:
-			for called := range strings.FieldsSeq(list[1]) {
-				if scripts[called] != "" {
-					commands = append(commands, expand(scripts, called, depth+1)...)
-				}
-			}
-		default:
-			commands = append(commands, command)
+			continue
+		}
+		for j, script := range called {
+			commands = append(commands, e.follow(script, i == len(own)-1 && j == len(called)-1)...)
+		}
+		last := len(commands) - 1
+		if args != "" && commands[last] == e.call(called[0]) { // It was not followed after all.
+			commands[last] = command
+		} else {
+			commands[last] += args
 		}
 	}
 	return commands
+}
+
+// follow returns the commands of a script that another calls. One that changes the folder
+// stays a call unless it is the last, since the commands after it would run there too.
+func (e *expander) follow(name string, isLast bool) []string {
+	if e.calls > maxScriptCalls {
+		return []string{e.call(name)}
+	}
+	commands := e.expand(name)
+	if !isLast && slices.ContainsFunc(commands, changesFolder.MatchString) {
+		return []string{e.call(name)}
+	}
+	return commands
+}
+
+// call returns the command that runs a script.
+func (e *expander) call(name string) string { return e.manager + " run " + Quote(name) }
+
+// calledBy returns the scripts that a command runs, and the arguments that it gives them.
+// It returns none if the command does anything else, or names a script that is missing.
+func (e *expander) calledBy(command string) (names []string, args string) {
+	if call := scriptCall.FindStringSubmatch(command); call != nil {
+		names, args = []string{call[1]}, call[2]
+	} else if list := scriptList.FindStringSubmatch(command); list != nil {
+		names = slices.DeleteFunc(strings.Fields(list[1]), listOption.MatchString)
+	}
+	if slices.ContainsFunc(names, func(name string) bool { return e.scripts[name] == "" }) {
+		return nil, ""
+	}
+	return names, args
 }
 
 // splitCommands splits a script at each &&, unless one of them may be within quotes or brackets.
@@ -106,18 +163,33 @@ func nodeTests(p project, manager, dir string) (steps []Step, known bool) {
 		return "npm exec --offline --call " + line
 	}
 
+	// testScript is inPackage for a test step. If a failure keeps the last command from running, it
+	// says so as TAP does, since the tests that ran until then may seem to be all that there are.
+	testScript := func(before []string, last string) string {
+		if len(before) == 0 {
+			return inPackage(last)
+		}
+		return inPackage(slices.Concat(before, []string{markReached, last})...) + " || {\n" +
+			"status=$?\n" +
+			"[ -e " + reachedFile + " ] || echo 'Bail out! The script ended before its last command.'\n" +
+			"exit $status\n}"
+	}
+	expand := func(name string) []string {
+		return (&expander{scripts: manifest.Scripts, manager: manager}).expand(name)
+	}
+
 	var lintScript []string
 	if dir == p.Dir && manifest.Scripts["lint"] != "" {
-		lintScript = expand(manifest.Scripts, "lint", 0)
+		lintScript = append(slices.DeleteFunc(expand("lint"), onlyChangesFolder.MatchString), manager+" run lint")
 	}
 	var before []string // These commands may prepare for the runners after them.
 	var tests, linters []Step
 	hasTail := false
-	for _, command := range expand(manifest.Scripts, "test", 0) {
+	for _, command := range expand("test") {
 		runner := runnerOf(command)
 		switch {
 		case slices.Contains(lintScript, command): // It has a step already.
-		case linterCall.MatchString(command):
+		case linterCall.MatchString(command) && !severalCommands.MatchString(command):
 			linters = append(linters, p.titled(Lint, command, inPackage(append(slices.Clone(before), command)...)).
 				named(linterCall.FindStringSubmatch(command)[1]))
 		case runner == "":
@@ -125,14 +197,15 @@ func nodeTests(p project, manager, dir string) (steps []Step, known bool) {
 		default:
 			commands := slices.Clone(before)
 			tests = append(tests, p.test(runner, command, func(args string) string {
-				return inPackage(append(slices.Clone(commands), reporting(runner, command)+" "+args)...)
+				return testScript(commands, reporting(runner, command)+" "+args)
 			}))
 			hasTail = false
 		}
 	}
 	known = len(tests) > 0
 	if hasTail {
-		tests = append(tests, p.titled(Test, before[len(before)-1], inPackage(before...)))
+		last := len(before) - 1
+		tests = append(tests, p.titled(Test, before[last], testScript(before[:last], before[last])))
 	}
 	if len(tests) == 1 {
 		tests[0].Title = manager + " test"

@@ -111,3 +111,34 @@ func TestQuote(t *testing.T) {
 		t.Errorf("got %q, %v; want %q", out, err, want)
 	}
 }
+
+func TestNodeScriptsThatCannotBeFollowed(t *testing.T) {
+	for name, c := range map[string]struct{ scripts, want string }{
+		"a list of scripts that are missing": {`"test": "npm run all", "all": "run-s gone"`, "run-s gone"},
+		"one missing among others":           {`"test": "run-s gone unit", "unit": "ava"`, "run-s gone unit"},
+		"a call in another folder":           {`"test": "cd a && npm run unit", "unit": "ava"`, "cd a && npm run unit"},
+		"a linter before a semicolon":        {`"test": "eslint .; mocha"`, "eslint .; mocha --no-bail"},
+		"a linter that is allowed to fail":   {`"test": "eslint . || true && ava"`, "ava --no-fail-fast"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			steps := Detect(tree{"package.json": `{"scripts": {` + c.scripts + `}}`}, ".", Config{}).Of(Test)
+			if len(steps) != 1 {
+				t.Fatalf("there are %d test steps, want 1", len(steps))
+			}
+			if script := strings.ReplaceAll(steps[0].Script, markReached+" && ", ""); !strings.Contains(script, c.want) {
+				t.Errorf("the script lacks %q:\n%s", c.want, script)
+			}
+		})
+	}
+}
+
+func TestANodeScriptThatCallsItselfStaysShort(t *testing.T) {
+	manifest := `{"scripts": {"test": "` + strings.Repeat("npm test && ", 3) + `npm test"}}`
+	steps := Detect(tree{"package.json": manifest}, ".", Config{}).Of(Test)
+	if len(steps) != 1 {
+		t.Fatalf("there are %d test steps, want 1", len(steps))
+	}
+	if size := len(steps[0].Script); size > 10_000 {
+		t.Errorf("the script has %d bytes", size)
+	}
+}
