@@ -87,7 +87,7 @@ func (r *reviewer) review(ctx context.Context) (err error) {
 	}
 	defer func() { err = errors.Join(cmp.Or(err, r.change.Err()), r.change.Close()) }()
 
-	if err := r.configure(); err != nil {
+	if err := r.configure(ctx); err != nil {
 		return err
 	}
 	if err := r.describe(ctx); err != nil {
@@ -137,11 +137,23 @@ func (r *reviewer) check(ctx context.Context) error {
 }
 
 // configure reads the base's settings. The head's would let a change choose its own checks.
-func (r *reviewer) configure() (err error) {
+//
+// What counts and blocks is as the base branch has it now, or a change could choose that by starting
+// from an older commit. The commands and their variables must fit the code, so they are that commit's.
+func (r *reviewer) configure(ctx context.Context) error {
 	name := path.Join(r.change.Dir, config.File)
-	if r.config, err = config.Parse(r.change.Base.Read(name)); err != nil {
+	latest, err := r.change.ReadAtBaseTip(ctx, name)
+	if err != nil {
+		return err
+	}
+	if r.config, err = config.Parse(latest); err != nil {
 		return fmt.Errorf("%s on the base: %w", name, err)
 	}
+	atStart, err := config.Parse(r.change.Base.Read(name))
+	if err != nil {
+		return fmt.Errorf("%s where the change left the base: %w", name, err)
+	}
+	r.config.Commands, r.config.Env = atStart.Commands, atStart.Env
 	if r.change.Head.Read(name) != r.change.Base.Read(name) {
 		r.report.note("the change edits %s, which counts only once it is merged", name)
 	}

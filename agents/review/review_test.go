@@ -241,3 +241,12 @@ func TestCancellation(t *testing.T) {
 		t.Errorf("got %s, %v, and %d sandboxes", report.Verdict, err, len(left))
 	}
 }
+
+func TestAnOldBranchGetsTodaysRules(t *testing.T) {
+	t.Parallel()
+	const lenient = "lint = '[ ! -e new ]'\nblock = ['test']\n"
+	repo := gitrig.New(t, files{"t/a": "true", ".tiffin-review.toml": lenient}).Commit(files{"new": "new"})
+	repo.Git("switch", "--quiet", "main")
+	repo.Commit(files{".tiffin-review.toml": "lint = 'sh later'\nblock = ['test', 'lint']\n", "later": "true"})
+	expect(t, run(t, repo, review.Options{Commands: tap, Head: "change"}), review.Block, "new [ ! -e new ]")
+}

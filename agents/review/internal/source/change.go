@@ -32,6 +32,8 @@ type Change struct {
 	origin       git
 	objectFormat string
 	store        *store
+	// baseTip is the commit that the base's name stands for, which may be later than the Base.
+	baseTip string
 }
 
 // Open copies out the change that req names. ctx covers all its use.
@@ -59,6 +61,25 @@ func Open(ctx context.Context, req Request) (*Change, error) {
 
 // Err returns the first failure to read a file of any of the change's trees.
 func (c *Change) Err() error { return c.store.err }
+
+// ReadAtBaseTip is [Tree.Read] for the base branch as it is now, and not where the head left it.
+func (c *Change) ReadAtBaseTip(ctx context.Context, name string) (string, error) {
+	if c.baseTip == c.Base.Commit {
+		return c.Base.Read(name), nil
+	}
+	entries, err := c.origin.list(ctx, c.baseTip)
+	if err != nil {
+		return "", err
+	}
+	blobs, err := c.origin.objects(ctx)
+	if err != nil {
+		return "", err
+	}
+	defer blobs.close()
+	tip := &Tree{store: &store{blobs: blobs}, entries: entries}
+	text := tip.Read(name)
+	return text, tip.store.err
+}
 
 // Close removes the copy.
 func (c *Change) Close() error {
@@ -101,7 +122,7 @@ func (c *Change) resolve(ctx context.Context, g git, req Request) (err error) {
 	switch {
 	case req.Base != "":
 	case req.Uncommitted || req.Patch != nil:
-		c.Base = c.Head
+		c.Base, c.baseTip = c.Head, c.Head.Commit
 		return nil
 	default:
 		bases = []string{"main", "master", "origin/HEAD", "origin/main", "origin/master"}
@@ -118,6 +139,7 @@ func (c *Change) resolve(ctx context.Context, g git, req Request) (err error) {
 		return err
 	}
 
+	c.baseTip = c.Base.Commit
 	// What the base branch has gained since is no part of the change.
 	if c.Base.Commit, err = g.word(ctx, "merge-base", c.Base.Commit, c.Head.Commit); errors.Is(err, errNo) {
 		return fmt.Errorf("%s and %s have no commit in common here: %s", c.Base.Name, c.Head.Name, fetchAll)
