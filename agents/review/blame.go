@@ -94,11 +94,17 @@ func (c comparison) tests(ctx context.Context, run *run) error {
 // aborted doubts a run in which an old failure kept tests from running, since those may be the
 // ones that the change breaks.
 func (c comparison) aborted(run *run, blames map[testID]Blame) {
+	isDoubted := false
 	for _, t := range run.failing() {
 		if t.Aborts && blames[idOf(t)] == BlameOld {
 			c.into.doubt(excerpt(t.Output), "%s fails on both sides, and may keep tests from running",
 				cmp.Or(t.String(), run.step.String()))
+			isDoubted = true
 		}
+	}
+	// An old or flaky failure explains the exit code, which would otherwise show a crash or an early stop.
+	if !isDoubted && run.Failed > 0 && run.failed() && results.Unfinished(run.output) {
+		c.into.doubt(run.Output, "%s stopped before it had run all its tests: %s", run.step, run.Outcome)
 	}
 }
 
@@ -199,11 +205,13 @@ func (c comparison) missing(before, after *run) {
 		if t.Status != results.Passed || stillRuns {
 			continue
 		}
-		switch at := c.base.definition(before.step.Dir, t); {
-		case ran:
+		if ran {
 			c.skipped(t, c.after.locate(after.step.Dir, t))
+		}
+		switch at := c.base.definition(before.step.Dir, t); {
 		case at.Line > 0 && !c.touched(at.File):
 			stopped = append(stopped, t.String())
+		case ran: // The change may have skipped it on purpose.
 		case anywhere[t.Func]: // it moved
 		case at.Line == 0:
 			unplaced = append(unplaced, t.String())

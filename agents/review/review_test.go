@@ -66,7 +66,8 @@ func TestVerdicts(t *testing.T) {
 		"the change stops a test from afar": {
 			base: files{"a.test.js": jsTests, "run": "echo 1..2; echo ok 1 one; echo ok 2 two; echo ok 3 three"},
 			head: files{"run": "echo 1..1; echo ok 1 one; echo 'ok 3 three # SKIP'"}, opts: tested("sh run"),
-			verdict: review.Inconclusive, want: []string{"doubt 1 test passed on the base and did not run", "skipped a.test.js:7 three"},
+			verdict: review.Inconclusive,
+			want:    []string{"doubt 2 tests passed on the base and did not run", "skipped a.test.js:7 three"},
 		},
 		"deleted and edited tests": {
 			base: files{"a.test.js": jsTests, "tests/data.json": "1", "b.test.js": "test('moves', () => {});\n"},

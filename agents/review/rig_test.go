@@ -168,7 +168,7 @@ func zipped(t *testing.T, content files) string {
 // tap is a test runner for the cases that concern no language. Each file in t/ is a
 // test, as a shell script.
 var tap = review.Commands{Test: []string{
-	`echo 'TAP version 13'; status=0
+	`echo 'TAP version 13'; set -- t/*; echo "1..$#"; status=0
 for f in t/*; do if sh "$f"; then echo "ok 1 - ${f#t/}"; else echo "not ok 1 - ${f#t/}"; status=1; fi; done
 exit $status`,
 }}

@@ -64,6 +64,9 @@ func parseJUnit(report []byte) []Test {
 			if problems[0].Message == "collection failure" { // pytest could not load a file
 				t.Func, t.Aborts = "", true
 			}
+			if strings.HasPrefix(problems[0].Message, "failed on setup with ") { // pytest never ran the test itself
+				t.Aborts = true
+			}
 		} else if c.Skipped != nil {
 			t.Status = Skipped
 		}

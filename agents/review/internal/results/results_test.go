@@ -142,3 +142,23 @@ src/a.ts(4,7): error TS2322: no
 		t.Errorf("got %v, want %v", got, want)
 	}
 }
+
+func TestUnfinished(t *testing.T) {
+	for output, want := range map[string]bool{
+		"TAP version 13\nnot ok 1 a\n1..1\n":                         false,
+		"TAP version 13\n    not ok 1 a\n    1..1\nnot ok 1 b\n1..1": false,
+		"1..0 # SKIP nothing to do\n":                                false,
+		"=== 1 failed in 0.01s ===\n":                                false,
+		"TAP version 13\nnot ok 1 a\n":                               true,
+		"TAP version 13\nok 1 a\n1..1\nTAP version 13\nnot ok 1 b\n": true,
+		"1..2\nnot ok 1 a\n":                                         true,
+		"1..1\nnot ok 1 a\nBail out! No database.\n":                 true,
+		"!!!!!! stopping after 1 failures !!!!!!\n":                  true,
+		"!!!!!! _pytest.outcomes.Exit: no database !!!!!!\n":         true,
+		"INTERNALERROR> Traceback (most recent call last):\n":        true,
+	} {
+		if got := Unfinished(output); got != want {
+			t.Errorf("got %t for %q", got, output)
+		}
+	}
+}
