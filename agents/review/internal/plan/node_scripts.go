@@ -1,6 +1,7 @@
 package plan
 
 import (
+	"path"
 	"regexp"
 	"slices"
 	"strings"
@@ -33,6 +34,13 @@ var reporters = map[Runner]string{
 
 // mochaSettings matches the arguments that would clash with those of reporters.
 var mochaSettings = regexp.MustCompile(` (?:--bail|-b|(?:--reporter|-R)[ =]\S+)\b`)
+
+var (
+	// vitestBail matches the argument that has Vitest stop at a failure. It refuses a second one.
+	vitestBail = regexp.MustCompile(` --bail(?:[ =]\d+)?\b`)
+	// earlyVitest matches a dependency on a Vitest that may not know that argument.
+	earlyVitest = regexp.MustCompile(`"vitest"\s*:\s*"[~^]?0\.`)
+)
 
 // maxScriptCalls ends the expansion of scripts that call each other.
 const maxScriptCalls = 50
@@ -195,9 +203,12 @@ func nodeTests(p project, manager, dir string) (steps []Step, known bool) {
 		case runner == "":
 			before, hasTail = append(before, command), true
 		default:
-			commands := slices.Clone(before)
+			commands, call := slices.Clone(before), reporting(runner, command)
+			if runner == Vitest && !hasEarlyVitest(p, dir) {
+				call = vitestBail.ReplaceAllString(call, "") + " --bail=0" // Its configuration may set that too.
+			}
 			tests = append(tests, p.test(runner, command, func(args string) string {
-				return testScript(commands, reporting(runner, command)+" "+args)
+				return testScript(commands, call+" "+args)
 			}))
 			hasTail = false
 		}
@@ -218,6 +229,12 @@ func nodeTests(p project, manager, dir string) (steps []Step, known bool) {
 		steps[i].Dir = dir
 	}
 	return steps, known
+}
+
+// hasEarlyVitest reports whether a package, or the project that it is in, asks for Vitest 0.x.
+func hasEarlyVitest(p project, dir string) bool {
+	own := p.files.Read(path.Join(dir, "package.json"))
+	return earlyVitest.MatchString(own) || earlyVitest.MatchString(p.read("package.json"))
 }
 
 // reporting returns a runner's command with what makes it name its tests.

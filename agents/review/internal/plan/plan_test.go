@@ -132,6 +132,24 @@ func TestNodeScriptsThatCannotBeFollowed(t *testing.T) {
 	}
 }
 
+func TestVitestGoesOnAfterAFailure(t *testing.T) {
+	for _, c := range []struct {
+		script, version string
+		want            []string
+	}{
+		{"vitest run", "^3.0.0", []string{"--bail=0"}},
+		{"vitest --bail 1 run", "^1.6.0", []string{"--bail=0"}},
+		{"vitest run", "^0.28.0", nil},
+	} {
+		manifest := `{"scripts": {"test": "` + c.script + `"}, "devDependencies": {"vitest": "` + c.version + `"}}`
+		script := Detect(tree{"package.json": manifest}, ".", Config{}).Of(Test)[0].Script
+		got := slices.DeleteFunc(strings.Fields(script), func(word string) bool { return !strings.Contains(word, "bail") })
+		if !slices.Equal(got, c.want) || !strings.Contains(script, "vitest run") {
+			t.Errorf("%s with Vitest %s became %s", c.script, c.version, script)
+		}
+	}
+}
+
 func TestANodeScriptThatCallsItselfStaysShort(t *testing.T) {
 	manifest := `{"scripts": {"test": "` + strings.Repeat("npm test && ", 3) + `npm test"}}`
 	steps := Detect(tree{"package.json": manifest}, ".", Config{}).Of(Test)

@@ -56,7 +56,8 @@ func Parse(output string, reports ...[]byte) []Test {
 		tests = append(append(tests, parseJUnit(report)...), parseJest(report)...)
 	}
 	lines := Lines(output)
-	for _, parse := range []func([]string) []Test{parseGoJSON, parseGoText, parseTAP, parseUnittest, parseCargo} {
+	parsers := []func([]string) []Test{parseGoJSON, parseGoText, parseTAP, parseUnittest, parseCargo, parseVitestErrors}
+	for _, parse := range parsers {
 		tests = append(tests, parse(lines)...)
 	}
 

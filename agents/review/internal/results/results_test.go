@@ -28,6 +28,10 @@ var samples = map[string]struct {
 {"Action":"skip","Package":"m/none"}`,
 		want: []string{"fail m/b b/b_test.go:3:1: undefined: x", "fail m/a: TestA/sub why", "parent m/a: TestA", "skip m/a: TestB", "fail m/a: TestExits", "parent m/a"},
 	},
+	"Vitest": {
+		output: "⎯⎯ Unhandled Errors ⎯⎯\n\nVitest caught 1 unhandled error during the test run.\nError: boom\n\n Test Files  1 passed (1)\n",
+		want:   []string{"fail errors outside Vitest's tests Vitest caught 1 unhandled error during the test run. Error: boom"},
+	},
 	"go test": {
 		output: "--- FAIL: TestA (0.00s)\n    a_test.go:5: why\nFAIL\nFAIL\tm/a\t0.1s\nok  \tm/b\t0.1s\nok  \tm/c\t0.1s [no tests to run]\n?   \tm/d\t[no test files]\nFAIL\tm/e [build failed]\n",
 		want:   []string{"fail m/a: TestA a_test.go:5: why", "parent m/a", "pass m/b", "fail m/e FAIL m/e [build failed]"},

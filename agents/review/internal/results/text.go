@@ -102,3 +102,16 @@ func parseCargo(lines []string) []Test {
 	}
 	return tests
 }
+
+// vitestErrors matches the line before the errors that Vitest caught outside any test.
+var vitestErrors = regexp.MustCompile(`^Vitest caught \d+ unhandled errors? during the test run`)
+
+// parseVitestErrors returns those errors as one failure. They fail the run, and its JSON report lacks them.
+func parseVitestErrors(lines []string) []Test {
+	start := slices.IndexFunc(lines, vitestErrors.MatchString)
+	if start < 0 {
+		return nil
+	}
+	output := until(lines[start:], func(line string) bool { return strings.HasPrefix(line, " Test Files ") })
+	return []Test{{Name: "errors outside Vitest's tests", Status: Failed, Output: output, Aborts: true}}
+}
