@@ -27,6 +27,8 @@ type fakeGitHub struct {
 	// login is the token's user, or empty for a workflow's token.
 	login            string
 	isFork, readOnly bool
+	// twin, if not zero, is another pull request of the same commit.
+	twin int
 	// patches are the hunk headers of each file, in order. shown says which lines those allow.
 	patches [][2]string
 	shown   map[string][][2]int
@@ -151,7 +153,7 @@ func (g *fakeGitHub) getUser(http.ResponseWriter, *http.Request) (int, any) {
 
 func (g *fakeGitHub) pull(number int) ghObject {
 	head := ghObject{"sha": fmt.Sprintf("%040d", number), "repo": ghObject{"id": 1}}
-	if number == 7 {
+	if number == 7 || number == g.twin {
 		head["sha"] = headCommit
 	}
 	if g.isFork {

@@ -116,10 +116,21 @@ func (s postSettings) target() (pullrequest.Target, error) {
 	return target, nil
 }
 
+// maxReportSize bounds a report, which may come from a job that ran a stranger's code.
+const maxReportSize = 64 << 20
+
 func readReport(name string) (*review.Report, error) {
-	data, err := os.ReadFile(name)
+	file, err := os.Open(name)
 	if err != nil {
 		return nil, err
+	}
+	defer file.Close()
+	data, err := io.ReadAll(io.LimitReader(file, maxReportSize+1))
+	if err != nil {
+		return nil, err
+	}
+	if len(data) > maxReportSize {
+		return nil, fmt.Errorf("%s is over 64 MiB, which is too large to post: read it where it was saved", name)
 	}
 	// This decoder replaces what it cannot read, and returns no error.
 	data, _, _ = transform.Bytes(unicode.BOMOverride(unicode.UTF8.NewDecoder()), data)

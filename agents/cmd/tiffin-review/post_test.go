@@ -1,6 +1,7 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -144,6 +145,7 @@ func TestWhatIsNotPosted(t *testing.T) {
 		"post again in":                 {github: &fakeGitHub{limits: map[string]string{"GET /user": "1h"}}, code: 2},
 		"is not the commit":             {github: &fakeGitHub{}, commit: other},
 		"and not of " + other:           {github: &fakeGitHub{}, flags: []string{"--commit=" + other}, code: 2},
+		"9 and 7 both end at":           {github: &fakeGitHub{twin: 9}, flags: []string{"--commit=" + headCommit}, code: 2},
 		"with --pr or --commit":         {github: &fakeGitHub{}, flags: []string{}, code: 2},
 		"as --repository OWNER/NAME":    {github: &fakeGitHub{}, flags: []string{"--pr=7", "--repository=app"}, code: 2},
 		"give one report, as saved by ": {github: &fakeGitHub{}, flags: []string{"--pr=7", "more"}, code: 2},
@@ -157,6 +159,17 @@ func TestWhatIsNotPosted(t *testing.T) {
 		if summaries, _ := c.github.own(); code != c.code || !strings.Contains(stderr, want) || len(summaries) > 0 {
 			t.Errorf("exit code %d and %q, want %d and %q", code, stderr, c.code, want)
 		}
+	}
+}
+
+func TestPostRefusesAHugeReport(t *testing.T) {
+	busyPullRequest().start(t)
+	name := filepath.Join(t.TempDir(), "report.json")
+	if err := errors.Join(os.WriteFile(name, nil, 0o600), os.Truncate(name, 1<<40)); err != nil {
+		t.Fatal(err)
+	}
+	if code, _, stderr := command(t, "", "post", "--pr=7", name); code != 2 || !strings.Contains(stderr, "over 64 MiB") {
+		t.Errorf("exit code %d and %q", code, stderr)
 	}
 }
 

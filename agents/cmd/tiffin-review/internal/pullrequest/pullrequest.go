@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"iter"
 	"net/http"
+	"slices"
 	"strings"
 	"time"
 
@@ -98,12 +99,16 @@ func (p *poster) find(ctx context.Context, commit string) (pull *github.PullRequ
 	if err != nil {
 		return nil, err
 	}
-	for _, pull := range open {
-		if pull.GetHead().GetSHA() == commit {
-			return pull, nil
-		}
+	found := slices.DeleteFunc(open, func(pull *github.PullRequest) bool { return pull.GetHead().GetSHA() != commit })
+	switch len(found) {
+	case 0:
+		return nil, ErrOutdated
+	case 1:
+		return found[0], nil
 	}
-	return nil, ErrOutdated
+	// They may have different bases, and the report is of only one.
+	return nil, fmt.Errorf("pull requests %d and %d both end at that commit: choose one with --pr",
+		found[0].GetNumber(), found[1].GetNumber())
 }
 
 func (p *poster) identify(ctx context.Context) error {
