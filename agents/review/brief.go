@@ -34,6 +34,10 @@ func (r *reviewer) brief(ctx context.Context, sb *core.Sandbox, limit int) (stri
 	if err != nil {
 		return "", err
 	}
+	rules, err := r.rules(ctx)
+	if err != nil {
+		return "", err
+	}
 	files, err := r.base.tree.Diff(ctx, r.head.tree)
 	if err != nil {
 		return "", err
@@ -58,7 +62,7 @@ func (r *reviewer) brief(ctx context.Context, sb *core.Sandbox, limit int) (stri
 		fmt.Fprintln(&gaps, gap)
 	}
 	for _, m := range r.report.missedMutations() {
-		fmt.Fprintf(&gaps, "%s runs, but the tests pass with it changed to: %s\n", m.Location, m.After)
+		fmt.Fprintf(&gaps, "The tests still pass with %s changed to: %s\n", m.Location, m.After)
 	}
 
 	var text strings.Builder
@@ -66,7 +70,7 @@ func (r *reviewer) brief(ctx context.Context, sb *core.Sandbox, limit int) (stri
 		title, body string
 		limit       int
 	}{
-		{"The maintainers' rules for reviews, from before the change", r.rules(), limit / 4},
+		{"The maintainers' rules for reviews, from the base branch", rules, limit / 4},
 		{"The repository's commands", commands.String(), limit / 4},
 		{"The author's description", r.Description, limit / 4},
 		{"The commit messages", strings.Join(messages, "\n\n"), limit / 4},
@@ -97,14 +101,20 @@ func (r *reviewer) rank(name string) int {
 }
 
 // rules returns the base's rules for reviews: those of its configuration, and its first rule file.
-func (r *reviewer) rules() string {
+// They are as the base branch has them now, or a change could choose them by starting from an older commit.
+func (r *reviewer) rules(ctx context.Context) (string, error) {
 	for _, name := range ruleFiles {
-		text := cmp.Or(r.base.tree.Read(path.Join(r.change.Dir, name)), r.base.tree.Read(name))
-		if text != "" {
-			return strings.TrimSpace(r.config.Rules + "\n\n" + text)
+		for _, dir := range slices.Compact([]string{r.change.Dir, "."}) {
+			text, err := r.change.ReadAtBaseTip(ctx, path.Join(dir, name))
+			if err != nil {
+				return "", err
+			}
+			if text != "" {
+				return strings.TrimSpace(r.config.Rules + "\n\n" + text), nil
+			}
 		}
 	}
-	return r.config.Rules
+	return r.config.Rules, nil
 }
 
 // shortened returns at most limit bytes of some text, and a remark if there was more.
