@@ -65,11 +65,14 @@ type pyproject struct {
 type pythonProject struct {
 	project
 	manifest pyproject
-	pins     map[string]string
+	// lockOwner is the project that has the lock file, if there is one.
+	lockOwner project
+	pins      []pin
 }
 
 func pythonSteps(base project) []Step {
-	p := pythonProject{project: base, pins: pythonPins(base)}
+	p := pythonProject{project: base, lockOwner: lockOwner(base)}
+	p.pins = pythonPins(p.lockOwner)
 	tests := p.own(pythonTestFile.MatchString)
 	anyTest := func(match func(text string) bool) bool {
 		return slices.ContainsFunc(tests, func(name string) bool { return match(p.read(name)) })

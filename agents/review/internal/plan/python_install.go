@@ -11,7 +11,7 @@ func (p pythonProject) installs(tools []string) []Step {
 	var steps []Step
 	var early []string // These scripts need none of the project's code.
 	pinned := constraints(p.pins)
-	if p.has("uv.lock") {
+	if p.lockOwner.has("uv.lock") {
 		args := []string{"--all-packages"}
 		if extra := firstIn(p.manifest.Project.Extras); extra != "" {
 			args = append(args, "--extra", extra)
@@ -44,7 +44,7 @@ func (p pythonProject) installs(tools []string) []Step {
 		steps = append(steps, p.titled(Setup, "pip install "+tool, pinned+install))
 	}
 	if len(early) > 0 {
-		steps = append(steps, p.fetch(pinned+strings.Join(early, "\n"), p.inputs(pythonManifest)))
+		steps = append(steps, p.fetch(pinned+strings.Join(early, "\n"), p.lockOwner.inputs(pythonManifest)))
 	}
 	return steps
 }
@@ -97,7 +97,7 @@ func (p pythonProject) needs() []string {
 		}
 	}
 	if p.has("Pipfile.lock") {
-		args = append(args, slices.Sorted(maps.Keys(p.pins))...)
+		args = append(args, requirements(p.pins)...)
 	}
 	// An extra may name the project itself, which must not come from a registry.
 	return slices.DeleteFunc(args, func(arg string) bool { return strings.HasPrefix(arg, m.Project.Name+"[") })
