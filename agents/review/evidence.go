@@ -83,9 +83,18 @@ func interleave[T any](lists [][]T) []T {
 
 // tryMutations runs the head's tests on a few mutants, each in a fork.
 func (r *reviewer) tryMutations(ctx context.Context) error {
+	noted := make(map[string]bool)
 	for _, m := range r.mutants() {
 		if len(r.report.Mutations) >= r.Mutations {
 			break
+		}
+		if name := m.line.File; r.profile.RanAsCopy(name) {
+			if !noted[name] {
+				r.report.note("the tests run a copy of %s, which no mutation would reach: "+
+					"install the project with `pip install -e`", name)
+			}
+			noted[name] = true
+			continue
 		}
 		r.progress("head: mutating %s", m.line.Location)
 		lines := slices.Collect(strings.Lines(r.head.tree.Read(m.line.File)))

@@ -32,6 +32,8 @@ type Profile struct {
 	files map[string]File
 	// partial holds the files that also ran where they could not be measured.
 	partial map[string]bool
+	// copied holds the files of which a copy ran.
+	copied map[string]bool
 }
 
 // Line reports whether a line ran, and whether that is known.
@@ -43,11 +45,17 @@ func (p *Profile) Line(name string, line int) (ran, known bool) {
 // Measured reports whether there is whole data on a file.
 func (p *Profile) Measured(name string) bool { return p.files[name] != nil && !p.partial[name] }
 
+// RanAsCopy reports whether a copy of a file ran, such as an installed one. An edit of the
+// file does not reach that copy.
+func (p *Profile) RanAsCopy(name string) bool { return p.copied[name] }
+
 // Add reads a file of data: Go's cover profile, LCOV, or the JSON of Istanbul or V8.
 // Relative paths in it start at dir, which starts at Root.
 func (p *Profile) Add(dir string, data []byte) {
 	if p.files == nil {
-		p.files, p.partial = make(map[string]File), make(map[string]bool)
+		p.files = make(map[string]File)
+		p.partial = make(map[string]bool)
+		p.copied = make(map[string]bool)
 	}
 	switch text := string(data); {
 	case strings.HasPrefix(text, "mode: "):
@@ -79,20 +87,46 @@ func (p *Profile) relative(dir, name string) string {
 	if !path.IsAbs(name) {
 		return path.Join(dir, name)
 	}
-	return strings.TrimPrefix(name, p.Root+"/")
+	return strings.TrimPrefix(path.Clean(name), p.Root+"/")
 }
 
-var goBlock = regexp.MustCompile(`(?m)^(.+):(\d+)\.\d+,(\d+)\.\d+ [1-9]\d* (\d+)$`)
+var goBlock = regexp.MustCompile(`(?m)^(.+):(\d+)\.\d+,(\d+)\.(\d+) [1-9]\d* (\d+)$`)
 
 func (p *Profile) addGo(text string) {
+	lines := make(map[string][]string)
+	for _, name := range p.GoFiles {
+		lines[name] = strings.Split(p.Sources[name], "\n")
+	}
 	for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
+		name := p.GoFiles[block[1]]
 		first, _ := strconv.Atoi(block[2])
 		last, _ := strconv.Atoi(block[3])
-		p.record(p.GoFiles[block[1]], first, last, block[4] != "0")
+		endColumn, _ := strconv.Atoi(block[4])
+		if last > first && endsBeforeElse(lines[name], last, endColumn) {
+			last-- // That one branch ran does not show that the next was tried.
+		}
+		p.record(name, first, last, block[5] != "0")
 	}
 }
 
-// addLCOV also knows the line 0, by which [PythonProbes] says that a file ran without them.
+// endsBeforeElse reports whether a block that ends at a line and column has only the brace of
+// a line that starts with "} else".
+func endsBeforeElse(lines []string, line, column int) bool {
+	if line < 1 || line > len(lines) {
+		return false
+	}
+	text := lines[line-1]
+	indent := len(text) - len(strings.TrimLeft(text, " \t"))
+	afterBrace := indent + 2 // Columns start at 1.
+	return strings.HasPrefix(text[indent:], "} else") && column <= afterBrace
+}
+
+// These are line numbers that no file has, by which [PythonProbes] says how a file ran.
+const (
+	ranWithoutProbes = 0
+	ranAsCopy        = -1
+)
+
 func (p *Profile) addLCOV(dir, text string) {
 	var name string
 	for entry := range strings.Lines(text) {
@@ -105,8 +139,11 @@ func (p *Profile) addLCOV(dir, text string) {
 			continue
 		}
 		p.record(name, line, line, count > 0)
-		if line == 0 {
+		switch line {
+		case ranWithoutProbes:
 			p.partial[name] = true
+		case ranAsCopy:
+			p.copied[name] = true
 		}
 	}
 }

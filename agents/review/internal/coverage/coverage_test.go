@@ -9,6 +9,7 @@ func TestAdd(t *testing.T) {
 		"mode: set\nm/a:1.1,2.1 1 1\nm/a:2.1,3.1 1 0\nm/other:4.1,4.2 1 1\n": "RRN?",
 		"mode: set\nm/a:3.1,99999999999.1 1 0\n":                             "??NN",
 		"SF:/w/a\nDA:1,0\nDA:2,0\nSF:a\nDA:2,5\n":                            "NR??",
+		"SF:/w/build/../a\r\nDA:1,0\r\nDA:2,1\r\n":                           "NR??",
 		"SF:/w/a\nDA:1,0\nDA:2,1\nDA:0,0\n":                                  "?R??",
 		`{"/w/a": {` + statements + `}}`:                                     "RNR?",
 		`{"/w/a": {` + statements + `, "inputSourceMap": {}}}`:               "????",

@@ -9,6 +9,8 @@ import (
 	"strings"
 	"unicode"
 	"unicode/utf16"
+
+	"github.com/tiffin-sandbox/tiffin/agents/review/internal/syntax"
 )
 
 // addV8 reads what Node writes to $NODE_V8_COVERAGE. It passes over a script that a loader
@@ -35,8 +37,13 @@ func (p *Profile) addV8(data []byte) {
 		if !matters {
 			continue
 		}
-		units := utf16.Encode([]rune(source)) // These are what V8 counts.
-		if script.Functions[0].Ranges[0].EndOffset != len(units) {
+		units := codeUnits(name, source)
+		length := script.Functions[0].Ranges[0].EndOffset
+		if length == len(units)+1 {
+			// Node keeps the byte order mark of a CommonJS file, which Sources lack.
+			units = slices.Insert(units, 0, ' ')
+		}
+		if length != len(units) {
 			continue
 		}
 
@@ -58,6 +65,23 @@ func (p *Profile) addV8(data []byte) {
 			}
 		}
 	}
+}
+
+// codeUnits returns a script in UTF-16, whose units V8 counts, with spaces in place of its comments.
+// A comment after code that did not run lies in the range around that code, which may have run.
+func codeUnits(name, source string) []uint16 {
+	masked := syntax.Mask(name, source)
+	var units []uint16
+	for offset, char := range source {
+		start := len(units)
+		units = utf16.AppendRune(units, char)
+		if masked[offset] == ' ' {
+			for i := start; i < len(units); i++ {
+				units[i] = ' '
+			}
+		}
+	}
+	return units
 }
 
 // addIstanbul reads the JSON of Jest, Vitest and nyc.

@@ -46,10 +46,15 @@ def ran(name: str, first: int, last: int) -> None:
         write(name, list(range(first, last + 1)), 1)
 
 
+def first_line(statement: ast.stmt) -> int:
+    """Returns the line on which a statement starts, which is that of its first decorator if it has any."""
+    return min([statement.lineno] + [node.lineno for node in getattr(statement, "decorator_list", [])])
+
+
 def own_lines(statement: ast.stmt) -> tuple[int, int]:
     """Returns the first and last line of a statement, without the statements within it."""
-    first = min([statement.lineno] + [node.lineno for node in getattr(statement, "decorator_list", [])])
-    inner = [node.lineno for node in ast.walk(statement) if isinstance(node, ast.stmt) and node is not statement]
+    first = first_line(statement)
+    inner = [first_line(node) for node in ast.walk(statement) if isinstance(node, ast.stmt) and node is not statement]
     last = min(inner) - 1 if inner else statement.end_lineno or first
     return first, max(first, last)
 
@@ -84,8 +89,11 @@ def get_code(loader: SourceFileLoader, module: str) -> CodeType | None:
     source = loader.get_data(loader.path) if os.path.basename(loader.path) in basenames else b""
     if source not in targets:
         return plain_get_code(loader, module)
+    name = targets[source]
+    if loader.path != name and os.path.realpath(loader.path) != os.path.realpath(name):
+        write(name, [-1], 0)  # This line number says that a copy of the file ran.
     tree = ast.parse(source, loader.path)
-    add_probes(targets[source], tree)
+    add_probes(name, tree)
     code = compile(tree, loader.path, "exec", dont_inherit=True)
     probed_modules.append(code)
     return code
