@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"path"
+	"regexp"
 	"slices"
 	"strings"
 
@@ -123,7 +124,11 @@ func (m *meter) collect(ctx context.Context, sb *core.Sandbox, step plan.Step, i
 		files, err := readAll(ctx, sb, folder, "**/*.{cover,lcov,json}")
 		switch {
 		case errors.Is(err, core.ErrLimit):
-			return nil // A part of the data would make lines seem unrun, so all stay unmeasured.
+			// A part of the data, or that of other steps alone, would make lines seem unrun.
+			for name := range m.sources {
+				into.MarkPartial(name)
+			}
+			return nil
 		case err != nil && !errors.Is(err, core.ErrNotFound) && !errors.Is(err, core.ErrNotDir):
 			return err
 		}
@@ -151,8 +156,34 @@ func (r *reviewer) runMeasured(
 		return nil, err
 	}
 	run.step = step
+	if run.wasCutShort() {
+		for name := range r.meter.sources {
+			if path.Ext(name) != ".py" { // Python's probes write as they go, and the others as a program ends.
+				into.MarkPartial(name)
+			}
+		}
+	}
 	return run, r.meter.collect(ctx, sb, step, into)
 }
+
+// wasCutShort reports whether a program of a run may have ended before it wrote its coverage
+// data, as a Go test that panics does.
+func (r *run) wasCutShort() bool {
+	if !r.failed() {
+		return false
+	}
+	tests := r.tests
+	if r.step.Kind != plan.Test { // A reproducer's tests have not been read.
+		tests = results.Parse(r.output)
+	}
+	wasKilled := r.TimedOut || r.ExitCode > 128
+	return wasKilled || slices.ContainsFunc(tests, func(t results.Test) bool { return t.Aborts }) ||
+		goCrash.MatchString(r.output)
+}
+
+// goCrash matches the start of what a Go program prints as it crashes. Without -v or -json,
+// `go test` does not print that as part of a test's output.
+var goCrash = regexp.MustCompile(`(?m)^(panic|fatal error): `)
 
 // testWithCoverage runs the head's tests, and fills r.profile.
 func (r *reviewer) testWithCoverage(ctx context.Context) error {

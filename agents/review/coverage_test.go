@@ -8,6 +8,7 @@ import (
 	"github.com/tiffin-sandbox/tiffin/agents/internal/gitrig"
 	"github.com/tiffin-sandbox/tiffin/agents/review"
 	"github.com/tiffin-sandbox/tiffin/core"
+	"github.com/tiffin-sandbox/tiffin/internal/testing/modelrig"
 )
 
 // Each change replaces 100 with 200, in one line that no test runs but that touches code which ran.
@@ -81,5 +82,76 @@ func TestMutationsOfAnInstalledCopy(t *testing.T) {
 	expect(t, report, review.Pass)
 	if len(report.Mutations) > 0 || !hasNote(report, "a copy of src/shop.py") {
 		t.Errorf("the mutations are %+v, and the notes %q", report.Mutations, report.Notes)
+	}
+}
+
+// A Go test program that panics leaves no coverage data, while that of the other package says
+// that it never ran the changed line.
+func TestAPanicIsNotTakenForUnrun(t *testing.T) {
+	t.Parallel()
+	need(t, "go", "version")
+	const (
+		source = "package a\nfunc First(s []int) int {\n\treturn s[0]\n}\nfunc Other() {}\n"
+		test   = "package a\nimport \"testing\"\nfunc TestFirst(t *testing.T) { First([]int{1}) }\n"
+	)
+	start := func(t *testing.T, more files) gitrig.Repo {
+		more["go.mod"] = "module example.test/m\n\ngo 1.22\n"
+		more["a/a.go"] = source
+		more["b/b_test.go"] = "package b\nimport (\n\"testing\"\n\"example.test/m/a\"\n)\n" +
+			"func TestOther(t *testing.T) { a.Other() }\n"
+		return gitrig.New(t, more).Commit(files{"a/a.go": strings.Replace(source, "s[0]", "s[1]", 1)})
+	}
+
+	t.Run("in a test", func(t *testing.T) {
+		t.Parallel()
+		opts := review.Options{Reruns: 1, Sandbox: core.Spec{Env: goSettings(t)}}
+		report := run(t, start(t, files{"a/a_test.go": test}), opts)
+		expect(t, report, review.Block, "new a/a_test.go:3")
+		if c := report.Coverage; c == nil || c.NotRun > 0 {
+			t.Errorf("the coverage is %+v", c)
+		}
+	})
+
+	t.Run("in a reproducer", func(t *testing.T) {
+		t.Parallel()
+		finding := claim("panics", "a/a.go", "go test ./...", "test_file", "a/a_test.go", "test_content", test)
+		opts := review.Options{Model: modelrig.OpenAI.Start(t, finding, done), Sandbox: core.Spec{Env: goSettings(t)}}
+		expect(t, run(t, start(t, files{}), opts), review.Block, "fault a/a.go:1 panics")
+	})
+}
+
+// One test loads the file as it is. The other runs the changed line through a loader that wraps the file.
+func TestAWrappedScriptIsNotTakenForUnrun(t *testing.T) {
+	t.Parallel()
+	need(t, "node", "--version")
+	const source = "exports.size = () => {\n  return 100\n}\n"
+	repo := gitrig.New(t, files{
+		"package.json":  `{"scripts": {"test": "node --test"}}`,
+		"size.js":       source,
+		"plain.test.js": "require('node:test')('loads', () => { require('./size') })\n",
+		"wrapped.test.js": "const filename = require.resolve('./size'), text = require('fs').readFileSync(filename)\n" +
+			"const load = require('vm').runInThisContext(`(exports) => { ${text}; return exports }`, { filename })\n" +
+			"require('node:test')('runs', () => { load({}).size() })\n",
+	}).Commit(files{"size.js": strings.Replace(source, "100", "200", 1)})
+	report := run(t, repo, review.Options{})
+	expect(t, report, review.Pass)
+	if c := report.Coverage; c == nil || c.NotRun > 0 || c.Unmeasured != 1 {
+		t.Errorf("the coverage is %+v", c)
+	}
+}
+
+// The second command runs the changed line, and leaves more data than the review reads.
+func TestTooMuchDataIsNotTakenForUnrun(t *testing.T) {
+	t.Parallel()
+	const passes = `printf '1..1\nok 1 - a\n'; `
+	commands := review.Commands{Test: []string{
+		passes + `printf 'SF:a.c\nDA:1,0\n' >"${TIFFIN_COVERAGE:-.}/a.lcov"`,
+		passes + `cd "${TIFFIN_COVERAGE:-.}"; printf 'SF:a.c\nDA:1,1\n' >a.lcov; truncate -s 129M a.lcov`,
+	}}
+	repo := gitrig.New(t, files{"a.c": "int a = 1;\n"}).Commit(files{"a.c": "int a = 2;\n"})
+	report := run(t, repo, review.Options{Commands: commands})
+	expect(t, report, review.Pass)
+	if c := report.Coverage; c == nil || c.NotRun > 0 || c.Unmeasured != 1 {
+		t.Errorf("the coverage is %+v", c)
 	}
 }

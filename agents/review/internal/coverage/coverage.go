@@ -32,6 +32,9 @@ type Profile struct {
 	files map[string]File
 	// partial holds the files that also ran where they could not be measured.
 	partial map[string]bool
+	// rewritten holds the scripts that Node ran in another form, and instrumented those that
+	// have Istanbul's data, which accounts for that.
+	rewritten, instrumented map[string]bool
 	// copied holds the files of which a copy ran.
 	copied map[string]bool
 }
@@ -39,11 +42,31 @@ type Profile struct {
 // Line reports whether a line ran, and whether that is known.
 func (p *Profile) Line(name string, line int) (ran, known bool) {
 	ran, known = p.files[name][line]
-	return ran, known && (ran || !p.partial[name])
+	return ran, known && (ran || p.Measured(name))
 }
 
 // Measured reports whether there is whole data on a file.
-func (p *Profile) Measured(name string) bool { return p.files[name] != nil && !p.partial[name] }
+func (p *Profile) Measured(name string) bool {
+	return p.files[name] != nil && !p.partial[name] && (!p.rewritten[name] || p.instrumented[name])
+}
+
+// MarkPartial notes that some data on a file is lost. No line of it is then known not to have run.
+func (p *Profile) MarkPartial(name string) {
+	p.init()
+	p.partial[name] = true
+}
+
+// init makes the maps, unless that is done.
+func (p *Profile) init() {
+	if p.files != nil {
+		return
+	}
+	p.files = make(map[string]File)
+	p.partial = make(map[string]bool)
+	p.rewritten = make(map[string]bool)
+	p.instrumented = make(map[string]bool)
+	p.copied = make(map[string]bool)
+}
 
 // RanAsCopy reports whether a copy of a file ran, such as an installed one. An edit of the
 // file does not reach that copy.
@@ -52,11 +75,7 @@ func (p *Profile) RanAsCopy(name string) bool { return p.copied[name] }
 // Add reads a file of data: Go's cover profile, LCOV, or the JSON of Istanbul or V8.
 // Relative paths in it start at dir, which starts at Root.
 func (p *Profile) Add(dir string, data []byte) {
-	if p.files == nil {
-		p.files = make(map[string]File)
-		p.partial = make(map[string]bool)
-		p.copied = make(map[string]bool)
-	}
+	p.init()
 	switch text := string(data); {
 	case strings.HasPrefix(text, "mode: "):
 		p.addGo(text)

@@ -2,6 +2,16 @@ package coverage
 
 import "testing"
 
+// Under nyc, Node's own data is on the instrumented script, and must not void that of nyc.
+func TestAnInstrumentedScriptIsMeasured(t *testing.T) {
+	p := Profile{Root: "/w", Sources: map[string]string{"a": "a\n"}}
+	p.Add(".", []byte(`{"result": [{"url": "file:///w/a", "functions": [{"ranges": [{"endOffset": 80}]}]}]}`))
+	p.Add(".", []byte(`{"/w/a": {"statementMap": {"0": {"start": {"line": 1}, "end": {"line": 1}}}, "s": {"0": 0}}}`))
+	if ran, known := p.Line("a", 1); ran || !known {
+		t.Errorf("ran is %t and known is %t, want a line that is known not to have run", ran, known)
+	}
+}
+
 func TestAdd(t *testing.T) {
 	const statements = `"statementMap": {"0": {"start": {"line": 1}, "end": {"line": 3}}, "1": {"start": {"line": 2}, "end": {"line": 2}}}, "s": {"0": 1, "1": 0}`
 	// Each result has a letter a line: Ran, Not run, or unknown.

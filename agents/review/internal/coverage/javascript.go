@@ -44,6 +44,7 @@ func (p *Profile) addV8(data []byte) {
 			units = slices.Insert(units, 0, ' ')
 		}
 		if length != len(units) {
+			p.rewritten[name] = true
 			continue
 		}
 
@@ -101,6 +102,7 @@ func (p *Profile) addIstanbul(data []byte) {
 		if _, matters := p.Sources[name]; !matters || file.InputSourceMap != nil {
 			continue
 		}
+		p.instrumented[name] = true
 		// A line belongs to the statements that start on it, or else to the shortest around it.
 		length := func(id string) int { return file.StatementMap[id].End.Line - file.StatementMap[id].Start.Line }
 		ids := slices.SortedFunc(maps.Keys(file.StatementMap), func(a, b string) int {
