@@ -135,9 +135,9 @@ func (m *meter) collect(ctx context.Context, sb *core.Sandbox, step plan.Step, i
 		all = append(all, files...)
 	}
 	for _, data := range all {
-		into.Add(step.Dir, data)
+		into.Add(ctx, step.Dir, data)
 	}
-	return nil
+	return ctx.Err()
 }
 
 // runMeasured runs a step in sb, and adds the changed lines that it ran to a profile.

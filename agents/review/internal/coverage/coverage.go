@@ -3,6 +3,7 @@
 package coverage
 
 import (
+	"context"
 	_ "embed" // for PythonProbes
 	"fmt"
 	"path"
@@ -74,14 +75,16 @@ func (p *Profile) RanAsCopy(name string) bool { return p.copied[name] }
 
 // Add reads a file of data: Go's cover profile, LCOV, or the JSON of Istanbul or V8.
 // Relative paths in it start at dir, which starts at Root.
-func (p *Profile) Add(dir string, data []byte) {
+//
+// Little data can ask for much work, so Add stops when ctx ends. The profile is then incomplete.
+func (p *Profile) Add(ctx context.Context, dir string, data []byte) {
 	p.init()
 	switch text := string(data); {
 	case strings.HasPrefix(text, "mode: "):
-		p.addGo(text)
+		p.addGo(ctx, text)
 	case strings.HasPrefix(text, "{"):
-		p.addV8(data)
-		p.addIstanbul(data)
+		p.addV8(ctx, data)
+		p.addIstanbul(ctx, data)
 	default:
 		p.addLCOV(dir, text)
 	}
@@ -111,12 +114,15 @@ func (p *Profile) relative(dir, name string) string {
 
 var goBlock = regexp.MustCompile(`(?m)^(.+):(\d+)\.\d+,(\d+)\.(\d+) [1-9]\d* (\d+)$`)
 
-func (p *Profile) addGo(text string) {
+func (p *Profile) addGo(ctx context.Context, text string) {
 	lines := make(map[string][]string)
 	for _, name := range p.GoFiles {
 		lines[name] = strings.Split(p.Sources[name], "\n")
 	}
 	for _, block := range goBlock.FindAllStringSubmatch(text, -1) {
+		if ctx.Err() != nil {
+			return
+		}
 		name := p.GoFiles[block[1]]
 		first, _ := strconv.Atoi(block[2])
 		last, _ := strconv.Atoi(block[3])

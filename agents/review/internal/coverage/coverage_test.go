@@ -1,12 +1,37 @@
 package coverage
 
-import "testing"
+import (
+	"context"
+	"testing"
+)
+
+// istanbulData says that the first line of /w/a did not run.
+const istanbulData = `{"/w/a": {"statementMap": {"0": {"start": {"line": 1}, "end": {"line": 1}}}, "s": {"0": 0}}}`
+
+func TestAddStopsWithItsContext(t *testing.T) {
+	ended, cancel := context.WithCancel(t.Context())
+	cancel()
+	for _, data := range []string{
+		"mode: set\nm/a:1.1,1.2 1 1\n",
+		`{"result": [{"url": "file:///w/a", "functions": [{"ranges": [{"endOffset": 2, "count": 1}]}]}]}`,
+		istanbulData,
+	} {
+		for ctx, wantRead := range map[context.Context]bool{t.Context(): true, ended: false} {
+			p := Profile{Root: "/w", Sources: map[string]string{"a": "a\n"}, GoFiles: map[string]string{"m/a": "a"}}
+			p.Add(ctx, ".", []byte(data))
+			if _, read := p.Line("a", 1); read != wantRead {
+				t.Errorf("%s: read is %t when the context's error is %v", data, read, ctx.Err())
+			}
+		}
+	}
+}
 
 // Under nyc, Node's own data is on the instrumented script, and must not void that of nyc.
 func TestAnInstrumentedScriptIsMeasured(t *testing.T) {
+	const rewritten = `{"result": [{"url": "file:///w/a", "functions": [{"ranges": [{"endOffset": 80}]}]}]}`
 	p := Profile{Root: "/w", Sources: map[string]string{"a": "a\n"}}
-	p.Add(".", []byte(`{"result": [{"url": "file:///w/a", "functions": [{"ranges": [{"endOffset": 80}]}]}]}`))
-	p.Add(".", []byte(`{"/w/a": {"statementMap": {"0": {"start": {"line": 1}, "end": {"line": 1}}}, "s": {"0": 0}}}`))
+	p.Add(t.Context(), ".", []byte(rewritten))
+	p.Add(t.Context(), ".", []byte(istanbulData))
 	if ran, known := p.Line("a", 1); ran || !known {
 		t.Errorf("ran is %t and known is %t, want a line that is known not to have run", ran, known)
 	}
@@ -28,7 +53,7 @@ func TestAdd(t *testing.T) {
 		"{nonsense": "????",
 	} {
 		p := Profile{Root: "/w", Sources: map[string]string{"a": "a\nb\nc\n}\n"}, GoFiles: map[string]string{"m/a": "a"}}
-		p.Add(".", []byte(data))
+		p.Add(t.Context(), ".", []byte(data))
 		var got string
 		for line := 1; line <= 4; line++ {
 			ran, known := p.Line("a", line)

@@ -2,6 +2,7 @@ package coverage
 
 import (
 	"cmp"
+	"context"
 	"encoding/json"
 	"maps"
 	"net/url"
@@ -15,7 +16,7 @@ import (
 
 // addV8 reads what Node writes to $NODE_V8_COVERAGE. It passes over a script that a loader
 // has rewritten, whose offsets are not those of the file.
-func (p *Profile) addV8(data []byte) {
+func (p *Profile) addV8(ctx context.Context, data []byte) {
 	var dump struct {
 		Result []struct {
 			URL       string
@@ -28,6 +29,9 @@ func (p *Profile) addV8(data []byte) {
 		return
 	}
 	for _, script := range dump.Result {
+		if ctx.Err() != nil {
+			return
+		}
 		address, err := url.Parse(script.URL)
 		if err != nil || len(script.Functions) == 0 || len(script.Functions[0].Ranges) == 0 {
 			continue
@@ -52,6 +56,9 @@ func (p *Profile) addV8(data []byte) {
 		ran := make([]bool, len(units))
 		for _, function := range script.Functions {
 			for _, r := range function.Ranges {
+				if ctx.Err() != nil {
+					return
+				}
 				for i := max(r.StartOffset, 0); i < min(r.EndOffset, len(ran)); i++ {
 					ran[i] = r.Count > 0
 				}
@@ -86,7 +93,7 @@ func codeUnits(name, source string) []uint16 {
 }
 
 // addIstanbul reads the JSON of Jest, Vitest and nyc.
-func (p *Profile) addIstanbul(data []byte) {
+func (p *Profile) addIstanbul(ctx context.Context, data []byte) {
 	type position struct{ Line int }
 	var files map[string]struct {
 		StatementMap map[string]struct{ Start, End position }
@@ -98,6 +105,9 @@ func (p *Profile) addIstanbul(data []byte) {
 		return
 	}
 	for name, file := range files {
+		if ctx.Err() != nil {
+			return
+		}
 		name = p.relative(".", name)
 		if _, matters := p.Sources[name]; !matters || file.InputSourceMap != nil {
 			continue
@@ -110,6 +120,9 @@ func (p *Profile) addIstanbul(data []byte) {
 		})
 		lines, last := make(File), strings.Count(p.Sources[name], "\n")+1
 		for _, id := range ids {
+			if ctx.Err() != nil {
+				return
+			}
 			statement := file.StatementMap[id]
 			for line := max(statement.Start.Line, 1); line <= min(statement.End.Line, last); line++ {
 				lines[line] = file.Counts[id] > 0
