@@ -129,3 +129,12 @@ async def test_a_task_cannot_read_variables_through_a_link(start, tmp_path, tmp_
     (tmp_path / "environment/.env").symlink_to(users_file)
     with pytest.raises(SandboxBuildFailedError, match="outside the task's folder"):
         await start()
+
+
+async def test_a_program_still_runs_after_a_download_and_an_upload(start, tmp_path):
+    environment = await start()
+    await environment.exec("echo 'echo ran' >/built; chmod 6777 /built")
+    await environment.download_file("/built", tmp_path / "artifact")
+    await environment.upload_file(tmp_path / "artifact", "/graded")
+    assert (await environment.exec("/graded")).stdout == "ran\n"
+    assert (tmp_path / "artifact").stat().st_mode & 0o7777 == 0o755

@@ -53,7 +53,8 @@ def _pack(source: Path, out: IO[bytes]) -> None:
 
 
 async def download_file(files: AsyncFiles, source: str, target: Path) -> None:
-    """Copies a file. If the sandbox fails to send it, the target stays as it was."""
+    """Copies a file with its mode. If the sandbox fails to send it, the target stays as it was."""
+    info = await files.stat(source)
     with _spool(source) as spool:
         async with contextlib.aclosing(files.stream(source)) as chunks:
             async for chunk in chunks:
@@ -62,6 +63,8 @@ async def download_file(files: AsyncFiles, source: str, target: Path) -> None:
         target.parent.mkdir(parents=True, exist_ok=True)
         with target.open("wb") as out:
             await asyncio.to_thread(shutil.copyfileobj, spool, out)
+    # As in a folder's download, the owner can always read and write the file, and nobody else can write it.
+    target.chmod(info.mode & 0o755 | 0o600)
 
 
 async def download_dir(files: AsyncFiles, source: str, target: Path) -> list[str]:
