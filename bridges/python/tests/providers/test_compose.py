@@ -46,6 +46,7 @@ def test_a_whole_service(read, tmp_path, encoding):
         ("$SET/${SET}", "a: b/a: b"),
         ("$$SET", "$SET"),
         ("${UNSET}", ""),
+        ("{print $1} $é $SETé", "{print $1} $é a: bé"),
         ("${EMPTY-x}|${EMPTY:-x}|${UNSET-$SET}", "|x|a: b"),
         ("${EMPTY+x}|${EMPTY:+x}", "x|"),
         ("${FROM_FILE}", "file"),
@@ -94,3 +95,9 @@ def test_endless_values_are_refused(read):
         read("{command: &loop [*loop]}")
     with pytest.raises(DefinitionError, match="nested too deeply"):
         read("{command: " + "[" * 2000 + "]" * 2000 + "}")
+
+
+@pytest.mark.parametrize("word", ["yes", "NO", "on", "off", "12:30", "1:30.5", "2024-01-01"])
+def test_words_that_only_old_yaml_converts_stay_text(read, word):
+    service = read(f"{{command: [run, {word}], environment: {{V: {word}}}}}")
+    assert (service.command, service.env) == (["run", word], {"V": word})

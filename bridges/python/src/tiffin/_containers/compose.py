@@ -30,7 +30,12 @@ _IGNORED = frozenset(
     }
 )
 _MAX_SIZE = 1 << 20
-_VARIABLE = re.compile(r"\$(?:\$|(?P<bare>\w+)|\{(?P<name>\w+)(?:(?P<op>:?[-?+])(?P<word>[^{}]*))?\}|(?P<bad>\{))")
+# A name begins with no digit, so the $1 of a script is left alone.
+_VARIABLE = re.compile(
+    r"\$(?:\$|(?P<bare>(?!\d)\w+)|\{(?P<name>\w+)(?:(?P<op>:?[-?+])(?P<word>[^{}]*))?\}|(?P<bad>\{))", re.ASCII
+)
+# PyYAML follows YAML 1.1, which makes booleans, numbers and dates of these. Compose keeps "no" and "12:30" as text.
+_TEXT = re.compile(r"yes|no|on|off|.*:.*|\d{4}-\d\d-\d\d", re.IGNORECASE)
 _SECONDS = {"us": 1e-6, "ms": 1e-3, "s": 1, "m": 60, "h": 3600}
 _DURATION_PART = re.compile(r"(\d+(?:\.\d+)?)(us|ms|s|m|h)")
 
@@ -190,6 +195,15 @@ def convert(
     )
 
 
+class _Loader(yaml.SafeLoader):
+    """Reads unquoted values as Compose does."""
+
+    def construct_object(self, node: yaml.Node, deep: bool = False) -> object:
+        if isinstance(node, yaml.ScalarNode) and _TEXT.fullmatch(node.value):
+            return node.value
+        return super().construct_object(node, deep)
+
+
 def _load(text: bytes) -> object:
     """Parses YAML, unless it is too large. A few lines of aliases can stand for billions of values."""
     size, pending = 0, [yaml.compose(text, yaml.SafeLoader)]
@@ -205,7 +219,7 @@ def _load(text: bytes) -> object:
                 pending.extend(node for pair in pairs for node in pair)
         if size > _MAX_SIZE:
             raise DefinitionError("it is over 1 MiB with its aliases written out: use fewer, or move data to files")
-    return yaml.safe_load(text)
+    return yaml.load(text, _Loader)
 
 
 def _only_service(project: object) -> tuple[str, _Service]:
