@@ -161,3 +161,9 @@ async def test_inspects_own_tools_can_be_injected(start):
     environment = SandboxEnvironmentProxy(await start())  # which is what a sample gets
     result = await environment.exec_remote(["echo", "injected"], stream=False)
     assert result.stdout == "injected\n"
+
+
+async def test_a_compose_config_has_its_variables_filled_in(start):
+    service = ComposeService(image="python:3.12-bookworm", environment={"V": "${UNSET_IN_TESTS:-default} $$5"})
+    environment = await start(ComposeConfig(services={"default": service}))
+    assert (await environment.exec(["printenv", "V"])).stdout == "default $5\n"

@@ -154,7 +154,7 @@ def read(
         return defaults.get(name) if value is None else value
 
     try:
-        project = _interpolate(_load(path.read_bytes()), variable)
+        project = _load(path.read_bytes())
         return convert(project, path.parent, base, variable, is_spare_volume=is_spare_volume)
     except (yaml.YAMLError, DefinitionError) as error:
         raise DefinitionError(f"{path}: {error}") from None
@@ -170,8 +170,8 @@ def convert(
     *,
     is_spare_volume: Callable[[Any], bool] = lambda _: False,
 ) -> Service:
-    """Is `read` for a file's contents, whose variables are already filled in. Paths begin at `folder`."""
-    name, service = _only_service(project)
+    """Is `read` for a file's parsed contents. Paths begin at `folder`."""
+    name, service = _only_service(_interpolate(project, lookup))
     for volume in service.volumes:
         if not is_spare_volume(volume):
             raise DefinitionError(f"a task may not mount the volume {volume!r}: COPY its files in a Dockerfile")
