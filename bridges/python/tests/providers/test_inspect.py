@@ -167,3 +167,14 @@ async def test_a_compose_config_has_its_variables_filled_in(start):
     service = ComposeService(image="python:3.12-bookworm", environment={"V": "${UNSET_IN_TESTS:-default} $$5"})
     environment = await start(ComposeConfig(services={"default": service}))
     assert (await environment.exec(["printenv", "V"])).stdout == "default $5\n"
+
+
+async def test_a_service_that_only_times_the_health_check_keeps_the_images_test(start, tmp_path, write):
+    write(
+        {
+            "Dockerfile": "FROM python:3.12-bookworm\nHEALTHCHECK --retries=1 CMD echo sick; false\n",
+            "compose.yaml": "services: {default: {build: ., healthcheck: {interval: 10ms}}}",
+        }
+    )
+    with pytest.raises(RuntimeError, match=r"health check.*after 0.01 seconds.*sick"):
+        await start(str(tmp_path / "compose.yaml"))

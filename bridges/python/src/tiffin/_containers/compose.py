@@ -99,7 +99,7 @@ class _Build(_Section):
 
 
 class _Healthcheck(_Section):
-    test: list[str] | str = "NONE"
+    test: list[str] | str = pydantic.Field(default_factory=list)
     disable: bool = False
     interval: _Duration = 0
     timeout: _Duration = 0

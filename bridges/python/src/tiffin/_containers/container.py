@@ -117,7 +117,7 @@ async def _start_main_process(container: Container, service: Service, image: Ima
         command = image.cmd if service.entrypoint is None else ()
     if _is_idle(command):
         command = _ANNOUNCE if entrypoint else ()
-    check = service.healthcheck or image.healthcheck
+    check = _merge_healthchecks(service.healthcheck, image.healthcheck)
     if check and check.test[:1] not in (["CMD"], ["CMD-SHELL"]):
         check = None
 
@@ -129,6 +129,19 @@ async def _start_main_process(container: Container, service: Service, image: Ima
                 await asyncio.wait_for(_await_main_process(process, args), _HEAD_START)
     if check:
         await _await_health(container, check)
+
+
+def _merge_healthchecks(of_service: Healthcheck | None, of_image: Healthcheck | None) -> Healthcheck | None:
+    """Takes from the image each setting that the service leaves out, as Docker does."""
+    if of_service is None or of_image is None:
+        return of_service or of_image
+    return Healthcheck(
+        test=of_service.test or of_image.test,
+        interval=of_service.interval or of_image.interval,
+        timeout=of_service.timeout or of_image.timeout,
+        start_period=of_service.start_period or of_image.start_period,
+        retries=of_service.retries or of_image.retries,
+    )
 
 
 def _is_idle(command: Sequence[str]) -> bool:
