@@ -84,7 +84,8 @@ async def test_a_ref_reaches_only_a_workspace_with_the_same_labels(new_backend):
     theirs = new_backend(labels={"user": "a"})
     await theirs.working_dir()
     async with await AsyncSandbox.create() as unrelated:
-        for sandbox_id, user in ((theirs.ref.id, "b"), (theirs.ref.id[:-1], "a"), (unrelated.id, None)):
+        refused = ((theirs.ref.id, "b"), (theirs.ref.id, None), (theirs.ref.id[:-1], "a"), (unrelated.id, None))
+        for sandbox_id, user in refused:
             backend = new_backend(WorkspaceRef(provider="tiffin", id=sandbox_id), labels={"user": user} if user else {})
             with pytest.raises(WorkspaceUnavailableError):
                 await backend.working_dir()

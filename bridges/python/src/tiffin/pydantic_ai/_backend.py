@@ -106,7 +106,7 @@ class TiffinWorkspaceBackend:
         except (InvalidError, LostError, NotFoundError) as error:
             raise WorkspaceUnavailableError(str(error)) from None
         # A message history may come from a user. A name, or the start of an id, would be easy to guess.
-        if info.id != sandbox_id or not self._spec["labels"].items() <= info.labels.items():
+        if info.id != sandbox_id or info.labels != self._spec["labels"]:
             sandbox.close()
             raise WorkspaceUnavailableError(f"{sandbox_id} is not the id of a workspace with these labels")
         return sandbox
