@@ -10,7 +10,7 @@ from pydantic_ai.models.test import TestModel
 from pydantic_ai.workspaces import WorkspaceOutputLimitError, WorkspaceRef, WorkspaceUnavailableError
 from pydantic_ai.workspaces.conformance import WorkspaceBackendSuite
 
-from tiffin import AsyncSandbox
+from tiffin import AsyncSandbox, InvalidError
 from tiffin.pydantic_ai import TiffinWorkspace, TiffinWorkspaceBackend
 
 
@@ -118,3 +118,22 @@ async def test_a_link_gives_no_way_to_remove_the_working_directory(new_backend):
 def test_a_wrong_option_fails_at_once():
     with pytest.raises(TypeError, match="imgae"):
         TiffinWorkspace(imgae="debian")
+
+
+async def test_destroy_makes_no_sandbox_after_a_failed_start(tmp_path, write):
+    write({"Dockerfile": "FROM python:3.12-bookworm\nRUN exit 3\n"})
+    backend = TiffinWorkspaceBackend(build=tmp_path)
+    with pytest.raises(InvalidError, match="exit 3"):
+        await backend.working_dir()
+    await backend.destroy()
+    assert backend.ref is None
+
+
+async def test_destroy_ends_a_sandbox_that_is_still_starting(leftovers):
+    backend = TiffinWorkspaceBackend()
+    first = asyncio.create_task(backend.working_dir())
+    await asyncio.sleep(0)
+    first.cancel()
+    await backend.destroy()
+    assert backend.ref is not None
+    assert not leftovers()

@@ -77,7 +77,9 @@ class TiffinWorkspaceBackend:
 
     async def destroy(self) -> None:
         """Ends the sandbox and deletes its files. It is no error if there is none."""
-        if self._ref or self._opening:
+        if self._opening and not self._opening.done():
+            await asyncio.wait([self._opening])
+        if self._ref:
             with contextlib.suppress(WorkspaceUnavailableError):
                 sandbox = await self.sandbox()
                 await sandbox.kill()
