@@ -138,3 +138,14 @@ async def test_a_program_still_runs_after_a_download_and_an_upload(start, tmp_pa
     await environment.upload_file(tmp_path / "artifact", "/graded")
     assert (await environment.exec("/graded")).stdout == "ran\n"
     assert (tmp_path / "artifact").stat().st_mode & 0o7777 == 0o755
+
+
+async def test_an_upload_replaces_what_the_agent_left_in_its_way(start, tmp_path, write):
+    write({f"tests/{name}": f"{name}\n" for name in ("hard", "pipe", "soft", "linked/file")})
+    environment = await start()
+    await environment.exec("mkdir /tests /real; echo work >/answer")
+    await environment.exec("ln /answer hard; mkfifo pipe; ln -s /real linked", cwd="/tests")
+    await environment.exec("ln -s /answer /tests/soft; ln -s /answer /real/file")
+    await environment.upload_dir(tmp_path / "tests", "/tests")
+    result = await environment.exec("cat /answer hard pipe soft /real/file", cwd="/tests")
+    assert result.stdout == "work\nhard\npipe\nsoft\nlinked/file\n"

@@ -37,7 +37,22 @@ async def upload_dir(files: AsyncFiles, source: Path, target: str) -> None:
         await asyncio.to_thread(_pack, source, archive)
         archive.seek(0)
         await files.mkdir(target)
+        await _remove_replaced_files(files, source, target)
         await files.write_archive(target, archive)
+
+
+async def _remove_replaced_files(files: AsyncFiles, source: Path, target: str) -> None:
+    """Removes the files that an upload replaces. Unpacking would write through a link, and fail at a pipe."""
+    names = {child.name for child in source.iterdir()}
+    for entry in await files.list(target):
+        if entry.name not in names:
+            continue
+        child, path = source / entry.name, posixpath.join(target, entry.name)
+        if child.is_dir() and not child.is_symlink():
+            # A link to a folder stays, since images rely on those, such as /bin.
+            await _remove_replaced_files(files, child, path)
+        elif not entry.is_dir:
+            await files.remove(path)
 
 
 def _pack(source: Path, out: IO[bytes]) -> None:
