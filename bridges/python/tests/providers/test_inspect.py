@@ -1,5 +1,6 @@
 """Whole evaluations, and what Inspect's conformance suite leaves out."""
 
+import asyncio
 import json
 import subprocess
 import sys
@@ -14,7 +15,7 @@ from inspect_ai.util import (
 )
 from inspect_ai.util._sandbox.events import SandboxEnvironmentProxy
 
-from tiffin import Sandbox
+from tiffin import AsyncSandbox, Sandbox
 from tiffin.inspect_ai import TiffinSandboxEnvironment as Provider
 
 TASK = """
@@ -178,3 +179,24 @@ async def test_a_service_that_only_times_the_health_check_keeps_the_images_test(
     )
     with pytest.raises(RuntimeError, match=r"health check.*after 0.01 seconds.*sick"):
         await start(str(tmp_path / "compose.yaml"))
+
+
+async def test_a_sample_that_is_cancelled_during_its_create_leaves_nothing(leftovers, monkeypatch):
+    create, made, may_reply = AsyncSandbox.create, asyncio.Event(), asyncio.Event()
+
+    async def create_with_a_late_reply(**options):
+        sandbox = await create(**options)
+        made.set()
+        await may_reply.wait()
+        return sandbox
+
+    monkeypatch.setattr(AsyncSandbox, "create", create_with_a_late_reply)
+    other_tasks = asyncio.all_tasks()
+    sample = asyncio.create_task(Provider.sample_init("test", None, {}))
+    await made.wait()
+    sample.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await sample
+    may_reply.set()
+    await asyncio.gather(*(asyncio.all_tasks() - other_tasks))
+    assert not leftovers()

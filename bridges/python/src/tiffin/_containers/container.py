@@ -7,12 +7,14 @@ import time
 import weakref
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Unpack
 
 from .._async.client import AsyncClient
 from .._async.process import AsyncProcess
 from .._async.sandbox import AsyncSandbox
+from .._errors import TiffinError
 from .._file_types import Healthcheck, Image
-from .._types import Chunk, Limits, Mount, Network
+from .._types import Chunk, Limits, Mount, Network, Spec
 from .service import Build, Service, open_network
 
 # The exit code of a command that could not be started, as in a shell and in Docker.
@@ -35,6 +37,8 @@ _DEFAULT_MEMORY = 2 << 30
 _SHOWN = 2000
 
 _build_locks: weakref.WeakValueDictionary[Build, asyncio.Lock] = weakref.WeakValueDictionary()
+# The event loop refers to its tasks only weakly, so this holds those that nobody awaits.
+_cleanups: set[asyncio.Task[None]] = set()
 
 
 class StartError(RuntimeError):
@@ -88,8 +92,8 @@ async def start(
     mounts: Sequence[Mount] = (),
 ) -> Container:
     """Starts a service from `image`, and returns when it is ready. If that fails, nothing is left."""
-    sandbox = await AsyncSandbox.create(
-        client=client,
+    sandbox = await _create(
+        client,
         image=image,
         workdir="/",  # The default would add a folder that the image lacks.
         user=service.user,
@@ -108,6 +112,24 @@ async def start(
         await asyncio.shield(sandbox.kill())
         raise
     return container
+
+
+async def _create(client: AsyncClient, **spec: Unpack[Spec]) -> AsyncSandbox:
+    """Creates a sandbox. If the caller is cancelled, the call goes on, since only its reply says what to kill."""
+    creating = asyncio.create_task(AsyncSandbox.create(client=client, **spec))
+    try:
+        return await asyncio.shield(creating)
+    except asyncio.CancelledError:
+        cleanup = asyncio.create_task(_kill_once_created(creating))
+        _cleanups.add(cleanup)
+        cleanup.add_done_callback(_cleanups.discard)
+        raise
+
+
+async def _kill_once_created(creating: asyncio.Task[AsyncSandbox]) -> None:
+    with contextlib.suppress(TiffinError):
+        sandbox = await creating
+        await sandbox.kill()
 
 
 async def _start_main_process(container: Container, service: Service, image: Image) -> None:
