@@ -200,3 +200,15 @@ async def test_a_sample_that_is_cancelled_during_its_create_leaves_nothing(lefto
     may_reply.set()
     await asyncio.gather(*(asyncio.all_tasks() - other_tasks))
     assert not leftovers()
+
+
+async def test_a_sample_with_no_configuration_uses_that_of_the_current_folder(tmp_path, write, monkeypatch):
+    write(FILES)
+    monkeypatch.chdir(tmp_path)
+    await Provider.task_init("test", None)
+    try:
+        (environment,) = (await Provider.sample_init("test", None, {"colour": "red"})).values()
+        result = await environment.exec(["sh", "-c", "cat built; echo $COLOUR"])
+    finally:
+        await Provider.task_cleanup("test", None, cleanup=True)
+    assert result.stdout == "1red\n"

@@ -9,6 +9,8 @@ from inspect_ai.util import ComposeConfig, SandboxEnvironmentConfigType, is_dock
 from .._containers import compose
 from .._containers.service import IDLE, Build, DefinitionError, Service
 
+# What Inspect's Docker sandbox looks for, in this order, when it is given no configuration.
+FILE_NAMES = ("compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile")
 # That of Inspect's Docker sandbox, which gives it no network either.
 _DEFAULT_IMAGE = "python:3.12-bookworm"
 _METADATA_PREFIX = "SAMPLE_METADATA_"
@@ -16,6 +18,7 @@ _METADATA_PREFIX = "SAMPLE_METADATA_"
 
 def service_of(config: SandboxEnvironmentConfigType | None, metadata: Mapping[str, object]) -> Service:
     """Returns the service of a sample."""
+    config = config or _find_file()
     if config is None:
         return Service(image=_DEFAULT_IMAGE, command=IDLE, offline=True)
     if is_dockerfile(config):
@@ -39,6 +42,12 @@ def service_of(config: SandboxEnvironmentConfigType | None, metadata: Mapping[st
 
 def uses_metadata(config: SandboxEnvironmentConfigType | None) -> bool:
     """Reports whether a configuration can be read only with a sample's metadata."""
+    config = config or _find_file()
     return (
         isinstance(config, str) and not is_dockerfile(config) and _METADATA_PREFIX.encode() in Path(config).read_bytes()
     )
+
+
+def _find_file() -> str | None:
+    """Returns the configuration in the current folder. Inspect looks for one for a task, but not for a sample."""
+    return next((name for name in FILE_NAMES if Path(name).is_file()), None)

@@ -40,7 +40,7 @@ class TiffinSandboxEnvironment(ContainerEnvironment):
 
     @classmethod
     def config_files(cls) -> list[str]:
-        return ["compose.yaml", "compose.yml", "docker-compose.yaml", "docker-compose.yml", "Dockerfile"]
+        return list(_config.FILE_NAMES)
 
     @classmethod
     def default_concurrency(cls) -> int | None:
