@@ -1,5 +1,6 @@
 """The calls that Harbor's agents make, beyond those of the oracle."""
 
+import asyncio
 import os
 
 import pytest
@@ -7,7 +8,7 @@ from harbor.environments.base import SandboxBuildFailedError
 from harbor.models.task.config import EnvironmentConfig, NetworkPolicy
 from harbor.models.trial.paths import TrialPaths
 
-from tiffin import LimitError, Network, NotFoundError, Sandbox
+from tiffin import AsyncClient, LimitError, Network, NotFoundError, Sandbox
 from tiffin._containers import container
 from tiffin.harbor import TiffinEnvironment, _transfer
 
@@ -149,3 +150,24 @@ async def test_an_upload_replaces_what_the_agent_left_in_its_way(start, tmp_path
     await environment.upload_dir(tmp_path / "tests", "/tests")
     result = await environment.exec("cat /answer hard pipe soft /real/file", cwd="/tests")
     assert result.stdout == "work\nhard\npipe\nsoft\nlinked/file\n"
+
+
+async def test_a_start_that_is_cancelled_still_removes_its_image(start, write, leftovers, monkeypatch):
+    remove, reached, may_go_on = AsyncClient.remove_snapshot, asyncio.Event(), asyncio.Event()
+
+    async def remove_late(client, snapshot):
+        reached.set()
+        await may_go_on.wait()
+        await remove(client, snapshot)
+
+    monkeypatch.setattr(AsyncClient, "remove_snapshot", remove_late)
+    write({"environment/Dockerfile": "FROM python:3.12-bookworm\nRUN touch /built\n"})
+    other_tasks = asyncio.all_tasks()
+    starting = asyncio.create_task(start(image=None))
+    await reached.wait()
+    starting.cancel()
+    with pytest.raises(asyncio.CancelledError):
+        await starting
+    may_go_on.set()
+    await asyncio.gather(*(asyncio.all_tasks() - other_tasks))
+    assert not leftovers() & {snapshot.id for snapshot in await AsyncClient().snapshots()}

@@ -139,7 +139,7 @@ class TiffinEnvironment(BaseEnvironment):
         try:
             yield built
         finally:
-            await client.remove_snapshot(built)
+            await asyncio.shield(client.remove_snapshot(built))
 
     async def _check_storage(self, limits: Limits) -> None:
         """Refuses a task that would run out of memory before it had filled the storage that it asks for."""
