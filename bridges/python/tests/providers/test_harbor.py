@@ -132,6 +132,12 @@ async def test_a_task_cannot_read_variables_through_a_link(start, tmp_path, tmp_
         await start()
 
 
+async def test_a_tasks_environment_cannot_be_a_link_to_the_users_files(start, tmp_path, tmp_path_factory):
+    (tmp_path / "environment").symlink_to(tmp_path_factory.mktemp("user"))
+    with pytest.raises(SandboxBuildFailedError, match="outside the task's folder"):
+        await start()
+
+
 async def test_a_program_still_runs_after_a_download_and_an_upload(start, tmp_path):
     environment = await start()
     await environment.exec("echo 'echo ran' >/built; chmod 6777 /built")

@@ -28,6 +28,8 @@ def service_of(folder: Path, image: str | None, limits: Limits, variables: Mappi
 
     `variables` are all that a Compose file may use.
     """
+    task = folder.parent.resolve()
+    _require_inside(task, folder)
     folder = folder.resolve()
     default_build = Build(folder, folder / DOCKERFILE_NAME)
     service = Service(image=image or default_build, command=IDLE, limits=limits)
@@ -38,7 +40,7 @@ def service_of(folder: Path, image: str | None, limits: Limits, variables: Mappi
         return variables.get(name)
 
     if (folder / COMPOSE_FILE_NAME).exists():
-        _require_inside(folder.parent, folder / COMPOSE_FILE_NAME, folder / ".env")
+        _require_inside(task, folder / COMPOSE_FILE_NAME, folder / ".env")
         service = compose.read(folder / COMPOSE_FILE_NAME, service, lookup, is_spare_volume=_is_log_volume)
         if service.name != MAIN_SERVICE_NAME:
             raise DefinitionError(f"it has the services {MAIN_SERVICE_NAME} and {service.name}, {compose.ONE_SERVICE}")
@@ -47,7 +49,7 @@ def service_of(folder: Path, image: str | None, limits: Limits, variables: Mappi
         elif not image and isinstance(service.image, str) and default_build.dockerfile.exists():
             service = replace(service, image=default_build)  # The file's image is only a name for the result.
     if isinstance(service.image, Build):
-        _require_inside(folder.parent, service.image.context, service.image.dockerfile)
+        _require_inside(task, service.image.context, service.image.dockerfile)
     return service
 
 
