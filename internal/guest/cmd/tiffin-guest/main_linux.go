@@ -24,7 +24,7 @@ var commands = []map[string]func(args []string) error{
 
 func main() {
 	// A setuid copy must do nothing else, whatever it is called.
-	if os.Geteuid() != os.Getuid() || len(os.Args) > 0 && path.Base(os.Args[0]) == sudo.Name {
+	if sudo.IsSetuid() || len(os.Args) > 0 && path.Base(os.Args[0]) == sudo.Name {
 		fmt.Fprintln(os.Stderr, "sudo:", sudo.Run(os.Args[1:]))
 		os.Exit(1)
 	}
