@@ -9,6 +9,8 @@ import (
 	"net/url"
 	"os"
 	"strings"
+	"syscall"
+	"time"
 
 	"github.com/tiffin-sandbox/tiffin/internal/fault"
 )
@@ -30,13 +32,13 @@ func listen(cfg *Config) (net.Listener, *url.URL, error) {
 		if secure != nil {
 			return nil, nil, fault.Invalid.Errorf("tls: a unix socket takes none")
 		}
-		listener, err := listenUnix(strings.TrimPrefix(path, "//"))
+		listener, err := onceFree(listenUnix, strings.TrimPrefix(path, "//"))
 		if err != nil {
 			return nil, nil, fmt.Errorf("%w: name another socket with --listen", err)
 		}
 		return listener, &url.URL{Scheme: "unix", Opaque: listener.Addr().String()}, nil
 	}
-	listener, err := net.Listen("tcp", cfg.Listen)
+	listener, err := onceFree(listenTCP, cfg.Listen)
 	if err != nil {
 		return nil, nil, fmt.Errorf("%w: name a free HOST:PORT or unix:PATH with --listen", err)
 	}
@@ -49,6 +51,20 @@ func listen(cfg *Config) (net.Listener, *url.URL, error) {
 	}
 	return listener, &url.URL{Scheme: scheme, Host: host}, nil
 }
+
+// onceFree listens on an address, and waits a moment for one that is in use. If a server is
+// killed while it starts a program, the new process briefly keeps a copy of its listener.
+func onceFree(open func(address string) (net.Listener, error), address string) (net.Listener, error) {
+	const attempts, pause = 50, 20 * time.Millisecond
+	listener, err := open(address)
+	for attempt := 1; attempt < attempts && errors.Is(err, syscall.EADDRINUSE); attempt++ {
+		time.Sleep(pause)
+		listener, err = open(address)
+	}
+	return listener, err
+}
+
+func listenTCP(address string) (net.Listener, error) { return net.Listen("tcp", address) }
 
 // listenUnix takes over a socket that a server which was killed has left.
 func listenUnix(path string) (net.Listener, error) {
