@@ -92,7 +92,13 @@ func newAPI(settings Adapter, logger *slog.Logger) (*api, error) {
 	return a, err
 }
 
-func (a *api) close() { utilnet.CloseIdleConnectionsFor(a.http.Transport) }
+// close closes the idle connections, now and again soon. One whose last reply has only just
+// come does not yet count as idle, and would otherwise stay open for a minute and a half.
+func (a *api) close() {
+	closeIdle := func() { utilnet.CloseIdleConnectionsFor(a.http.Transport) }
+	closeIdle()
+	time.AfterFunc(2*time.Second, closeIdle)
+}
 
 // request starts a request for a resource in the namespace.
 func (a *api) request(method, resource string) *rest.Request {
