@@ -88,7 +88,11 @@ k8s_token=$(openssl rand -hex 16)
 	echo "$k8s_token,admin,admin,system:masters" >"$k8s_dir/tokens.csv"
 	k8s_config "$k8s_token" >"$k8s_dir/admin.yaml"
 )
-k8s_start etcd --data-dir "$k8s_dir/etcd" --unsafe-no-fsync --heartbeat-interval 500 --election-timeout 2500 --log-level error
+# A replica waits for etcd or the registry at every event. They keep their data in memory,
+# since other tests keep the disk busy.
+mkdir "$k8s_dir/memory"
+mount -t tmpfs tmpfs "$k8s_dir/memory"
+k8s_start etcd --data-dir "$k8s_dir/memory/etcd" --unsafe-no-fsync --heartbeat-interval 500 --election-timeout 2500 --log-level error
 k8s_start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-address $k8s_ip --cert-dir "$k8s_dir" \
 	--tls-cert-file "$k8s_dir/server.crt" --tls-private-key-file "$k8s_dir/server.key" \
 	--token-auth-file "$k8s_dir/tokens.csv" --authorization-mode RBAC \
@@ -101,7 +105,7 @@ k8s_start kube-apiserver --etcd-servers http://127.0.0.1:2379 --advertise-addres
 cat >"$k8s_dir/registry.yaml" <<YAML
 version: 0.1
 log: {level: error, accesslog: {disabled: true}}
-storage: {filesystem: {rootdirectory: "$k8s_dir/registry"}, delete: {enabled: true}}
+storage: {filesystem: {rootdirectory: "$k8s_dir/memory/registry"}, delete: {enabled: true}}
 http: {addr: "$k8s_registry"}
 YAML
 k8s_start docker-registry serve "$k8s_dir/registry.yaml"
