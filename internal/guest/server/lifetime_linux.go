@@ -152,15 +152,6 @@ func (l *lifetime) beginStop(reason string) wire.StopReply {
 	return wire.StopReply{Reason: l.stopReason, Ago: time.Since(l.stoppedAt)}
 }
 
-// finishStop has a guest that stopped by itself exit, unless it must hold its files.
-func (l *lifetime) finishStop() {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.state == wire.RoleStopped && l.settings.AwaitSave == 0 {
-		l.exit(l.stopReason)
-	}
-}
-
 // endIfStopped has the guest exit, unless another run has begun since it stopped.
 func (l *lifetime) endIfStopped() {
 	l.mu.Lock()

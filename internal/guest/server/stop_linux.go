@@ -21,7 +21,9 @@ func (s *server) stopByItself(wasIdle bool) {
 	s.hangUp(nil, wasIdle)
 	// There is nobody to tell of a failure, and the host syncs again where it can.
 	_ = s.stopWorkload()
-	s.life.finishStop()
+	if s.life.given().AwaitSave == 0 { // Otherwise it must hold its files.
+		s.life.endIfStopped()
+	}
 }
 
 // stopOnRequest answers wire.Stop.
