@@ -34,6 +34,8 @@ type Change struct {
 	store        *store
 	// baseTip is the commit that the base's name stands for, which may be later than the Base.
 	baseTip string
+	// tipEntries lists the files of baseTip. It is nil until one of them is read.
+	tipEntries map[string]entry
 }
 
 // Open copies out the change that req names. ctx covers all its use.
@@ -67,16 +69,19 @@ func (c *Change) ReadAtBaseTip(ctx context.Context, name string) (string, error)
 	if c.baseTip == c.Base.Commit {
 		return c.Base.Read(name), nil
 	}
-	entries, err := c.origin.list(ctx, c.baseTip)
-	if err != nil {
-		return "", err
+	if c.tipEntries == nil {
+		entries, err := c.origin.list(ctx, c.baseTip)
+		if err != nil {
+			return "", err
+		}
+		c.tipEntries = entries
 	}
 	blobs, err := c.origin.objects(ctx)
 	if err != nil {
 		return "", err
 	}
 	defer blobs.close()
-	tip := &Tree{store: &store{blobs: blobs}, entries: entries}
+	tip := &Tree{store: &store{blobs: blobs}, entries: c.tipEntries}
 	text := tip.Read(name)
 	return text, tip.store.err
 }
